@@ -1,0 +1,1 @@
+//! Code object in, rewritten kernel and site table out. Nothing here touches HSA or a file.

@@ -1,0 +1,1 @@
+//! The AMDGPU instruction sets.
