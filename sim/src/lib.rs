@@ -1,1 +1,6 @@
-//! A software GPU beneath the ROCm runtime.
+//! A software GPU beneath the unmodified ROCm runtime, loaded with `LD_PRELOAD`.
+
+pub mod handler;
+pub mod registers;
+pub mod valu;
+pub mod wave;

@@ -1,0 +1,59 @@
+//! How an instruction is prepared once and then run many times.
+//!
+//! Each family of instructions has a `compile` function, which turns an instruction into a [`Handler`]: a closure that
+//! has captured its resolved operands. By then its registers are known to lie inside the kernel's allocation.
+
+use crate::wave::Wave;
+
+/// What the wave does after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+}
+
+pub type Handler = Box<dyn Fn(&mut Wave) -> Flow + Send + Sync>;
+
+/// What is fixed for all of a kernel's instructions.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// 32 or 64.
+    pub lanes: usize,
+    /// The row of AGPR 0.
+    pub accum_offset: u16,
+    /// How many rows the kernel has.
+    pub rows: u16,
+    /// The value of MODE when a wave starts.
+    pub initial_mode: u32,
+}
+
+/// The software GPU lacks an instruction, or this form of it. A wave that reaches it stops the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unsupported;
+
+/// Whether the host has the instructions that [`vectorised`] may use.
+pub fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("f16c")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+        && is_x86_feature_detected!("popcnt")
+}
+
+/// Compiles `body` with and without AVX2, and picks the one that the host can run. Only what is inlined gains, so
+/// mark the closure and what it calls `#[inline(always)]`.
+pub fn vectorised(body: impl Fn(&mut Wave) -> Flow + Send + Sync + 'static) -> Handler {
+    #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
+    fn with_avx2(body: impl Fn(&mut Wave) -> Flow + Send + Sync + 'static) -> Handler {
+        // This closure inherits the features, which `body` itself does not have.
+        Box::new(move |wave: &mut Wave| body(wave))
+    }
+
+    if has_avx2() {
+        // SAFETY: the host has the features.
+        unsafe { with_avx2(body) }
+    } else {
+        Box::new(body)
+    }
+}

@@ -1,0 +1,1 @@
+//! Vector ALU instructions: all those whose names start with `v_`.
