@@ -1,0 +1,148 @@
+//! What an analysis returns. It is plain data: names, hints and formats are the command's business.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use consan_trace::table::{Counter, KernelTable, Operation, SiteId};
+
+/// One kernel's results, over all of its dispatches in all traces.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KernelAnalysis {
+    pub table: Arc<KernelTable>,
+    /// The selected dispatches. Every shard counts all of them.
+    pub dispatches: u64,
+    /// What this shard checked.
+    pub checked: Checked,
+    /// The barrier that was treated as absent, if one was asked for and the kernel has that many.
+    pub dropped_barrier: Option<SiteId>,
+    /// Sorted by sites.
+    pub findings: Vec<Finding>,
+}
+
+/// How much was checked, and what could not be.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Checked {
+    pub workgroups: u64,
+    /// One for each lane and address.
+    pub lds_accesses: u64,
+    /// Zero unless the kernel was recorded with global memory.
+    pub global_accesses: u64,
+    /// Workgroups with a wave whose record stops before its end.
+    pub cut_workgroups: u64,
+    /// Where waves went on to do something that was not recorded. Sorted.
+    pub unchecked_sites: Vec<SiteId>,
+}
+
+impl Checked {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.workgroups += other.workgroups;
+        self.lds_accesses += other.lds_accesses;
+        self.global_accesses += other.global_accesses;
+        self.cut_workgroups += other.cut_workgroups;
+        for &site in &other.unchecked_sites {
+            self.add_unchecked(site);
+        }
+    }
+
+    pub(crate) fn add_unchecked(&mut self, site: SiteId) {
+        if let Err(place) = self.unchecked_sites.binary_search(&site) {
+            self.unchecked_sites.insert(place, site);
+        }
+    }
+}
+
+/// All races of one pair of sites, and one example of them.
+///
+/// The example is the race with the least `(severity, cause, memory, dispatch, workgroup of its later access)`,
+/// workgroups being flattened with x fastest. So it depends on neither the number of threads nor the sharding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub kind: Kind,
+    pub cause: Cause,
+    pub severity: Severity,
+    pub memory: Memory,
+    /// The lanes' accesses at either site that race with an earlier one at the other.
+    pub count: u64,
+    /// The example's dispatch.
+    pub dispatch: DispatchRef,
+    /// The traces in which the pair races. Sorted.
+    pub traces: Vec<usize>,
+    /// A write before a read; two writes by site, and then by workgroup, wave and lane.
+    pub accesses: [RacingAccess; 2],
+    /// The bytes that both accesses touch.
+    pub overlap: Range<u64>,
+    /// Present if the cause is [`Cause::MissingWait`].
+    pub missing_wait: Option<MissingWait>,
+    /// How many waves a workgroup of the example's dispatch has.
+    pub waves: u32,
+}
+
+/// Positions in the list of traces, and in that trace's list of dispatches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DispatchRef {
+    pub trace: usize,
+    pub dispatch: usize,
+}
+
+/// An atomic that modifies memory counts as a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    ReadWrite,
+    WriteWrite,
+}
+
+/// Ordered by what has to be mended first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// Lanes of one store write different values to one byte.
+    LaneCollision,
+    /// Nothing orders the accesses.
+    MissingBarrier,
+    /// They would be ordered if the first had completed in time.
+    MissingWait,
+}
+
+/// Ordered with the gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Error,
+    /// Both sides agree on the value.
+    Warning,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Memory {
+    Lds,
+    Global,
+}
+
+/// One side of a race.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RacingAccess {
+    pub site: SiteId,
+    pub operation: Operation,
+    pub workgroup: [u32; 3],
+    pub wave: u32,
+    pub lane: u32,
+    pub thread: [u32; 3],
+    /// What this lane touches.
+    pub bytes: Range<u64>,
+    /// What the whole wave touches with this instruction, in the finding's memory. Sorted and disjoint.
+    pub wave_bytes: Vec<Range<u64>>,
+    pub barriers_passed: u32,
+    /// The last barrier that the wave passed, and the next at which it arrived. Split barriers go by their signals.
+    pub barrier_before: Option<SiteId>,
+    pub barrier_after: Option<SiteId>,
+}
+
+/// The wait that would order the example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MissingWait {
+    /// Which of the finding's two accesses was still in flight.
+    pub access: usize,
+    pub counter: Counter,
+    /// The largest count that retires it.
+    pub outstanding: u32,
+    /// Where the wait belongs: before a barrier, an atomic that releases, or the wave's own conflicting access.
+    pub before: SiteId,
+}

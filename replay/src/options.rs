@@ -1,0 +1,52 @@
+//! What a caller can ask of an analysis.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use consan_trace::table::KernelTable;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// Kernels for which this is false are left out.
+    pub selects_kernel: Option<&'a (dyn Fn(&KernelTable) -> bool + Sync)>,
+    /// Treat each kernel's nth barrier, by address, as absent, and report only the findings that this adds.
+    pub drop_barrier: Option<NonZeroU32>,
+    pub shard: Shard,
+    /// By default, the threads of the caller's rayon pool.
+    pub jobs: Option<NonZeroUsize>,
+    /// Called often, from any thread.
+    pub progress: Option<&'a (dyn Fn(Progress) + Sync)>,
+}
+
+/// One of several disjoint parts of the work. The parts' counts add up to those of the whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    index: u32,
+    count: u32,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    /// `None` unless `index < count`.
+    pub fn new(index: u32, count: u32) -> Option<Self> {
+        (index < count).then_some(Self { index, count })
+    }
+
+    /// Units of work are dealt in turn.
+    pub fn owns(self, unit: u64) -> bool {
+        unit % u64::from(self.count) == u64::from(self.index)
+    }
+}
+
+impl Default for Shard {
+    fn default() -> Self {
+        Self::WHOLE
+    }
+}
+
+/// In workgroups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
+}
