@@ -1,0 +1,199 @@
+//! Floating-point formats of 16 bits and fewer.
+
+use super::ieee::power_of_two;
+
+/// How a format spells values that are not finite.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Specials {
+    /// The largest exponent holds infinity and the NaNs.
+    Ieee,
+    /// The largest magnitude is NaN, and there is no infinity.
+    LargestIsNan,
+    /// Negative zero is the only NaN, and there is no infinity.
+    NegativeZeroIsNan,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    NearestEven,
+    Up,
+    Down,
+    TowardZero,
+    /// Adds this fraction of the last place, in units of 2^-32, and truncates.
+    Stochastic(u32),
+}
+
+impl Rounding {
+    /// Reads a two-bit field of the MODE register.
+    pub fn from_field(field: u32) -> Self {
+        [Self::NearestEven, Self::Up, Self::Down, Self::TowardZero][field as usize % 4]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Minifloat {
+    exponent_bits: u32,
+    mantissa_bits: u32,
+    bias: i32,
+    specials: Specials,
+}
+
+impl Minifloat {
+    pub const F16: Self = Self::new(5, 10, 15, Specials::Ieee);
+    pub const BF16: Self = Self::new(8, 7, 127, Specials::Ieee);
+    pub const FP8: Self = Self::new(4, 3, 7, Specials::LargestIsNan);
+    pub const BF8: Self = Self::new(5, 2, 15, Specials::Ieee);
+    pub const FP8_FNUZ: Self = Self::new(4, 3, 8, Specials::NegativeZeroIsNan);
+    pub const BF8_FNUZ: Self = Self::new(5, 2, 16, Specials::NegativeZeroIsNan);
+    pub const FP6: Self = Self::new(2, 3, 1, Specials::None);
+    pub const BF6: Self = Self::new(3, 2, 3, Specials::None);
+    pub const FP4: Self = Self::new(2, 1, 1, Specials::None);
+
+    const fn new(exponent_bits: u32, mantissa_bits: u32, bias: i32, specials: Specials) -> Self {
+        Self { exponent_bits, mantissa_bits, bias, specials }
+    }
+
+    pub const fn bits(self) -> u32 {
+        1 + self.exponent_bits + self.mantissa_bits
+    }
+
+    const fn sign_bit(self) -> u32 {
+        1 << (self.bits() - 1)
+    }
+
+    fn largest_finite(self) -> u32 {
+        match self.specials {
+            Specials::Ieee => self.sign_bit() - (1 << self.mantissa_bits) - 1,
+            Specials::LargestIsNan => self.sign_bit() - 2,
+            Specials::NegativeZeroIsNan | Specials::None => self.sign_bit() - 1,
+        }
+    }
+
+    /// The value of the low [`bits`](Self::bits) of `code`.
+    pub fn decode(self, code: u32) -> f32 {
+        let is_negative = code & self.sign_bit() != 0;
+        let magnitude = code & (self.sign_bit() - 1);
+        let value = if self.specials == Specials::Ieee && magnitude == self.largest_finite() + 1 {
+            f32::INFINITY
+        } else if magnitude > self.largest_finite()
+            || (self.specials == Specials::NegativeZeroIsNan && is_negative && magnitude == 0)
+        {
+            f32::NAN
+        } else {
+            let binades_above_denormals = (magnitude >> self.mantissa_bits).saturating_sub(1);
+            let significand = magnitude - (binades_above_denormals << self.mantissa_bits);
+            let exponent = binades_above_denormals as i32 + 1 - self.bias - self.mantissa_bits as i32;
+            (f64::from(significand) * power_of_two(exponent)) as f32
+        };
+        if is_negative { -value } else { value }
+    }
+
+    /// Rounds `value`. With `saturates`, a finite value that is too large becomes the largest one.
+    pub fn encode(self, value: f64, rounding: Rounding, saturates: bool) -> u32 {
+        let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
+        let largest = self.largest_finite();
+        let (nan, overflow) = match self.specials {
+            Specials::Ieee => (sign | (largest + 1) | 1 << (self.mantissa_bits - 1), sign | (largest + 1)),
+            Specials::LargestIsNan => (sign | (largest + 1), sign | (largest + 1)),
+            Specials::NegativeZeroIsNan => (self.sign_bit(), self.sign_bit()),
+            Specials::None => (sign | largest, sign | largest),
+        };
+        if !value.is_finite() {
+            return if value.is_nan() { nan } else { overflow };
+        }
+
+        let exponent = ((value.abs().to_bits() >> 52) as i32 - 1023).max(1 - self.bias);
+        let last_places = value.abs() * power_of_two(self.mantissa_bits as i32 - exponent);
+        let (rounded, truncates) = match (rounding, sign != 0) {
+            (Rounding::NearestEven, _) => (last_places.round_ties_even(), false),
+            (Rounding::Stochastic(noise), _) => (last_places + f64::from(noise) * power_of_two(-32), false),
+            (Rounding::Up, false) | (Rounding::Down, true) => (last_places.ceil(), false),
+            _ => (last_places, true),
+        };
+        // A carry out of the mantissa runs into the exponent, as it should.
+        match (((exponent + self.bias - 1) as u32) << self.mantissa_bits) + rounded as u32 {
+            0 if self.specials == Specials::NegativeZeroIsNan => 0,
+            magnitude if magnitude <= largest => sign | magnitude,
+            _ if saturates || truncates => sign | largest,
+            _ => overflow,
+        }
+    }
+}
+
+/// Has no branches, so that loops over it vectorise.
+#[inline(always)]
+pub fn f16_to_f32(half: u16) -> f32 {
+    let magnitude = u32::from(half & 0x7fff);
+    let denormal = (magnitude as i32 as f32 / (1 << 24) as f32).to_bits();
+    let rebias = if magnitude >= 0x7c00 { 224 << 23 } else { 112 << 23 };
+    let bits = if magnitude < 0x400 { denormal } else { (magnitude << 13) + rebias };
+    f32::from_bits(bits | u32::from(half & 0x8000) << 16)
+}
+
+pub fn f32_to_f16(value: f32) -> u16 {
+    Minifloat::F16.encode(value.into(), Rounding::NearestEven, false) as u16
+}
+
+#[inline(always)]
+pub fn bf16_to_f32(half: u16) -> f32 {
+    f32::from_bits(u32::from(half) << 16)
+}
+
+#[inline(always)]
+pub fn f32_to_bf16(value: f32) -> u16 {
+    let bits = value.to_bits();
+    let rounded = if value.is_nan() { bits | 1 << 22 } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) };
+    (rounded >> 16) as u16
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LARGEST: [(Minifloat, f32); 8] = [
+        (Minifloat::F16, 65504.0),
+        (Minifloat::FP8, 448.0),
+        (Minifloat::BF8, 57344.0),
+        (Minifloat::FP8_FNUZ, 240.0),
+        (Minifloat::BF8_FNUZ, 57344.0),
+        (Minifloat::FP6, 7.5),
+        (Minifloat::BF6, 28.0),
+        (Minifloat::FP4, 6.0),
+    ];
+
+    #[test]
+    fn every_code_survives_a_round_trip() {
+        for (format, _) in LARGEST {
+            for code in (0..1 << format.bits()).filter(|&code| !format.decode(code).is_nan()) {
+                assert_eq!(format.encode(format.decode(code).into(), Rounding::NearestEven, false), code);
+            }
+        }
+    }
+
+    #[test]
+    fn saturation_gives_the_largest_value() {
+        for (format, largest) in LARGEST {
+            assert_eq!(format.decode(format.encode(-1e30, Rounding::NearestEven, true)), -largest);
+        }
+    }
+
+    #[test]
+    fn ties_go_to_even_and_directed_modes_follow_the_sign() {
+        let round = |value, rounding| Minifloat::FP4.decode(Minifloat::FP4.encode(value, rounding, false));
+        assert_eq!([0.25, 0.75, 2.5, 3.5].map(|value| round(value, Rounding::NearestEven)), [0.0, 1.0, 2.0, 4.0]);
+        let directed = [Rounding::Up, Rounding::Down, Rounding::TowardZero];
+        assert_eq!(directed.map(|rounding| round(-2.5, rounding)), [-2.0, -3.0, -2.0]);
+    }
+
+    #[test]
+    fn the_quick_conversions_equal_the_general_ones() {
+        let same = |a: f32, b: f32| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
+        for half in 0..=u16::MAX {
+            assert!(same(f16_to_f32(half), Minifloat::F16.decode(half.into())));
+            let tie = f32::from_bits(u32::from(half) << 16 | 0x8000);
+            let general = Minifloat::BF16.encode(tie.into(), Rounding::NearestEven, false);
+            assert!(same(bf16_to_f32(f32_to_bf16(tie)), Minifloat::BF16.decode(general)));
+        }
+    }
+}
