@@ -16,6 +16,11 @@ pub const ZERO: u8 = 128;
 pub const DISCARD: u8 = 144;
 /// SCC, as 0 or 1. The word after it is always zero.
 pub const SCC: u8 = 160;
+/// The base and the limit of the LDS aperture, then those of the private one: four pairs.
+pub const APERTURES: u8 = 162;
+/// Whether VCC and EXEC are zero, each as a pair. They are refreshed only before an instruction that names them.
+pub const VCC_IS_ZERO: u8 = 170;
+pub const EXEC_IS_ZERO: u8 = 172;
 
 #[repr(C, align(64))]
 pub struct Registers {
