@@ -1,1 +1,3 @@
 //! Code object in, rewritten kernel and site table out. Nothing here touches HSA or a file.
+
+pub mod object;

@@ -1,0 +1,97 @@
+//! The MessagePack notes that describe kernels to the runtime. An object has one for each file linked into it.
+
+use object::LittleEndian as LE;
+use object::read::elf::SectionHeader;
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+
+use super::error::Field;
+use super::symbols::DESCRIPTOR_SUFFIX;
+use super::{CodeObject, ObjectError};
+
+pub(super) const NOTE_NAME: &[u8] = b"AMDGPU";
+pub(super) const NT_AMDGPU_METADATA: u32 = 32;
+
+pub(super) type ByKernel = FxHashMap<String, Metadata>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Metadata {
+    /// In threads.
+    pub max_workgroup_size: u32,
+    pub has_dynamic_stack: bool,
+    /// Hidden arguments included. The descriptor's own field is often zero in assembly.
+    pub kernarg_bytes: u32,
+    /// The offset of `hidden_multigrid_sync_arg` among the arguments.
+    pub multigrid_sync_offset: Option<u32>,
+}
+
+impl Default for Metadata {
+    fn default() -> Self {
+        Self { max_workgroup_size: 1024, has_dynamic_stack: false, kernarg_bytes: 0, multigrid_sync_offset: None }
+    }
+}
+
+#[derive(Deserialize)]
+struct Note<'a> {
+    #[serde(rename = "amdhsa.kernels", borrow, default)]
+    kernels: Vec<KernelNote<'a>>,
+}
+
+#[derive(Deserialize)]
+struct KernelNote<'a> {
+    #[serde(rename = ".symbol")]
+    symbol: &'a str,
+    #[serde(rename = ".max_flat_workgroup_size", default)]
+    max_workgroup_size: u32,
+    #[serde(rename = ".uses_dynamic_stack", default)]
+    has_dynamic_stack: bool,
+    #[serde(rename = ".kernarg_segment_size", default)]
+    kernarg_bytes: u32,
+    #[serde(rename = ".args", borrow, default)]
+    arguments: Vec<Argument<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Argument<'a> {
+    #[serde(rename = ".offset")]
+    offset: Option<u32>,
+    #[serde(rename = ".value_kind", default)]
+    kind: &'a str,
+}
+
+impl KernelNote<'_> {
+    fn metadata(&self) -> Metadata {
+        let sync = self.arguments.iter().find(|argument| argument.kind == "hidden_multigrid_sync_arg");
+        let largest = Metadata::default().max_workgroup_size;
+        Metadata {
+            max_workgroup_size: if self.max_workgroup_size == 0 {
+                largest
+            } else {
+                self.max_workgroup_size.min(largest)
+            },
+            has_dynamic_stack: self.has_dynamic_stack,
+            kernarg_bytes: self.kernarg_bytes,
+            multigrid_sync_offset: sync.and_then(|argument| argument.offset),
+        }
+    }
+}
+
+pub(super) fn read(object: &CodeObject) -> Result<ByKernel, ObjectError> {
+    let mut by_kernel = ByKernel::default();
+    for section in object.sections.iter() {
+        let Some(notes) = section.notes(LE, object.bytes).field("the .note section")? else { continue };
+        for note in notes {
+            let note = note.field("a note's header (n_namesz, n_descsz)")?;
+            if note.name() != NOTE_NAME || note.n_type(LE) != NT_AMDGPU_METADATA {
+                continue;
+            }
+            let mut reader = rmp_serde::Deserializer::from_read_ref(note.desc());
+            reader.set_max_depth(16);
+            for kernel in Note::deserialize(&mut reader).field("the NT_AMDGPU_METADATA note")?.kernels {
+                let name = kernel.symbol.strip_suffix(DESCRIPTOR_SUFFIX).unwrap_or(kernel.symbol);
+                by_kernel.insert(name.to_owned(), kernel.metadata());
+            }
+        }
+    }
+    Ok(by_kernel)
+}

@@ -1,0 +1,182 @@
+//! AMDGPU code objects, and the bundles, executables and libraries that carry them.
+
+mod bundle;
+mod clone;
+mod container;
+mod dwarf;
+mod error;
+mod lds;
+mod metadata;
+mod processor;
+mod symbols;
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use consan_isa::Target;
+use consan_trace::table::{Frame, LdsVariable};
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{FileHeader, SectionHeader};
+
+pub use bundle::Image;
+pub use clone::write_clone;
+pub use container::{images, processors};
+pub use error::ObjectError;
+pub use metadata::Metadata;
+pub use symbols::{Function, Kernel, RelocatedPointer, demangle};
+
+use dwarf::DebugInfo;
+use error::Field;
+
+type Header = elf::FileHeader64<LE>;
+type Sections<'a> = object::read::elf::SectionTable<'a, Header>;
+
+const ELFOSABI_AMDGPU_HSA: u8 = 64;
+/// `e_ident[EI_ABIVERSION]` is the code object version less this.
+const ABI_VERSION_BIAS: u32 = 2;
+
+/// A linked AMDGPU ELF. Parsing reads only headers and kernel descriptors; the rest is read when first asked for.
+///
+/// Every address here is an ELF address: add the load base for a run-time one.
+pub struct CodeObject<'a> {
+    bytes: &'a [u8],
+    header: &'a Header,
+    sections: Sections<'a>,
+    target: Target,
+    /// Executable sections and their addresses.
+    code: Vec<(u64, &'a [u8])>,
+    /// By descriptor address.
+    kernels: Vec<Kernel>,
+    functions: OnceLock<Vec<symbols::Span>>,
+    pointers: OnceLock<Vec<RelocatedPointer>>,
+    metadata: OnceLock<Result<metadata::ByKernel, ObjectError>>,
+    debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
+}
+
+impl<'a> CodeObject<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, ObjectError> {
+        let header = elf_header(bytes)?;
+        if header.e_machine(LE) != elf::EM_AMDGPU || header.e_ident.os_abi != ELFOSABI_AMDGPU_HSA {
+            return Err(ObjectError::NotCodeObject);
+        }
+        let version = u32::from(header.e_ident.abi_version) + ABI_VERSION_BIAS;
+        if !(4..=6).contains(&version) {
+            return Err(ObjectError::UnsupportedVersion(version));
+        }
+        let target = processor::name(header.e_flags(LE)).parse()?;
+        if header.e_type(LE) != elf::ET_DYN {
+            return Err(ObjectError::NotLinked);
+        }
+        let sections = header.sections(LE, bytes).field("the section table (e_shoff, e_shnum, e_shstrndx)")?;
+        let code = sections
+            .iter()
+            .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0)
+            .map(|section| Ok((section.sh_addr(LE), section_data(section, bytes, "an executable section")?)))
+            .collect::<Result<_, ObjectError>>()?;
+        let mut object = Self {
+            bytes,
+            header,
+            sections,
+            target,
+            code,
+            kernels: Vec::new(),
+            functions: OnceLock::new(),
+            pointers: OnceLock::new(),
+            metadata: OnceLock::new(),
+            debug_info: OnceLock::new(),
+        };
+        object.kernels = symbols::kernels(&object)?;
+        Ok(object)
+    }
+
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// In the order of their descriptors.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    pub fn kernel_at_descriptor(&self, address: u64) -> Option<&Kernel> {
+        let index = self.kernels.binary_search_by_key(&address, |kernel| kernel.descriptor_address).ok()?;
+        Some(&self.kernels[index])
+    }
+
+    /// The bytes from `address` to the end of its executable section. Never empty.
+    pub fn code_at(&self, address: u64) -> Option<&'a [u8]> {
+        self.code.iter().find_map(|&(start, bytes)| {
+            let offset = usize::try_from(address.checked_sub(start)?).ok()?;
+            bytes.get(offset..).filter(|rest| !rest.is_empty())
+        })
+    }
+
+    /// In address order. A symbol with no size, as is usual in assembly, reaches to the next function.
+    pub fn functions(&self) -> impl Iterator<Item = Function<'_>> {
+        self.function_spans().iter().map(symbols::Span::function)
+    }
+
+    /// The function or kernel that contains `address`.
+    pub fn function_at(&self, address: u64) -> Option<Function<'_>> {
+        let spans = self.function_spans();
+        let function = spans[spans.partition_point(|span| span.start <= address).checked_sub(1)?].function();
+        (address - function.start < function.size).then_some(function)
+    }
+
+    /// The pointers into this object that the loader fills in, by slot: function tables, vtables and the GOT.
+    pub fn relocated_pointers(&self) -> &[RelocatedPointer] {
+        self.pointers.get_or_init(|| symbols::relocated_pointers(self))
+    }
+
+    /// What the object's notes say of a kernel. One that they leave out, as plain HSA allows, gets the defaults.
+    pub fn metadata(&self, kernel: &Kernel) -> Result<Metadata, ObjectError> {
+        let by_kernel = self.metadata.get_or_init(|| metadata::read(self)).as_ref().map_err(Clone::clone)?;
+        Ok(by_kernel.get(&kernel.name).copied().unwrap_or_default())
+    }
+
+    /// Where an instruction comes from, innermost first. Empty where debug information is absent or damaged.
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
+        let mut frames = self.with_debug_info(|info| info.frames(address));
+        // Line tables alone leave out a function that has nothing inlined into it.
+        if let Some(outermost) = frames.last_mut().filter(|frame| frame.function.is_empty())
+            && let Some(function) = self.function_at(address)
+        {
+            outermost.function = demangle(function.name);
+        }
+        frames
+    }
+
+    /// The kernel's static LDS variables, by address. Empty unless their layout is certain.
+    pub fn lds_variables(&self, kernel: &Kernel) -> Vec<LdsVariable> {
+        self.with_debug_info(|info| lds::variables(info, kernel))
+    }
+
+    fn function_spans(&self) -> &[symbols::Span] {
+        self.functions.get_or_init(|| symbols::functions(self))
+    }
+
+    fn with_debug_info<T>(&self, read: impl FnOnce(&mut DebugInfo) -> Option<Vec<T>>) -> Vec<T> {
+        let info = self.debug_info.get_or_init(|| DebugInfo::load(self).map(Mutex::new));
+        info.as_ref()
+            .and_then(|info| read(&mut info.lock().unwrap_or_else(PoisonError::into_inner)))
+            .unwrap_or_default()
+    }
+}
+
+fn elf_header(bytes: &[u8]) -> Result<&Header, ObjectError> {
+    if !bytes.starts_with(&elf::ELFMAG) {
+        return Err(ObjectError::NotCodeObject);
+    }
+    let field = "the ELF header (e_ident)";
+    let header = Header::parse(bytes).field(field)?;
+    header.endian().field(field)?;
+    Ok(header)
+}
+
+fn section_data<'a>(section: &elf::SectionHeader64<LE>, bytes: &'a [u8], name: &str) -> Result<&'a [u8], ObjectError> {
+    let field = || format!("the range of {name} (sh_addr, sh_offset, sh_size)");
+    if section.sh_addr(LE).checked_add(section.sh_size(LE)).is_none_or(|end| i64::try_from(end).is_err()) {
+        return Err(ObjectError::damaged(field(), "it ends beyond the address space"));
+    }
+    section.data(LE, bytes).map_err(|_| ObjectError::damaged(field(), "it lies outside the file"))
+}
