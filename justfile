@@ -1,0 +1,27 @@
+set positional-arguments
+
+# List the recipes
+default:
+    @just --list --unsorted
+
+# Find a race in a HIP kernel, replay its trace, and pass the mended kernel
+demo:
+    @scripts/setup demo
+    cargo build --locked
+    @scripts/demo "${CARGO_TARGET_DIR:-target}/debug/consan"
+
+# Run the lints and the tests; arguments go to `cargo test`
+test *arguments: lint
+    cargo test --locked --workspace --no-fail-fast "$@"
+
+# Run the tests on every target, optimisation level and toolchain
+matrix *arguments: setup
+    CONSAN_TEST_MATRIX=full cargo test --locked --workspace --no-fail-fast "$@"
+
+# Run rustfmt, clippy, shellcheck, ruff and mypy
+lint: setup
+    scripts/lint
+
+# Install what the tests need
+setup:
+    @scripts/setup test

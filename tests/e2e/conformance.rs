@@ -1,0 +1,82 @@
+//! Model-labelled kernels get the verdict on their label.
+//!
+//! A clean case exits 0 with the right output and full coverage. A racy one exits 89, with an error whose accesses
+//! are both on lines marked `// race: NAME`. Replay of the trace repeats the findings.
+
+use std::fs;
+use std::path::Path;
+
+use consan_harness::{Build, CLEAN, Case, Config, Consan, RACE, fixture, is_full_matrix};
+use serde_json::Value;
+
+macro_rules! programs {
+    ($($name:ident),* $(,)?) => {$(
+        #[test]
+        fn $name() {
+            check_program(concat!(stringify!($name), ".hip"));
+        }
+    )*};
+}
+
+programs!(addressing, amd, atomics, barriers, grid);
+
+/// Of the cases that hold on every target, the quick matrix repeats one in this many on each further target.
+const SAMPLE_PERIOD: usize = 8;
+
+fn check_program(file: &str) {
+    let path = format!("conformance/{file}");
+    let source = fs::read_to_string(fixture(&path)).unwrap();
+    let mut failures = Vec::new();
+    for (turn, config) in Config::matrix(file).into_iter().enumerate() {
+        if !compiles(config, &source) {
+            continue;
+        }
+        let program = Build::fixture(&path).config(config).compile();
+        for (index, case) in Case::list(&program).iter().enumerate() {
+            let is_sampled = match case.targets {
+                Some(_) => !case.applies_to(Config::default().target),
+                None => (index + 3 * turn).is_multiple_of(SAMPLE_PERIOD),
+            };
+            if case.applies_to(config.target) && (is_full_matrix() || turn == 0 || is_sampled) {
+                // The label must hold under every schedule.
+                let seed = turn;
+                if let Err(fault) = check_case(case, &program, config.target, seed, file, &source) {
+                    failures.push(format!("{} ({config}): {fault}", case.name));
+                }
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{} cases of {file} failed:\n\n{}", failures.len(), failures.join("\n\n"));
+}
+
+/// clang 19 crashes on `grid.sync` for gfx1201 at `-O0`.
+fn compiles(config: Config, source: &str) -> bool {
+    (config.toolchain.name, config.target, config.level) != ("rocm6", "gfx1201", "-O0") || !source.contains("this_grid")
+}
+
+fn check_case(case: &Case, program: &Path, target: &str, seed: usize, file: &str, source: &str) -> Result<(), String> {
+    let run = case.run(program, target).args(["-o", "trace", "--seed", &seed.to_string()]).finish();
+    let require = |holds: bool, fault: &str| if holds { Ok(()) } else { Err(format!("{fault}\n{run}")) };
+
+    require(run.status == if case.is_racy { RACE } else { CLEAN }, "the verdict is wrong")?;
+    require(run.stdout.contains(&format!("{} finished", case.name)), "the program did not finish")?;
+    let coverage = &run.report["coverage"];
+    require(coverage["sites"].as_u64() > Some(0), "there are no sites")?;
+    require(coverage["sites"] == coverage["instrumented"], "some sites are not instrumented")?;
+
+    let replay = Consan::replay(run.path("trace")).finish();
+    require(replay.status == run.status && replay.findings() == run.findings(), "replay disagrees with the run")?;
+
+    let mark = format!("// race: {}", case.name);
+    let lines: Vec<_> = (1..).zip(source.lines()).filter(|(_, text)| text.ends_with(&mark)).map(|(n, _)| n).collect();
+    let is_expected = |finding: &Value| finding["severity"] == "error" && points_at(finding, file, &lines);
+    require(!case.is_racy || run.findings().iter().any(is_expected), &format!("no error is on lines {lines:?}"))
+}
+
+fn points_at(finding: &Value, file: &str, lines: &[u64]) -> bool {
+    let is_marked = |frame: &Value| {
+        Path::new(frame["file"].as_str().unwrap()).ends_with(file) && lines.contains(&frame["line"].as_u64().unwrap())
+    };
+    let accesses = finding["accesses"].as_array().unwrap();
+    accesses.len() == 2 && accesses.iter().all(|access| access["frames"].as_array().unwrap().iter().any(is_marked))
+}

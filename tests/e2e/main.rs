@@ -1,0 +1,3 @@
+//! End-to-end tests: the `consan` command, on real HIP programs and the real ROCm runtime. See `tests/harness`.
+
+mod conformance;

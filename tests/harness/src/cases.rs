@@ -1,0 +1,40 @@
+//! The labelled kernels of a program built on `fixtures/conformance/case.h`.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::{Consan, succeed};
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub name: String,
+    pub is_racy: bool,
+    /// The value of `--memory` under which the label holds.
+    pub memory: String,
+    /// `None` if the label holds on every target.
+    pub targets: Option<Vec<String>>,
+}
+
+impl Case {
+    pub fn list(program: &Path) -> Vec<Self> {
+        let parse = |row: &str| {
+            let [name, label, memory, targets] = row.split(' ').collect::<Vec<_>>()[..] else {
+                panic!("{} lists a malformed case: {row}", program.display())
+            };
+            let targets = (targets != "all").then(|| targets.split(',').map(str::to_owned).collect());
+            Self { name: name.to_owned(), is_racy: label == "race", memory: memory.to_owned(), targets }
+        };
+        let cases: Vec<_> = succeed(&mut Command::new(program)).lines().map(parse).collect();
+        assert!(!cases.is_empty(), "{} lists no case", program.display());
+        cases
+    }
+
+    pub fn applies_to(&self, target: &str) -> bool {
+        self.targets.as_ref().is_none_or(|targets| targets.iter().any(|name| name == target))
+    }
+
+    /// `consan run` on this case.
+    pub fn run(&self, program: &Path, target: &str) -> Consan {
+        Consan::run(target).args(["--memory", &self.memory]).program(program).program_args([&self.name])
+    }
+}

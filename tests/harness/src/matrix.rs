@@ -1,0 +1,69 @@
+//! Which targets, optimisation levels and toolchains a test covers.
+
+use std::{env, fmt};
+
+use crate::Toolchain;
+
+pub const TARGETS: [&str; 5] = ["gfx942", "gfx90a", "gfx950", "gfx1100", "gfx1201"];
+const LEVELS: [&str; 4] = ["-O2", "-O0", "-O3", "-Os"];
+
+/// Whether `CONSAN_TEST_MATRIX` is `full`, as under `just matrix`.
+pub fn is_full_matrix() -> bool {
+    match env::var("CONSAN_TEST_MATRIX").unwrap_or_default().as_str() {
+        "full" => true,
+        "" | "quick" => false,
+        other => panic!("CONSAN_TEST_MATRIX is `{other}`, and must be `quick` or `full`"),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub toolchain: &'static Toolchain,
+    pub target: &'static str,
+    pub level: &'static str,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { toolchain: Toolchain::primary(), target: TARGETS[0], level: LEVELS[0] }
+    }
+}
+
+impl Config {
+    /// Every combination in the full matrix. Otherwise each target once: first the default, then the others with
+    /// levels and toolchains that rotate by `name`, so that several tests together cover more than any one.
+    pub fn matrix(name: &str) -> Vec<Self> {
+        let toolchains = |target| Toolchain::all().iter().filter(move |toolchain| toolchain.supports(target));
+        let mut configs = Vec::new();
+        if is_full_matrix() {
+            for target in TARGETS {
+                for toolchain in toolchains(target) {
+                    configs.extend(LEVELS.map(|level| Self { toolchain, target, level }));
+                }
+            }
+        } else {
+            configs.push(Self::default());
+            let first_turn = name.bytes().map(usize::from).sum::<usize>() % (2 * LEVELS.len());
+            for (turn, target) in (first_turn..).zip(&TARGETS[1..]) {
+                let toolchain = toolchains(target).cycle().nth(turn + first_turn / LEVELS.len());
+                configs.extend(toolchain.map(|toolchain| Self {
+                    toolchain,
+                    target,
+                    level: LEVELS[turn % LEVELS.len()],
+                }));
+            }
+        }
+        configs
+    }
+
+    /// The default, once for each toolchain.
+    pub fn each_toolchain() -> impl Iterator<Item = Self> {
+        Toolchain::all().iter().map(|toolchain| Self { toolchain, ..Self::default() })
+    }
+}
+
+impl fmt::Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.toolchain.name, self.target, self.level)
+    }
+}
