@@ -1,0 +1,52 @@
+//! Which memories an access reaches, found without resolving its addresses.
+
+use crate::address::Resource;
+use crate::record::RawRecord;
+use crate::table::{Access, Address, KernelTable, Operation, Poll};
+use crate::words::active_lanes;
+
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    lds: bool,
+    global: bool,
+}
+
+impl Reach {
+    pub fn of(access: &Access, record: &RawRecord) -> Self {
+        let is_active = record.exec != 0;
+        match &access.address {
+            Address::Lds { .. } | Address::LdsByLane { .. } => Self { lds: is_active, global: false },
+            Address::Global { .. } | Address::GlobalIndexed { .. } => Self { lds: false, global: is_active },
+            Address::Uniform { .. } => Self { lds: false, global: true },
+            Address::Buffer(buffer) => {
+                Self { lds: false, global: is_active && !Resource::read(buffer, record).is_private() }
+            }
+            Address::Flat { pointer: [_, high], .. } => {
+                let (high, apertures) = (record.lanes(*high), record.apertures);
+                let add = |reach: Self, word: u32| Self {
+                    lds: reach.lds | (word == apertures.lds),
+                    global: reach.global | (word != apertures.lds && word != apertures.private),
+                };
+                if record.exec.count_ones() as usize == high.len() {
+                    high.iter().copied().fold(Self::default(), add)
+                } else {
+                    active_lanes(record.exec).map(|lane| high[lane]).fold(Self::default(), add)
+                }
+            }
+        }
+    }
+
+    /// Whether any lane is outside private memory.
+    pub fn is_shared(self) -> bool {
+        self.lds || self.global
+    }
+
+    /// Whether replay has to check the access, or may be ordered by it.
+    pub fn matters(self, access: &Access, table: &KernelTable) -> bool {
+        let can_synchronise = access.tickets.is_some()
+            || access.is_coherent
+            || access.poll != Poll::Never
+            || matches!(access.operation, Operation::Atomic { .. });
+        self.lds || self.global && (table.checks_global || can_synchronise)
+    }
+}
