@@ -9,6 +9,8 @@ mod lds;
 mod metadata;
 mod processor;
 mod symbols;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
