@@ -1,0 +1,138 @@
+//! What the packer leaves out, and what it decides.
+
+use consan_trace::Trace;
+use consan_trace::synthetic::{self, APERTURES, DispatchBuilder, TraceBuilder, lanes};
+use consan_trace::table::{
+    Access, Address, Counter, KernelTable, LoopId, Operation, Poll, RunId, Scalar, SpinLoop, Step, Vector,
+};
+
+use crate::{first_wave, only_dispatch};
+
+const LDS: u32 = APERTURES.lds;
+const PRIVATE: u32 = APERTURES.private;
+const GLOBAL: u32 = 0x7f00;
+const COMPARE_SWAP: Operation = Operation::Atomic { returns: true, is_compare_swap: true };
+const ADD: Operation = Operation::Atomic { returns: true, is_compare_swap: false };
+
+/// A kernel of flat accesses, one a run.
+struct Program {
+    table: KernelTable,
+}
+
+struct Wave {
+    dispatch: DispatchBuilder,
+    ticket: u32,
+}
+
+impl Program {
+    fn new() -> Self {
+        Self { table: synthetic::table("k", 64) }
+    }
+
+    fn add(&mut self, operation: Operation, poll: Poll) -> RunId {
+        let address = Address::Flat { pointer: [Vector(0), Vector(1)], offset: 0 };
+        let tickets = (poll != Poll::Never || matches!(operation, Operation::Atomic { .. })).then_some(Scalar(0));
+        let access = Access { poll, tickets, ..synthetic::access(&mut self.table, operation, address) };
+        synthetic::add_run(&mut self.table, 4, 2, vec![Step::Access(access)])
+    }
+
+    fn run(&self, execute: impl FnOnce(&mut Wave)) -> Trace {
+        let mut builder = TraceBuilder::default();
+        let kernel = builder.kernel(self.table.clone());
+        let mut wave = Wave { dispatch: builder.dispatch(&kernel, synthetic::launch(1, 64)), ticket: 0 };
+        execute(&mut wave);
+        wave.dispatch.end_wave((0, 0));
+        wave.dispatch.end();
+        builder.into_trace()
+    }
+}
+
+impl Wave {
+    fn step(&mut self, run: RunId, high: u32, low: u32) {
+        let tickets = [self.ticket, 0, self.ticket + 1, 0];
+        self.dispatch.record((0, 0), run, 0b11, &tickets, &[lanes(|_| low), lanes(|_| high)]);
+        self.ticket += 2;
+    }
+}
+
+fn runs(trace: &Trace) -> Vec<RunId> {
+    first_wave(trace).records().map(|record| record.get().run_id()).collect()
+}
+
+#[test]
+fn only_records_that_matter_are_kept() {
+    let mut program = Program::new();
+    let (write, atomic) = (program.add(Operation::Write, Poll::Never), program.add(ADD, Poll::Never));
+    let kept = |program: &Program, run| {
+        [LDS, GLOBAL, PRIVATE].map(|high| runs(&program.run(|wave| wave.step(run, high, 0))).len())
+    };
+    assert_eq!(kept(&program, write), [1, 0, 0]);
+    assert_eq!(kept(&program, atomic), [1, 1, 0]);
+    program.table.checks_global = true;
+    assert_eq!(kept(&program, write), [1, 1, 0]);
+}
+
+#[test]
+fn a_wait_outlives_the_private_access_beside_it() {
+    let mut program = Program::new();
+    let write = program.add(Operation::Write, Poll::Never);
+    program.table.runs[0].steps.push(Step::Wait { counter: Counter::Lds, outstanding: 0 });
+    let trace = program.run(|wave| wave.step(write, PRIVATE, 0));
+    assert_eq!(first_wave(&trace).records().map(|record| record.get().exec()).collect::<Vec<_>>(), [0]);
+}
+
+#[test]
+fn a_spin_keeps_its_first_and_last_pass() {
+    let mut program = Program::new();
+    let (poll, swap) = (program.add(Operation::Read, Poll::Always), program.add(COMPARE_SWAP, Poll::Never));
+    let (read, write) = (program.add(Operation::Read, Poll::Never), program.add(Operation::Write, Poll::Never));
+    for pass in [&[poll][..], &[swap], &[poll, swap], &[poll, read, read, swap]] {
+        let trace = program.run(|wave| {
+            for _ in 0..10_000 {
+                pass.iter().for_each(|&run| wave.step(run, LDS, 8));
+                wave.step(write, PRIVATE, 0);
+            }
+            wave.step(write, LDS, 16);
+        });
+        let kept = runs(&trace);
+        assert!(kept.len() <= 3 * pass.len(), "{kept:?}");
+        assert!(kept.starts_with(pass) && kept.ends_with(&[pass, &[write]].concat()));
+        let tickets: Vec<_> = first_wave(&trace).records().filter_map(|record| record.get().tickets()).collect();
+        assert!(tickets.is_sorted_by(|earlier, later| earlier.after < later.before));
+        let last_ticket = 2 * 10_000 * (pass.len() as u64 + 1) - 3;
+        assert_eq!((tickets[0].before, tickets[tickets.len() - 1].after), (0, last_ticket));
+    }
+}
+
+#[test]
+fn other_repeats_are_all_kept() {
+    let mut program = Program::new();
+    let (poll, add) = (program.add(Operation::Read, Poll::Always), program.add(ADD, Poll::Never));
+    let (read, write) = (program.add(Operation::Read, Poll::Never), program.add(Operation::Write, Poll::Never));
+    let barrier = synthetic::add_barrier(&mut program.table);
+    for (pass, stride) in [(&[read][..], 0), (&[add], 0), (&[poll, write], 0), (&[poll, barrier], 0), (&[poll], 4)] {
+        let trace =
+            program.run(|wave| (0..50).for_each(|at| pass.iter().for_each(|&run| wave.step(run, LDS, at * stride))));
+        assert_eq!(runs(&trace), pass.repeat(50));
+    }
+}
+
+#[test]
+fn the_trace_decides_whether_a_loop_spins() {
+    let mut program = Program::new();
+    let load = program.add(Operation::Read, Poll::UnlessRefuted(LoopId(0)));
+    let [own_store, callee_store, outside] = [(); 3].map(|()| program.add(Operation::Write, Poll::Never));
+    let stores = vec![program.table.runs[own_store.index()].accesses().next().unwrap().site];
+    program.table.loops.push(SpinLoop { runs: vec![load, own_store, callee_store], stores });
+    let spins = |steps: &[(RunId, u32, u32)]| {
+        let trace = program.run(|wave| steps.iter().for_each(|&(run, high, low)| wave.step(run, high, low)));
+        only_dispatch(&trace).is_poll(program.table.runs[load.index()].accesses().next().unwrap())
+    };
+    assert!(spins(&[(load, LDS, 0)]));
+    assert!(spins(&[(load, LDS, 0), (own_store, PRIVATE, 0), (callee_store, PRIVATE, 0), (load, LDS, 0)]));
+    assert!(spins(&[(load, LDS, 0), (outside, PRIVATE, 0), (load, LDS, 4)]));
+    assert!(spins(&[(load, LDS, 0), (callee_store, LDS, 8)]));
+    assert!(!spins(&[(load, GLOBAL, 0), (load, GLOBAL, 4)]));
+    assert!(!spins(&[(load, LDS, 0), (callee_store, GLOBAL, 0), (load, LDS, 0)]));
+    assert!(!spins(&[(load, LDS, 0), (own_store, GLOBAL, 0)]));
+}
