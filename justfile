@@ -18,6 +18,18 @@ test *arguments: lint
 matrix *arguments: setup
     CONSAN_TEST_MATRIX=full cargo test --locked --workspace --no-fail-fast "$@"
 
+# Rewrite and check every kernel that CuPy, JAX and aiter ship, and compare the decoder with LLVM's on them
+corpus:
+    @scripts/setup corpus
+    cargo build --locked --release --workspace --bins --examples
+    @scripts/corpus "${CARGO_TARGET_DIR:-target}/release"
+
+# Measure speed, with Oclgrind beside it; `just bench --help` lists the options
+bench *arguments:
+    @scripts/setup bench
+    cargo build --locked --release --workspace --bins --examples
+    @scripts/bench "${CARGO_TARGET_DIR:-target}/release" "$@"
+
 # Run rustfmt, clippy, shellcheck, ruff and mypy
 lint: setup
     scripts/lint
