@@ -37,3 +37,7 @@ lint: setup
 # Install what the tests need
 setup:
     @scripts/setup test
+
+# Fuzz one of trace, bundle, decoder and rewriter
+fuzz target seconds="600": setup
+    scripts/fuzz "$1" "$2"

@@ -4,6 +4,7 @@ mod addresses;
 mod damage;
 mod packing;
 mod round_trip;
+mod versions;
 mod writing;
 
 use consan_trace::{Dispatch, Entry, Trace, Wave};

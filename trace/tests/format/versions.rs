@@ -1,0 +1,181 @@
+//! `fixtures/golden/variants-N.trace` holds every variant of every stored type, as version N wrote it. If this test
+//! fails, the format has changed: raise its version and keep a reader for the old one.
+
+use std::fs;
+
+use consan_trace::synthetic::{self, APERTURES, TraceBuilder, lanes};
+use consan_trace::table::*;
+use consan_trace::{Dispatch, Entry, Launch, Note, Process, Tally, Trace, VERSION, active_lanes};
+
+fn addresses() -> [Address; 8] {
+    let (pointer, base) = ([Vector(0), Vector(1)], [Scalar(0), Scalar(1)]);
+    let buffer = |family| BufferAddress {
+        family,
+        resource: [0, 1, 2, 3].map(Scalar),
+        scalar_offset: Some(Scalar(4)),
+        index: None,
+        lane_offset: Some(Vector(2)),
+        offset: 8,
+    };
+    [
+        Address::Lds { base: Vector(0), offset: 4 },
+        Address::LdsByLane { base: Scalar(0), base_mask: 0xffff, offset: -4, stride: 4 },
+        Address::Flat { pointer, offset: 12 },
+        Address::Global { pointer, offset: -16 },
+        Address::GlobalIndexed { base, index: Vector(2), offset: 20 },
+        Address::Uniform { base, index: Some(Scalar(4)), offset: 24 },
+        Address::Buffer(buffer(BufferFamily::Cdna)),
+        Address::Buffer(buffer(BufferFamily::Rdna)),
+    ]
+}
+
+fn table() -> KernelTable {
+    let mut table = KernelTable {
+        demangled: "variants()".into(),
+        checks_global: true,
+        has_tickets: true,
+        counter_capacity: CounterCapacity { lds: Some(15), vector_memory: Some(63) },
+        variables: vec![LdsVariable { name: "tile".into(), start: 16, bytes: 1024 }],
+        listing: vec![ListingLine { offset: -8, instruction: "s_nop 0".into() }],
+        ..synthetic::table("_Z8variantsv", 64)
+    };
+    for (index, address) in addresses().into_iter().enumerate() {
+        let atomic = Operation::Atomic { returns: true, is_compare_swap: false };
+        let (operation, poll) = match index {
+            0 | 1 | 4 => (Operation::Write, Poll::Never),
+            2 => (Operation::Read, Poll::UnlessRefuted(LoopId(0))),
+            3 => (atomic, Poll::Always),
+            _ => (Operation::Read, Poll::Never),
+        };
+        let (value, completion) = match index {
+            0 => (Value::Words { words: vec![Vector(3), Vector(4)], skip: 2 }, Completion::With(Counter::Lds)),
+            1 => (Value::Loaded(addresses()[4].clone()), Completion::With(Counter::VectorMemory)),
+            2 => (Value::Unknown, Completion::AtLdsZero),
+            _ => (Value::Unknown, Completion::BeforeBarrier),
+        };
+        let (tickets, is_coherent) = ((poll != Poll::Never).then_some(Scalar(5)), index == 3);
+        let plain = synthetic::access(&mut table, operation, address);
+        let access = Access { value, completion, is_coherent, poll, tickets, ..plain };
+        let counter = if index == 0 { Counter::Lds } else { Counter::VectorMemory };
+        synthetic::add_run(&mut table, 9, 5, vec![Step::Issue(counter), Step::Access(access)]);
+    }
+    let kinds = [SiteKind::Barrier, SiteKind::BarrierWait, SiteKind::GridBarrier, SiteKind::Opaque];
+    let [barrier, wait, grid, opaque] = kinds.map(|kind| synthetic::add_site(&mut table, kind, "s_barrier"));
+    let steps = [
+        Step::Wait { counter: Counter::Lds, outstanding: 1 },
+        Step::Barrier(barrier),
+        Step::BarrierSignal(barrier),
+        Step::BarrierWait(wait),
+        Step::GridArrival(grid),
+        Step::Unchecked(opaque),
+    ];
+    for step in steps {
+        synthetic::add_run(&mut table, 0, 0, vec![step]);
+    }
+    table.coverage.instrumented -= 1;
+    table.loops.push(SpinLoop { runs: vec![RunId(0), RunId(2)], stores: vec![SiteId(0)] });
+    let (function, file, text) = ("f".into(), "f.hip".into(), Some("tile[t] = t;".into()));
+    table.sites[0].frames.push(Frame { function, file, line: 7, column: 3, function_line: 5, text });
+    table
+}
+
+fn notes() -> Vec<Note> {
+    let (name, demangled) = (|| "_Z1kv".to_owned(), || "k()".to_owned());
+    let coverage = Coverage { sites: 2, instrumented: 1 };
+    vec![
+        Note::NotRewritten {
+            name: name(),
+            demangled: demangled(),
+            library: "lib".into(),
+            reason: "a".into(),
+            coverage,
+        },
+        Note::NothingToCheck { name: name(), demangled: demangled(), target: "gfx90a".into() },
+        Note::UnsupportedTarget { target: "gfx1151".into() },
+        Note::Tally(Tally {
+            skipped_by_kernel: 1,
+            skipped_by_dispatches: 2,
+            skipped_by_per_kernel: 3,
+            skipped_by_workgroups: 4,
+            nothing_to_check: 5,
+            not_rewritten: 6,
+        }),
+        Note::SizeLimit { bytes: 1 << 40 },
+        Note::EventsLost { reason: "b".into() },
+        Note::Fault { message: "c".into() },
+        Note::Failure { reason: "d".into() },
+    ]
+}
+
+fn written_now() -> Vec<u8> {
+    let mut builder = TraceBuilder::new(&Process { pid: 9, host: "node".into(), program: "app".into(), rank: Some(3) });
+    let kernel = builder.kernel(table());
+    let launch = Launch {
+        index: 300,
+        grid_threads: [96, 3, 1],
+        workgroup_size: [64, 2, 1],
+        lds_bytes: 4096,
+        label: Some("test".into()),
+        is_cooperative: true,
+        grid_sync_word: Some(0x7000_0020),
+        selected_workgroups: Some("0,3-".parse().unwrap()),
+    };
+    let mut dispatch = builder.dispatch(&kernel, launch);
+    for (turn, wave) in (0..).zip([(0, 0), (0, 1), (3, 0)]) {
+        let vectors = [
+            lanes(|lane| 4 * lane + 256 * turn),
+            lanes(|lane| if turn == 0 || lane < 8 { APERTURES.lds } else { 7 }),
+            lanes(|lane| lane / 8 * 100 + lane % 8 * 4),
+            lanes(|lane| lane * lane * 8),
+            lanes(|lane| lane.wrapping_mul(0x9e37_79b9).rotate_left(lane)),
+        ];
+        for run in 0..kernel.table().runs.len() as u32 {
+            let ticket = 100 * turn + 2 * run;
+            let scalars = [0x804, 7, 400, 3 << 28, 32, ticket, 1, ticket + 1, 1];
+            dispatch.record(wave, RunId(run), !0 >> (16 * turn), &scalars, &vectors);
+        }
+        dispatch.flush();
+        dispatch.end_wave(wave);
+    }
+    dispatch.end();
+    notes().iter().for_each(|note| builder.writer.note(note).unwrap());
+    builder.into_bytes("{}")
+}
+
+fn describe(bytes: Vec<u8>) -> Vec<String> {
+    let entries = Trace::from_bytes(bytes).unwrap().entries().map(|entry| match entry {
+        Entry::Process(process) => format!("{process:?}"),
+        Entry::Kernel(kernel) => format!("{} {:?}", kernel.library(), kernel.table()),
+        Entry::Dispatch(dispatch) => describe_dispatch(&dispatch),
+        Entry::Note(_, note) => format!("{note:?}"),
+        Entry::Finish(summary) => summary,
+        Entry::Damage(damage) => panic!("{damage}"),
+    });
+    entries.collect()
+}
+
+fn describe_dispatch(dispatch: &Dispatch) -> String {
+    let mut text = format!("{:?} {}\n", dispatch.launch, dispatch.is_complete());
+    for kept in dispatch.workgroups().flat_map(|workgroup| workgroup.waves).flat_map(|wave| wave.records()) {
+        let record = kept.get();
+        text += &format!("{:?} {:x} {:?}\n", record.run_id(), record.exec(), record.tickets());
+        for access in record.run().accesses() {
+            let (resolved, stored) = (record.resolve(access), record.stored(access));
+            let lanes = active_lanes(resolved.lds | resolved.global).map(|lane| (resolved.range(lane), stored[lane]));
+            text += &format!("{} {:x} {:?}\n", dispatch.is_poll(access), resolved.lds, lanes.collect::<Vec<_>>());
+        }
+    }
+    text
+}
+
+#[test]
+fn every_version_means_what_it_did() {
+    let golden = |version| format!("{}/../fixtures/golden/variants-{version}.trace", env!("CARGO_MANIFEST_DIR"));
+    if !fs::exists(golden(VERSION)).unwrap() {
+        fs::write(golden(VERSION), written_now()).unwrap();
+        panic!("version {VERSION} had no golden trace: commit the one that was just written");
+    }
+    for version in 1..=VERSION {
+        assert_eq!(describe(fs::read(golden(version)).unwrap()), describe(written_now()));
+    }
+}
