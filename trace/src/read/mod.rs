@@ -15,7 +15,7 @@ pub use self::dispatch::{Dispatch, Workgroup, Workgroups};
 pub use self::entries::{Entries, Entry};
 pub(crate) use self::source::Source;
 pub use self::wave::{KeptRecord, Records, Wave};
-use crate::frame::{self, FILE_HEADER_BYTES, Header, MAGIC, VERSION};
+use crate::frame::{self, FILE_HEADER_BYTES, MAGIC, VERSION};
 use crate::validate::Invalid;
 
 #[derive(Debug, thiserror::Error)]
@@ -88,12 +88,6 @@ impl Trace {
 
     pub fn file_bytes(&self) -> u64 {
         self.source.all().len() as u64
-    }
-
-    /// Tells recordings apart: it is random for each one that any process joined, and the same for its copies.
-    pub fn id(&self) -> u64 {
-        let first = Header::parse(&self.source.all()[FILE_HEADER_BYTES..]);
-        first.map_or(0, |header| header.process) ^ self.file_bytes()
     }
 
     /// Everything in the file, in the same order each time. Each call reads it afresh.
