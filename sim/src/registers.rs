@@ -5,6 +5,8 @@ pub type Row = [u32; 64];
 
 /// VGPRs and AGPRs share one file: AGPR n is row `accum_offset + n`.
 pub const ROWS: usize = 512;
+/// Rows after the registers, which hold values within one vector instruction.
+pub const STAGING_ROWS: usize = 192;
 
 // Places in the scalar file. They are the same on every target, and SGPR n is at n.
 pub const VCC: u8 = 106;
@@ -26,7 +28,7 @@ pub const EXEC_IS_ZERO: u8 = 172;
 pub struct Registers {
     /// Any `u8` is a valid index, also as the start of a pair.
     pub scalars: [u32; 272],
-    pub rows: [Row; ROWS],
+    pub rows: [Row; ROWS + STAGING_ROWS],
     /// The MODE hardware register: rounding in bits 0-3, denormals in 4-7, DX10 clamp in 8, IEEE in 9, FP16
     /// overflow in 23.
     pub mode: u32,

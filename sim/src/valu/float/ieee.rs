@@ -163,6 +163,24 @@ pub fn ldexp_f64(x: f64, exponent: i32) -> f64 {
     magnitude * power_of_two(total >> 1) * power_of_two(total - (total >> 1))
 }
 
+/// `x as i32`, in a form that vectorises.
+#[inline(always)]
+pub fn truncate(x: f32) -> i32 {
+    const LIMIT: f32 = 2_147_483_648.0;
+    let bounded = if x.abs() < LIMIT { x } else { 0.0 };
+    // SAFETY: `bounded` is finite and within the range of `i32`.
+    let whole: i32 = unsafe { bounded.to_int_unchecked() };
+    whole | (i32::from(x >= LIMIT).wrapping_neg() & i32::MAX) | i32::from(x <= -LIMIT) << 31
+}
+
+/// `x as u32`, likewise.
+#[inline(always)]
+pub fn truncate_unsigned(x: f32) -> u32 {
+    const HALF: f32 = 2_147_483_648.0;
+    let low = truncate(if x >= HALF { x - HALF } else { x }).max(0) as u32;
+    low | u32::from(x >= HALF) << 31
+}
+
 /// `a * b + c` for values that were 16-bit floats, rounded to odd: rounding that to 16 bits rounds only once.
 #[inline(always)]
 pub fn fma_to_odd(a: f32, b: f32, c: f32) -> f32 {

@@ -70,23 +70,20 @@ impl Minifloat {
         }
     }
 
-    /// The value of the low [`bits`](Self::bits) of `code`.
+    /// The value of the low [`bits`](Self::bits) of `code`. It has no branches, so that loops over it vectorise.
+    #[inline(always)]
     pub fn decode(self, code: u32) -> f32 {
-        let is_negative = code & self.sign_bit() != 0;
-        let magnitude = code & (self.sign_bit() - 1);
-        let value = if self.specials == Specials::Ieee && magnitude == self.largest_finite() + 1 {
-            f32::INFINITY
-        } else if magnitude > self.largest_finite()
-            || (self.specials == Specials::NegativeZeroIsNan && is_negative && magnitude == 0)
-        {
-            f32::NAN
-        } else {
-            let binades_above_denormals = (magnitude >> self.mantissa_bits).saturating_sub(1);
-            let significand = magnitude - (binades_above_denormals << self.mantissa_bits);
-            let exponent = binades_above_denormals as i32 + 1 - self.bias - self.mantissa_bits as i32;
-            (f64::from(significand) * power_of_two(exponent)) as f32
-        };
-        if is_negative { -value } else { value }
+        let (sign, magnitude) = (code & self.sign_bit(), code & self.sign_bit().wrapping_sub(1));
+        let least_denormal = power_of_two(1 - self.bias - self.mantissa_bits as i32) as f32;
+        let denormal = (magnitude as i32 as f32 * least_denormal).to_bits();
+        let normal = (magnitude << (23 - self.mantissa_bits)).wrapping_add(((127 - self.bias) as u32) << 23);
+        let finite = if magnitude >> self.mantissa_bits == 0 { denormal } else { normal };
+        let is_negative_zero = (sign != 0) & (magnitude == 0);
+        let is_special =
+            (magnitude > self.largest_finite()) | (is_negative_zero & (self.specials == Specials::NegativeZeroIsNan));
+        let is_infinite = (self.specials == Specials::Ieee) & (magnitude == self.largest_finite() + 1);
+        let special = if is_infinite { f32::INFINITY } else { f32::NAN }.to_bits();
+        f32::from_bits(if is_special { special } else { finite } | sign << (32 - self.bits()))
     }
 
     /// Rounds `value`. With `saturates`, a finite value that is too large becomes the largest one.

@@ -1,0 +1,102 @@
+//! Which lane holds which elements of a matrix.
+//!
+//! A column of A, a row of B and a row of D each lie in consecutive lanes, so one [`Place`] describes each.
+
+use consan_isa::Generation;
+
+use super::form::Form;
+use crate::valu::value::Element;
+
+pub const A: usize = 0;
+pub const B: usize = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Counts the values in one lane's registers. Those of a sparse A are counted with its zeros.
+    pub element: usize,
+    pub first_lane: usize,
+}
+
+/// How the depth is dealt out: `run` consecutive values to each of `groups` groups of lanes in turn.
+struct Deal {
+    groups: usize,
+    run: usize,
+    /// The order of four groups is 0, 2, 1, 3.
+    interleaves: bool,
+}
+
+fn interleaved(group: usize) -> usize {
+    group % 2 * 2 + group / 2
+}
+
+impl Form {
+    fn deal(&self, side: usize) -> Deal {
+        let bits = self.factors[side].bits() as usize;
+        let is_compressed = self.is_sparse && side == A;
+        match self.generation {
+            Generation::Cdna => {
+                let groups = self.lanes / (self.size * self.blocks);
+                let each = self.depth / groups;
+                // An operand of eight registers is two of four.
+                let run = if each * bits == 256 && !is_compressed { each / 2 } else { each };
+                Deal { groups, run, interleaves: false }
+            }
+            // The other lanes hold copies.
+            Generation::Rdna3 => Deal { groups: 1, run: self.depth, interleaves: false },
+            Generation::Rdna4 => {
+                let stored_bits = self.depth * bits / if is_compressed { 2 } else { 1 };
+                let groups = (self.lanes / 16).min(stored_bits / 32);
+                let run = self.depth / if bits == 16 { 4 } else { groups };
+                Deal { groups, run, interleaves: groups == 4 && bits < 16 }
+            }
+        }
+    }
+
+    /// How many values of A or B a lane has.
+    pub fn elements(&self, side: usize) -> usize {
+        self.depth / self.deal(side).groups
+    }
+
+    pub fn factor_place(&self, side: usize, block: usize, k: usize) -> Place {
+        let Deal { groups, run, interleaves } = self.deal(side);
+        let group = if interleaves { interleaved(k / run % groups) } else { k / run % groups };
+        let is_shared = side == A && !self.is_sparse && self.cbsz != 0;
+        let block =
+            if is_shared { (block >> self.cbsz << self.cbsz | usize::from(self.abid)) % self.blocks } else { block };
+        Place { element: k / (run * groups) * run + k % run, first_lane: (group * self.blocks + block) * self.size }
+    }
+
+    /// The lane from which `blgp` makes a lane read B.
+    pub fn b_lane(&self, lane: usize) -> usize {
+        match self.blgp {
+            0 => lane,
+            1 => lane % 32,
+            2 => lane % 32 + 32,
+            3 => (lane + 16) % 64,
+            group => lane % 16 + usize::from(group % 4) * 16,
+        }
+    }
+
+    /// How many values of C or D a lane has.
+    pub fn sums(&self) -> usize {
+        self.blocks * self.size * self.size / self.lanes
+    }
+
+    pub fn sum_place(&self, block: usize, row: usize) -> Place {
+        let groups = self.lanes / self.size;
+        let (element, group) = match self.generation {
+            Generation::Cdna => {
+                let height = if self.sum == Element::F64 { 1 } else { 4 };
+                let blocks_in_register = (self.lanes * height).div_ceil(self.size * self.size);
+                (
+                    block * (self.size * self.size / self.lanes) + row / (height * groups) * height + row % height,
+                    block % blocks_in_register + row / height % groups * blocks_in_register,
+                )
+            }
+            Generation::Rdna3 => (row / groups, row % groups),
+            Generation::Rdna4 if groups == 2 => (row % 8, row / 8),
+            Generation::Rdna4 => (row % 4, interleaved(row / 4)),
+        };
+        Place { element, first_lane: group * self.size }
+    }
+}
