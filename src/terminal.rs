@@ -2,7 +2,15 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anstream::{AutoStream, ColorChoice};
+
+use crate::error::Error;
 
 /// Spells out the characters that would steer a terminal or reorder a line. Names, paths, labels and source text
 /// come from the program under test, so all of them pass through here.
@@ -24,10 +32,84 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(spelled)
 }
 
-/// One line on stderr, in one write so that ranks do not interleave. A closed stderr must not change the status.
+/// One line on stderr.
 pub fn say(message: impl Display) {
-    let line = format!("consan: {}\n", printable(&message.to_string()));
-    let _ = io::stderr().write_all(line.as_bytes());
+    Console::Stderr.say(message);
+}
+
+/// Where the text report goes.
+pub enum Console {
+    Stdout,
+    Stderr,
+    Log(File, PathBuf),
+}
+
+impl Console {
+    pub fn log(path: &Path) -> Result<Self, Error> {
+        Ok(Self::Log(File::create(path).map_err(Error::file("write", path))?, path.to_owned()))
+    }
+
+    /// It follows the terminal, `NO_COLOR` and `CLICOLOR_FORCE`.
+    pub fn has_colour(&self) -> bool {
+        match self {
+            Self::Stdout => AutoStream::choice(&io::stdout()) != ColorChoice::Never,
+            Self::Stderr => AutoStream::choice(&io::stderr()) != ColorChoice::Never,
+            Self::Log(..) => false,
+        }
+    }
+
+    /// In one write, so that ranks do not interleave. A reader that has gone, like `head`, is no error.
+    pub fn print(&self, text: &str) -> Result<(), Error> {
+        let (result, name) = match self {
+            Self::Stdout => (io::stdout().write_all(text.as_bytes()), Path::new("stdout")),
+            Self::Stderr => (io::stderr().write_all(text.as_bytes()), Path::new("stderr")),
+            Self::Log(file, path) => ((&*file).write_all(text.as_bytes()), path.as_path()),
+        };
+        match result {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::file("write", name)(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// One line. Whether it arrives has no bearing on the status.
+    pub fn say(&self, message: impl Display) {
+        let _ = self.print(&format!("consan: {}\n", printable(&message.to_string())));
+    }
+}
+
+/// A line that shows how far long work has come, on a terminal only. It is erased on drop.
+pub struct Progress {
+    activity: &'static str,
+    /// When to draw next, and whether anything has been drawn.
+    state: Option<Mutex<(Instant, bool)>>,
+}
+
+impl Progress {
+    const PATIENCE: Duration = Duration::from_millis(500);
+    const INTERVAL: Duration = Duration::from_millis(100);
+    const ERASE: &str = "\r\x1b[K";
+
+    pub fn new(activity: &'static str) -> Self {
+        let can_redraw = io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+        Self { activity, state: can_redraw.then(|| Mutex::new((Instant::now() + Self::PATIENCE, false))) }
+    }
+
+    pub fn show(&self, done: u64, total: u64) {
+        if let Some(mut state) = self.state.as_ref().and_then(|state| state.try_lock().ok())
+            && Instant::now() >= state.0
+        {
+            *state = (Instant::now() + Self::INTERVAL, true);
+            let _ = Console::Stderr.print(&format!("{}consan: {}: {done} of {total}", Self::ERASE, self.activity));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.state.as_ref().is_some_and(|state| state.lock().is_ok_and(|state| state.1)) {
+            let _ = Console::Stderr.print(Self::ERASE);
+        }
+    }
 }
 
 #[cfg(test)]

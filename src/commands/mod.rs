@@ -1,6 +1,12 @@
 //! One file for each command.
 
+mod doctor;
 mod inspect;
+mod manuals;
+mod merge;
+mod replay;
+mod run;
+mod sim;
 
 use clap::Subcommand;
 
@@ -9,13 +15,25 @@ use crate::status::Status;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    Run(Box<run::Run>),
+    Replay(replay::Replay),
+    Merge(merge::Merge),
     Inspect(inspect::Inspect),
+    Sim(sim::Sim),
+    Doctor(doctor::Doctor),
+    Manuals(manuals::Manuals),
 }
 
 impl Command {
     pub fn execute(self) -> Result<Status, Error> {
         match self {
+            Self::Run(command) => command.execute(),
+            Self::Replay(command) => command.execute(),
+            Self::Merge(command) => command.execute(),
             Self::Inspect(command) => command.execute(),
+            Self::Sim(command) => command.execute(),
+            Self::Doctor(command) => command.execute(),
+            Self::Manuals(command) => command.execute(),
         }
     }
 }

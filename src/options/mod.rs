@@ -1,5 +1,103 @@
 //! Options that several commands share.
 
+pub mod defaults;
 mod output_path;
 
-pub use output_path::output_path;
+use std::ffi::OsString;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::process::Command;
+use std::thread;
+
+use clap::{Args, ValueHint};
+use consan_trace::request::KernelFilter;
+use regex::Regex;
+
+pub use self::output_path::{expand, output_path};
+use crate::error::Error;
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Selection")]
+pub struct KernelFilters {
+    /// Check only kernels whose mangled or demangled name matches; unanchored and repeatable
+    #[arg(long, value_name = "REGEX", value_parser = pattern)]
+    pub kernel: Vec<String>,
+    /// Leave out kernels whose name matches, even if --kernel selects them; repeatable
+    #[arg(long, value_name = "REGEX", value_parser = pattern)]
+    pub skip_kernel: Vec<String>,
+}
+
+impl KernelFilters {
+    pub fn compile(&self) -> Result<KernelFilter, Error> {
+        KernelFilter::new(&self.kernel, &self.skip_kernel).map_err(|error| Error::Usage(error.to_string()))
+    }
+}
+
+fn pattern(text: &str) -> Result<String, regex::Error> {
+    Regex::new(text).map(|_| text.to_owned())
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Software GPU")]
+pub struct SimOptions {
+    /// Take every liberty that hardware may take, and stop on a register used before its wait
+    #[arg(long)]
+    pub strict: bool,
+    /// Choose the order in which waves interleave
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Set the number of compute units
+    #[arg(long, value_name = "N")]
+    pub sim_cus: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Args)]
+pub struct Jobs {
+    /// Use at most N threads for the software GPU and the analysis [default: as affinity and cgroup limits allow]
+    #[arg(long, value_name = "N", help_heading = None)]
+    jobs: Option<NonZeroUsize>,
+}
+
+impl Jobs {
+    pub fn count(self) -> NonZeroUsize {
+        const MOST: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+        self.jobs.or_else(|| thread::available_parallelism().ok()).map_or(NonZeroUsize::MIN, |count| count.min(MOST))
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Program {
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, help_heading = None, value_hint = ValueHint::CommandWithArguments)]
+    words: Vec<OsString>,
+}
+
+impl Program {
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]);
+        command
+    }
+}
+
+/// A number of bytes, perhaps with a unit: `500M`, `1.5 GiB`. Units are powers of 1,024.
+pub fn size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(lower.len()));
+    let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
+    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32));
+    bytes.filter(|&bytes| bytes >= 1.0).map(|bytes| bytes as u64).ok_or_else(|| "write a size such as 500M or 2G".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_the_usual_units() {
+        for (text, bytes) in [("4096", 4096), ("4k", 4096), ("2MB", 2 << 20), ("1.5 GiB", 3 << 29), ("7B", 7)] {
+            assert_eq!(size(text), Ok(bytes));
+        }
+        assert!(["", "0", "-1", "M", "1X", "1e9", "1,5G", "nan"].iter().all(|text| size(text).is_err()));
+    }
+}

@@ -1,0 +1,180 @@
+//! `consan run`.
+
+use std::ffi::OsString;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{process, thread};
+
+use clap::{Args, ValueEnum};
+use consan_trace::request::{Ranges, Request};
+
+use crate::error::Error;
+use crate::launch::device::{self, Device};
+use crate::launch::{HeldSignals, Launch, Outcome, TraceFile};
+use crate::options::{Jobs, KernelFilters, Program, SimOptions, output_path, size};
+use crate::publish::Publisher;
+use crate::report::format::counted;
+use crate::report::{LaunchNote, Report, Selection, assemble};
+use crate::status::Status;
+use crate::terminal::{self, Console};
+
+/// Record a program's kernels, then analyse and report
+#[derive(Debug, Args)]
+#[command(override_usage = "consan run [OPTIONS] -- <PROGRAM>...")]
+pub struct Run {
+    /// Run on the software GPU, as gfx90a, gfx942, gfx950, gfx1100 or gfx1201 [default, if no AMD GPU is usable]
+    #[arg(long, value_name = "TARGET", conflicts_with = "gpu")]
+    sim: Option<String>,
+    /// Run on this machine's AMD GPU, or fail
+    #[arg(long)]
+    gpu: bool,
+    /// Choose which memory is checked: lds, or lds,global
+    #[arg(long, value_name = "SPACES", value_delimiter = ',', action = clap::ArgAction::Set, default_value = "lds", ignore_case = true)]
+    memory: Vec<Memory>,
+    /// Keep the trace here [default: keep it only on status 89, 90 or 92]
+    #[arg(short, long, value_name = "FILE", value_parser = output_path())]
+    output: Option<PathBuf>,
+    /// Skip the analysis, and leave it to `consan replay`
+    #[arg(long, conflicts_with = "expect_race")]
+    record_only: bool,
+    /// Stop recording at a size such as 500M or 2G, which gives 90
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_trace_size: Option<u64>,
+    /// Read this variable at each dispatch, and show it with the dispatch's findings
+    #[arg(long, value_name = "VAR", default_value = "PYTEST_CURRENT_TEST")]
+    label_env: OsString,
+    #[command(flatten)]
+    jobs: Jobs,
+    #[command(flatten)]
+    kernels: KernelFilters,
+    /// Record only these dispatches, as in 0-9,20,100-: zero-based, in each process, after the kernel filters
+    #[arg(long, value_name = "RANGE")]
+    dispatches: Option<Ranges>,
+    /// Record only these workgroups: zero-based, and flattened with x fastest
+    #[arg(long, value_name = "RANGE")]
+    workgroups: Option<Ranges>,
+    /// Record only the first N dispatches of each kernel and launch shape
+    #[arg(long, value_name = "N")]
+    per_kernel: Option<NonZeroU64>,
+    #[command(flatten)]
+    software_gpu: SimOptions,
+    #[command(flatten)]
+    publisher: Publisher,
+    /// Turn 89 into 0, and 0 into 88
+    #[arg(long)]
+    expect_race: bool,
+    /// Write the text report here instead of to stderr
+    #[arg(long, value_name = "FILE", value_parser = output_path(), help_heading = "Reports")]
+    log_file: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Memory {
+    Lds,
+    Global,
+}
+
+impl Run {
+    pub fn execute(mut self) -> Result<Status, Error> {
+        let signals = HeldSignals::hold();
+        self.publisher.policy.expects_race = self.expect_race;
+        let program = device::locate(self.program.command().get_program());
+        self.publisher.check_paths(program.as_slice(), &[&self.output, &self.log_file])?;
+        let console = self.log_file.as_deref().map_or(Ok(Console::Stderr), Console::log);
+        let console = console.inspect_err(|error| self.publisher.write_error(error))?;
+        let mut trace = None;
+        let status = self.publisher.publish(&console, || self.check(&signals, &console, &mut trace))?;
+        let is_of_use = self.record_only || [Status::RACE, Status::INCOMPLETE, Status::FAILED].contains(&status);
+        if let Some(path) = trace.filter(|_| is_of_use).and_then(TraceFile::keep) {
+            console.say(format_args!("the trace is kept at {}", path.display()));
+        }
+        Ok(status)
+    }
+
+    /// Leaves the trace in `kept`, since its fate depends on the verdict.
+    fn check(&self, signals: &HeldSignals, console: &Console, kept: &mut Option<TraceFile>) -> Result<Report, Error> {
+        if !self.memory.contains(&Memory::Lds) {
+            return Err(Error::Usage("--memory takes lds or lds,global: LDS is always checked".into()));
+        }
+        let device = self.device()?;
+        let mut launch = Launch::new(self.program.command())?;
+        let trace = kept.insert(match &self.output {
+            Some(path) => TraceFile::create(path)?,
+            None => TraceFile::temporary(launch.temporary_folder())?,
+        });
+        if let Device::Software(target) = device {
+            launch.simulate(target, &self.software_gpu, self.jobs)?;
+        }
+        launch.record(self.request(trace.path()))?;
+        console.say(format_args!("running on {device}"));
+        let note = self.note(device, launch.run(signals)?);
+        let finished = trace.finish(&serde_json::to_string(&note).expect("a note is plain data"));
+
+        stay_interruptible(*signals, trace.path().to_owned());
+        let selection = Selection { jobs: self.jobs, skips_analysis: self.record_only, ..Selection::default() };
+        let mut report = assemble(&[trace.path().to_owned()], &selection)?;
+        if let Err(error) = finished {
+            report.capture.failures.extend(note.failures.into_iter().chain([error.to_string()]));
+        }
+        report.program_status = Some(note.program_status);
+        Ok(report)
+    }
+
+    fn device(&self) -> Result<Device, Error> {
+        if let Some(name) = &self.sim {
+            return device::parse_target(name).map(Device::Software);
+        }
+        match device::hardware() {
+            Ok(target) => Ok(Device::Hardware(target)),
+            Err(lack) if self.gpu => Err(Error::Failed(format!("no usable AMD GPU: {lack}; {}, or leave out --gpu", lack.remedy()))),
+            Err(_) => device::software_target(self.program.command().get_program()).map(Device::Software),
+        }
+    }
+
+    fn request(&self, trace: &Path) -> Request {
+        Request {
+            trace_path: trace.into(),
+            checks_global: self.memory.contains(&Memory::Global),
+            kernels: self.kernels.kernel.clone(),
+            skipped_kernels: self.kernels.skip_kernel.clone(),
+            dispatches: self.dispatches.clone(),
+            workgroups: self.workgroups.clone(),
+            per_kernel: self.per_kernel.map(NonZeroU64::get),
+            max_trace_bytes: self.max_trace_size,
+            label_variable: Some(self.label_env.clone()),
+            ..Request::default()
+        }
+    }
+
+    fn note(&self, device: Device, Outcome { status, messages, left_running }: Outcome) -> LaunchNote {
+        let faults = messages.faults.iter().map(|fault| format!("the software GPU stopped the program: {fault}"));
+        let daemons = (left_running > 0).then(|| {
+            format!("the program left {} running, which consan no longer covers", counted(left_running as u64, "process"))
+        });
+        LaunchNote {
+            run: fastrand::u64(..),
+            target: Some(device.target().to_string()),
+            checks_global: self.memory.contains(&Memory::Global),
+            program_status: status,
+            escaped_processes: messages.escaped().len() as u64,
+            remarks: faults.chain(daemons).collect(),
+            failures: messages.failures,
+        }
+    }
+}
+
+/// From now on a signal ends consan, but only after a moment: it may repeat the one that ended the program, and most
+/// analyses are over by then.
+fn stay_interruptible(signals: HeldSignals, trace: PathBuf) {
+    const MOMENT: Duration = Duration::from_secs(5);
+    // Without the thread the analysis merely runs to its end.
+    let _ = thread::Builder::new().spawn(move || {
+        let signal = std::iter::repeat_with(|| signals.wait(Duration::from_secs(3600))).flatten().find(|signal| signal.terminates());
+        thread::sleep(MOMENT);
+        terminal::say(format_args!("interrupted; `consan replay {}` repeats the analysis", trace.display()));
+        process::exit(signal.map_or(Status::FAILED, |signal| Status::of_signal(signal.number)).0.into());
+    });
+}

@@ -1,0 +1,83 @@
+//! What the two libraries tell the launcher, outside the trace.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+
+use consan_trace::request;
+
+use super::system;
+use crate::error::Error;
+
+/// A file in memory, to which every process appends lines.
+pub struct Log {
+    file: File,
+    pub path: String,
+}
+
+impl Log {
+    pub fn new() -> Result<Self, Error> {
+        let (file, path) = system::memory_file().map_err(|error| Error::Failed(format!("cannot create a log: {error}")))?;
+        Ok(Self { file, path })
+    }
+
+    pub fn read(mut self) -> Result<String, Error> {
+        let mut bytes = Vec::new();
+        self.file.read_to_end(&mut bytes).map_err(Error::file("read", self.path.as_ref()))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Messages {
+    /// Processes that dispatched a kernel.
+    pub gpu_users: BTreeSet<u32>,
+    pub hooked: BTreeSet<u32>,
+    /// Why consan could not do its job.
+    pub failures: BTreeSet<String>,
+    /// What the software GPU stopped the program for.
+    pub faults: BTreeSet<String>,
+}
+
+impl Messages {
+    pub fn add_software_gpu_log(&mut self, log: &str) {
+        for line in log.lines() {
+            let mut words = line.splitn(3, ' ');
+            match (words.next(), words.next().and_then(|pid| pid.parse().ok()), words.next()) {
+                (Some("queue"), Some(pid), _) => self.gpu_users.insert(pid),
+                (Some("unsupported"), _, Some(text)) => self.failures.insert(format!("the software GPU stopped: {text}")),
+                (Some("fault"), _, Some(text)) => self.faults.insert(text.to_owned()),
+                _ => continue,
+            };
+        }
+    }
+
+    pub fn add_hook_log(&mut self, log: &str) {
+        for status in log.lines().filter_map(request::Status::parse) {
+            match status {
+                request::Status::Hooked { pid } => self.hooked.insert(pid),
+                request::Status::Failed { reason, .. } => self.failures.insert(reason),
+            };
+        }
+    }
+
+    /// Processes that used the GPU without the hook.
+    pub fn escaped(&self) -> Vec<u32> {
+        self.gpu_users.difference(&self.hooked).copied().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_with_a_queue_and_no_hook_has_escaped() {
+        let mut messages = Messages::default();
+        messages.add_software_gpu_log("queue 7\nqueue 8\nunsupported 8 v_new at +0x4\nfault 7 a bad address\n");
+        messages.add_hook_log("hooked 7\nhooked 9\nfailed 9 no room\n");
+        assert_eq!(messages.escaped(), [8]);
+        assert_eq!(Vec::from_iter(&messages.failures), ["no room", "the software GPU stopped: v_new at +0x4"]);
+        assert_eq!(Vec::from_iter(&messages.faults), ["a bad address"]);
+    }
+}

@@ -1,0 +1,129 @@
+//! Starts the program with the software GPU or the hook beneath it, and sees it to its end.
+
+pub mod device;
+mod libraries;
+mod logs;
+mod processes;
+mod supervisor;
+mod system;
+mod trace_file;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::process::Command;
+
+use consan_isa::Target;
+use consan_trace::request::{REQUEST_VARIABLE, Request};
+
+use self::libraries::{HOOK, SOFTWARE_GPU, Unpacked};
+use self::logs::Log;
+pub use self::logs::Messages;
+use self::supervisor::Supervisor;
+pub use self::system::{HeldSignals, start_runtime};
+pub use self::trace_file::TraceFile;
+use crate::error::Error;
+use crate::options::{Jobs, SimOptions};
+use crate::status::Status;
+
+pub struct Launch {
+    command: Command,
+    libraries: Unpacked,
+    software_gpu_log: Option<Log>,
+    hook_log: Option<Log>,
+}
+
+pub struct Outcome {
+    pub status: Status,
+    pub messages: Messages,
+    /// Daemons that the program left behind.
+    pub left_running: usize,
+}
+
+impl Launch {
+    pub fn new(mut command: Command) -> Result<Self, Error> {
+        command.env("CONSAN", "1");
+        Ok(Self { command, libraries: Unpacked::new(&[&SOFTWARE_GPU, &HOOK])?, software_gpu_log: None, hook_log: None })
+    }
+
+    /// A folder that has proved writable.
+    pub fn temporary_folder(&self) -> &Path {
+        self.libraries.parent()
+    }
+
+    pub fn simulate(&mut self, target: Target, options: &SimOptions, jobs: Jobs) -> Result<(), Error> {
+        let log = Log::new()?;
+        let preloads = with_library(env::var_os("LD_PRELOAD"), &self.libraries.path(&SOFTWARE_GPU), b": ");
+        self.command.env("LD_PRELOAD", preloads);
+        self.command.env("CONSAN_SIM_LOG", &log.path).env("CONSAN_SIM_TARGET", target.to_string());
+        // It would make the runtime load another target's code.
+        self.command.env_remove("HSA_OVERRIDE_GFX_VERSION");
+        let settings = [
+            ("CONSAN_SIM_STRICT", options.strict.then(|| "1".to_owned())),
+            ("CONSAN_SIM_SEED", options.seed.map(|seed| seed.to_string())),
+            ("CONSAN_SIM_CUS", options.sim_cus.map(|count| count.to_string())),
+            ("CONSAN_SIM_JOBS", Some(jobs.count().to_string())),
+        ];
+        for (name, value) in settings {
+            match value {
+                Some(value) => self.command.env(name, value),
+                None => self.command.env_remove(name),
+            };
+        }
+        self.software_gpu_log = Some(log);
+        Ok(())
+    }
+
+    /// Fills in the request's `status_path`.
+    pub fn record(&mut self, request: Request) -> Result<(), Error> {
+        let log = Log::new()?;
+        let request = Request { status_path: log.path.clone().into(), ..request };
+        let tools = with_library(env::var_os("HSA_TOOLS_LIB"), &self.libraries.path(&HOOK), b" ");
+        self.command.env("HSA_TOOLS_LIB", tools).env(REQUEST_VARIABLE, request.encode());
+        // A runtime that registers with rocprofiler skips HSA_TOOLS_LIB.
+        self.command.env("HSA_TOOLS_DISABLE_REGISTER", "1");
+        self.hook_log = Some(log);
+        Ok(())
+    }
+
+    pub fn run(mut self, signals: &HeldSignals) -> Result<Outcome, Error> {
+        system::adopt_orphans();
+        signals.release_in(&mut self.command);
+        let spawned = self.command.spawn().map(|child| child.id());
+        let program = spawned.map_err(|source| Error::Start { program: self.command.get_program().into(), source })?;
+        let ending = Supervisor::new(signals, self.software_gpu_log.is_none()).wait(program);
+        let mut messages = Messages { gpu_users: ending.hardware_users, ..Messages::default() };
+        if let Some(log) = self.software_gpu_log {
+            messages.add_software_gpu_log(&log.read()?);
+        }
+        if let Some(log) = self.hook_log {
+            messages.add_hook_log(&log.read()?);
+        }
+        Ok(Outcome { status: ending.status, messages, left_running: ending.left_running })
+    }
+}
+
+/// Adds a library to a list. It goes last, since AddressSanitizer insists on being first, and it replaces the copy
+/// of an enclosing consan.
+fn with_library(list: Option<OsString>, library: &Path, separators: &[u8]) -> OsString {
+    let list = list.unwrap_or_default();
+    let is_foreign = |entry: &&[u8]| !entry.is_empty() && Path::new(OsStr::from_bytes(entry)).file_name() != library.file_name();
+    let mut entries: Vec<_> = list.as_bytes().split(|byte| separators.contains(byte)).filter(is_foreign).collect();
+    entries.push(library.as_os_str().as_bytes());
+    OsString::from_vec(entries.join(&separators[0]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_entries_stay_in_front() {
+        let ours = Path::new("/new/libconsan_sim.so");
+        let list = "libasan.so /old/libconsan_sim.so:/b.so";
+        assert_eq!(with_library(Some(list.into()), ours, b": "), "libasan.so:/b.so:/new/libconsan_sim.so");
+        assert_eq!(with_library(Some(r"/a\ b:c.so".into()), ours, b" "), r"/a\ b:c.so /new/libconsan_sim.so");
+        assert_eq!(with_library(None, ours, b" "), ours);
+    }
+}

@@ -1,0 +1,104 @@
+//! Waits for the program and its descendants, and passes signals on to them.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::processes;
+use super::system::{self, Children, HeldSignals};
+use crate::status::Status;
+use crate::terminal;
+
+const POLL: Duration = Duration::from_millis(100);
+/// How long a process may outlive the program without loading ROCm before it is taken for a daemon, and how long
+/// one has to end after a signal.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Supervisor<'a> {
+    signals: &'a HeldSignals,
+    watches_hardware: bool,
+    is_interrupted: bool,
+    hardware_users: BTreeSet<u32>,
+    last_look: Instant,
+}
+
+pub struct Ending {
+    pub status: Status,
+    /// Processes seen with a queue on a real GPU. One that lives for less than [`POLL`] can be missed.
+    pub hardware_users: BTreeSet<u32>,
+    /// How many daemons still run.
+    pub left_running: usize,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(signals: &'a HeldSignals, watches_hardware: bool) -> Self {
+        let (hardware_users, last_look) = (BTreeSet::new(), Instant::now());
+        Self { signals, watches_hardware, is_interrupted: false, hardware_users, last_look }
+    }
+
+    pub fn wait(mut self, program: u32) -> Ending {
+        let status = self.wait_for_program(program);
+        let left_running = self.wait_for_orphans();
+        Ending { status, hardware_users: self.hardware_users, left_running }
+    }
+
+    fn wait_for_program(&mut self, program: u32) -> Status {
+        loop {
+            match system::reap() {
+                Children::Ended { pid, status } if pid == program => return status.into(),
+                Children::Ended { .. } => {}
+                Children::Running => self.pause(&[program]),
+                Children::None => return Status::FAILED,
+            }
+        }
+    }
+
+    /// Background processes may still launch kernels. Returns how many were given up on.
+    fn wait_for_orphans(&mut self) -> usize {
+        let mut deadline = Instant::now() + GRACE;
+        let mut told_to_end = BTreeSet::new();
+        let mut has_explained = false;
+        loop {
+            match system::reap() {
+                Children::Ended { .. } => continue,
+                Children::None => return 0,
+                Children::Running => {}
+            }
+            let orphans = processes::descendants();
+            let is_late = Instant::now() >= deadline;
+            if self.is_interrupted {
+                // A shell that dies of a signal does not pass it on.
+                for &pid in orphans.iter().filter(|&&pid| told_to_end.insert(pid) || is_late) {
+                    system::send_signal(pid, if is_late { libc::SIGKILL } else { libc::SIGTERM });
+                }
+                if Instant::now() >= deadline + GRACE {
+                    return orphans.len();
+                }
+            } else if let Some(pid) = orphans.iter().find(|&&pid| processes::has_runtime(pid)) {
+                deadline = Instant::now() + GRACE;
+                if !std::mem::replace(&mut has_explained, true) {
+                    terminal::say(format_args!("the program has ended; waiting for process {pid}, which uses ROCm"));
+                }
+            } else if is_late {
+                return orphans.len();
+            }
+            self.pause(&[]);
+        }
+    }
+
+    fn pause(&mut self, forward_to: &[u32]) {
+        if let Some(signal) = self.signals.wait(POLL) {
+            self.is_interrupted |= signal.terminates();
+            if !signal.is_from_keyboard {
+                forward_to.iter().for_each(|&pid| system::send_signal(pid, signal.number));
+            }
+        }
+        if self.watches_hardware && self.last_look.elapsed() >= POLL {
+            for pid in processes::descendants() {
+                if !self.hardware_users.contains(&pid) && processes::has_hardware_queue(pid) {
+                    self.hardware_users.insert(pid);
+                }
+            }
+            self.last_look = Instant::now();
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! From traces to a report that has yet to be suppressed and judged.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use consan_replay::{self as replay, DispatchRef, KernelAnalysis};
+use consan_trace::Trace;
+
+use super::describe::{self, Origin};
+use super::format::counted;
+use super::survey::Survey;
+use super::{Dispatch, Kernel, Report, Shard, id};
+use crate::error::Error;
+use crate::options::{Jobs, KernelFilters};
+use crate::terminal::Progress;
+
+/// What to analyse, and how.
+#[derive(Default)]
+pub struct Selection {
+    pub kernels: KernelFilters,
+    pub drop_barrier: Option<NonZeroU32>,
+    /// An index, and a greater count.
+    pub shard: Option<(u32, u32)>,
+    pub jobs: Jobs,
+    pub skips_analysis: bool,
+}
+
+pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Error> {
+    let filter = selection.kernels.compile()?;
+    let mut surveys = Vec::new();
+    for path in paths {
+        let trace = Trace::open(path).map_err(|error| Error::content(path, error))?;
+        surveys.push((Survey::of(&trace, path, &filter), path, trace));
+    }
+    // The order decides which example a finding shows, so it should not depend on the command line's.
+    surveys.sort_by_cached_key(|(survey, ..)| (survey.capture.ranks.first().copied(), survey.identity.clone()));
+    let traces: Vec<_> = surveys.iter().map(|(.., trace)| trace.clone()).collect();
+
+    let mut report = Report::new();
+    let identities = surveys.iter().map(|(survey, ..)| survey.identity.clone());
+    let choices = format!("{:?}", (&selection.kernels.kernel, &selection.kernels.skip_kernel, selection.drop_barrier));
+    report.analysis = Some(id::digest(identities.chain([choices, selection.skips_analysis.to_string()])));
+    report.capture = surveys.iter().map(|(survey, ..)| survey.capture.clone()).reduce(|sum, next| sum + next).unwrap_or_default();
+    report.capture.is_unanalysed = selection.skips_analysis;
+    report.target = surveys.iter().find_map(|(survey, ..)| survey.target.clone());
+    report.kernels = surveys.iter().flat_map(|(survey, ..)| survey.kernels.iter().cloned()).collect();
+
+    if !selection.skips_analysis {
+        let progress = Progress::new("checking workgroups");
+        let options = replay::Options {
+            selects_kernel: Some(&|table| filter.selects(&table.name, &table.demangled)),
+            drop_barrier: selection.drop_barrier,
+            shard: selection.shard.and_then(|(index, count)| replay::Shard::new(index, count)).unwrap_or_default(),
+            jobs: Some(selection.jobs.count()),
+            progress: Some(&|step| progress.show(step.done, step.total)),
+        };
+        let analyses = replay::analyse(&traces, &options).map_err(|error| Error::Failed(error.to_string()))?;
+        add_analyses(&mut report, &analyses, &traces);
+        report.capture.remarks.extend(selection.drop_barrier.map(|number| dropped(number, &analyses)));
+    }
+    for (_, path, trace) in &surveys {
+        report.capture.gaps.extend(trace.damage_in_records().map(|damage| format!("{}: {damage}", path.display())));
+    }
+    report.consolidate();
+    report.shard = selection.shard.map(|(index, count)| {
+        Shard { index, count, examples: report.findings.iter().map(|finding| (finding.id.clone(), finding.position)).collect() }
+    });
+    Ok(report)
+}
+
+fn add_analyses(report: &mut Report, analyses: &[KernelAnalysis], traces: &[Trace]) {
+    let origins = origins(analyses, traces);
+    for analysis in analyses {
+        let (table, checked) = (&analysis.table, &analysis.checked);
+        // The survey has counted the dispatches.
+        report.kernels.push(Kernel { accesses: checked.lds_accesses + checked.global_accesses, ..Kernel::of(table) });
+        report.findings.extend(describe::describe(analysis, &origins));
+        for &site in &checked.unchecked_sites {
+            let site = describe::site(table, site);
+            let gap = format!("`{}` ran unchecked code at `{}` ({})", table.demangled, site.instruction, site.place());
+            report.capture.gaps.insert(gap);
+        }
+        if checked.cut_workgroups > 0 {
+            report.capture.add_cut(&table.demangled);
+        }
+    }
+}
+
+/// The dispatches that the examples come from. Traces are streams, so this reads them again.
+fn origins(analyses: &[KernelAnalysis], traces: &[Trace]) -> BTreeMap<DispatchRef, Origin> {
+    let mut wanted: HashMap<usize, BTreeSet<usize>> = HashMap::new();
+    for finding in analyses.iter().flat_map(|analysis| &analysis.findings) {
+        wanted.entry(finding.dispatch.trace).or_default().insert(finding.dispatch.dispatch);
+    }
+    let mut origins = BTreeMap::new();
+    for (trace, places) in wanted {
+        let dispatches = traces[trace].dispatches().enumerate().filter(|(place, _)| places.contains(place));
+        for (place, dispatch) in dispatches.take(places.len()) {
+            let (launch, library) = (&dispatch.launch, dispatch.kernel.library());
+            let origin = Origin {
+                dispatch: Dispatch {
+                    index: launch.index,
+                    grid: launch.grid(),
+                    workgroup_size: launch.workgroup_size,
+                    label: launch.label.clone(),
+                },
+                library: (!library.is_empty()).then(|| library.to_owned()),
+            };
+            origins.insert(DispatchRef { trace, dispatch: place }, origin);
+        }
+    }
+    origins
+}
+
+fn dropped(number: NonZeroU32, analyses: &[KernelAnalysis]) -> String {
+    match analyses.iter().filter(|analysis| analysis.dropped_barrier.is_some()).count() {
+        0 => format!("--drop-barrier dropped nothing: no kernel has {}", counted(number.get().into(), "barrier")),
+        kernels => format!("barrier {number} of {} was dropped; only what that adds is shown", counted(kernels as u64, "kernel")),
+    }
+}

@@ -1,0 +1,198 @@
+"use strict";
+// Everything from the report enters the page as a text node, never as markup.
+
+const { summary, report, own_frames: ownFrames } = JSON.parse(document.getElementById("data").textContent);
+const SIDES = ["first", "second"];
+const WIDTH = 600;
+const LEFT = 96;
+const RIGHT = WIDTH - 8;
+
+const byId = (id) => document.getElementById(id);
+const offset = (bytes) => `${bytes < 0 ? "-" : "+"}0x${Math.abs(bytes).toString(16)}`;
+const triple = (values) => `(${values.join(", ")})`;
+const fileName = (frame) => `${frame.file.split("/").pop()}:${frame.line}`;
+const place = (site, frame = site.frames.at(-1)) => (frame ? fileName(frame) : offset(site.offset));
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat().filter((child) => child !== null));
+  return node;
+}
+const html = (tag, style, ...children) => fill(document.createElement(tag), style ? { class: style } : {}, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const label = (x, y, text, style = "", anchor = "middle") => svg("text", { x, y, class: style, "text-anchor": anchor }, text);
+const line = (x1, y1, x2, y2, style) => svg("line", { x1, y1, x2, y2, class: style });
+const picture = (height, title, parts) =>
+  svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": title }, parts);
+
+// One lane for each wave; of many waves, or of two workgroups, only the two that race.
+function lanesOf(finding) {
+  const [first, second] = finding.accesses;
+  if (String(first.workgroup) !== String(second.workgroup)) {
+    return finding.accesses.map((access, side) => ({ name: `${access.workgroup}: w${access.wave}`, sides: [side] }));
+  }
+  const all = Array.from({ length: Math.min(finding.waves, 8) }, (_, wave) => wave);
+  const waves = [...new Set([...(finding.waves <= 8 ? all : []), first.wave, second.wave])].sort((a, b) => a - b);
+  return waves.map((wave) => ({ name: `wave ${wave}`, sides: [0, 1].filter((side) => finding.accesses[side].wave === wave) }));
+}
+
+// The barriers and accesses, from left to right, in the order in which a wave meets them.
+function eventsOf(finding) {
+  const hasLooped = (access) => access.barrier_before !== null && access.offset < access.barrier_before.offset;
+  const barriers = new Map();
+  const events = finding.accesses.map((access, side) => {
+    if (access.barrier_before) barriers.set(access.barriers_passed, access.barrier_before);
+    if (access.barrier_after) barriers.set(access.barriers_passed + 1, access.barrier_after);
+    return { side, order: [access.barriers_passed, 1 + hasLooped(access), access.offset] };
+  });
+  for (const [number, site] of barriers) events.push({ number, site, order: [number, 0, 0] });
+  return events.sort((a, b) => a.order.map((key, at) => key - b.order[at]).find(Boolean) ?? 0);
+}
+
+function timeline(finding, frames) {
+  const lanes = lanesOf(finding);
+  const events = eventsOf(finding);
+  const laneY = (lane) => 52 + 34 * lane;
+  const bottom = laneY(lanes.length - 1) + 14;
+  const parts = lanes.flatMap((lane, at) => [
+    label(0, laneY(at) + 4, lane.name, lane.sides.length ? "" : "faint", "start"),
+    line(LEFT, laneY(at), RIGHT, laneY(at), "lane"),
+  ]);
+  const marks = [];
+  const points = [];
+  events.forEach((event, at) => {
+    const x = LEFT + ((RIGHT - LEFT) * (at + 0.5)) / events.length;
+    if (event.site) {
+      parts.push(line(x, 32, x, bottom, ""), label(x, 12, `barrier ${event.number}`), label(x, 26, place(event.site), "faint"));
+      return;
+    }
+    const access = finding.accesses[event.side];
+    const style = SIDES[event.side];
+    const y = laneY(lanes.findIndex((lane) => lane.sides.includes(event.side)));
+    points.push({ x, y });
+    if (finding.wait?.access === event.side) {
+      const reach = (RIGHT - LEFT) * Math.min(1.6 / events.length, 1 - (at + 0.5) / events.length);
+      marks.push(line(x, y, x + reach, y, style), label(x + 12, y + 15, "still in flight", style, "start"));
+    }
+    marks.push(svg("circle", { cx: x, cy: y, r: 7, class: style }));
+    marks.push(label(x, y - 12, `${access.operation} ${place(access, frames[event.side])}`, style));
+  });
+  const [from, to] = points;
+  parts.push(line(from.x, from.y, to.x, to.y, "both dashed"));
+  parts.push(label((from.x + to.x) / 2, bottom + 16, finding.cause.replace("-", " "), "both"));
+  return picture(bottom + 22, "The waves, their barriers and the two accesses", [...parts, ...marks]);
+}
+
+// What each wave touches with its instruction, and where the two meet.
+function byteMap(finding) {
+  const touched = finding.accesses.map((access) => [...access.wave_bytes, access.bytes]);
+  const shared = touched[0].flatMap(([a, b]) => touched[1].map(([c, d]) => [Math.max(a, c), Math.min(b, d)]));
+  const rows = finding.accesses.map((access, side) => [`wave ${access.wave} ${access.operation}`, SIDES[side], touched[side]]);
+  rows.push(["both", "both", shared.filter(([start, end]) => start < end)]);
+  if (finding.variable) rows.unshift([finding.variable.name.slice(-13), "faint", [finding.variable.bytes]]);
+  const edges = rows.flatMap(([, , ranges]) => ranges.flat());
+  const [low, high] = [Math.min(...edges), Math.max(...edges)];
+  const x = (byte) => LEFT + ((RIGHT - LEFT) * (byte - low)) / Math.max(high - low, 1);
+  const address = (byte) => (finding.memory === "lds" ? String(byte) : `0x${byte.toString(16)}`);
+  const parts = rows.flatMap(([name, style, ranges], row) => {
+    const bar = (start, end, look) =>
+      svg("rect", { x: x(start), y: 18 + 20 * row, width: Math.max(x(end) - x(start), 2), height: 14, class: look },
+        svg("title", {}, `${address(start)}..${address(end)}`));
+    return [label(0, 29 + 20 * row, name, style, "start"), bar(low, high, "band"), ...ranges.map(([a, b]) => bar(a, b, style))];
+  });
+  const bottom = 18 + 20 * rows.length;
+  const example = x(finding.overlap[0]);
+  parts.push(label(LEFT, 12, address(low), "faint", "start"), label(RIGHT, 12, address(high), "faint", "end"));
+  parts.push(line(example, 16, example, bottom + 2, ""));
+  parts.push(label(example, bottom + 15, `these two threads: ${finding.overlap.map(address).join("..")}`, "", example < WIDTH / 2 ? "start" : "end"));
+  return picture(bottom + 20, "The bytes that the two waves touch", parts);
+}
+
+function source(access, side, ownFrame) {
+  const who = `${access.operation} by thread ${triple(access.thread)} in wave ${access.wave} of workgroup ${triple(access.workgroup)}`;
+  const lines = access.frames.flatMap((frame, depth) => [
+    html("div", "faint", `${depth ? "inlined into " : ""}${frame.function} at ${frame.file}:${frame.line}`),
+    frame.text === null ? null : html("div", frame === ownFrame ? SIDES[side] : "", `${frame.line} | ${frame.text}`),
+  ]);
+  return [html("p", SIDES[side], who), html("pre", "", lines.length ? lines : html("div", "faint", "no debug information: compile with -g"))];
+}
+
+function disassembly(finding) {
+  const lines = finding.listing.flatMap((entry) => {
+    const sides = SIDES.filter((_, side) => finding.accesses[side].offset === entry.offset);
+    const text = html("div", sides.length > 1 ? "both" : sides[0], `${offset(entry.offset).padEnd(8)} ${entry.instruction}`);
+    return entry.follows_gap ? [html("div", "faint", "..."), text] : [text];
+  });
+  return html("pre", "", lines);
+}
+
+function body(finding, frames) {
+  const { index, grid, workgroup_size: size, label: testLabel } = finding.dispatch;
+  const facts = [
+    `dispatch ${index}: ${grid.join("x")} workgroups of ${size.join("x")} threads`,
+    testLabel && `label ${testLabel}`,
+    finding.ranks.length && `ranks ${finding.ranks.join(", ")}`,
+    `id:${finding.id}`,
+    finding.suppressed_by && `suppressed by ${finding.suppressed_by}`,
+  ];
+  const hint = finding.hint.split("`").map((text, at) => (at % 2 ? html("code", "", text) : text));
+  const pictures = html("div", "", html("h3", "", "Waves"), timeline(finding, frames),
+    html("h3", "", finding.memory === "lds" ? "LDS bytes" : "Global memory"), byteMap(finding));
+  const code = html("div", "", html("h3", "", "Source"), finding.accesses.flatMap((access, side) => source(access, side, frames[side])),
+    html("h3", "", "Disassembly"), disassembly(finding));
+  return html("div", "body", html("p", "hint", hint), html("p", "faint", facts.filter(Boolean).join(" · ")), html("div", "columns", pictures, code));
+}
+
+// A finding is drawn when it is first opened, so a thousand of them cost a thousand lines.
+function entryOf(finding, number) {
+  const frames = finding.accesses.map((access, side) => access.frames[ownFrames[number][side]]);
+  const places = finding.accesses.map((access, side) => place(access, frames[side])).join(" and ");
+  const severity = finding.suppressed_by ? "suppressed" : finding.severity;
+  const card = html("details", "", html("summary", "", html("strong", severity, severity), html("span", "", `${finding.kind}, ${finding.cause}`),
+    html("span", "faint", `${places}, ${finding.count.toLocaleString("en")} times`), html("code", "", finding.kernel)));
+  const draw = () => card.open && card.children.length === 1 && card.append(body(finding, frames));
+  card.id = finding.id;
+  card.open = number < 3 || location.hash === `#${finding.id}`;
+  card.addEventListener("toggle", draw);
+  draw();
+  const files = finding.accesses.flatMap((access) => access.frames.map((frame) => frame.file));
+  const words = [card.firstChild.textContent, finding.id, finding.dispatch.label, ...files].join(" ").toLowerCase();
+  return { card, severity, words, kernel: finding.kernel };
+}
+
+function showFindings() {
+  const entries = [...report.findings, ...report.suppressed].map(entryOf);
+  const [kernel, severity, search] = ["kernel", "severity", "search"].map(byId);
+  for (const name of new Set(entries.map((entry) => entry.kernel).sort())) kernel.add(new Option(name, name));
+  for (const entry of entries) byId("findings").append(entry.card);
+  const filter = () => {
+    const fits = (entry) =>
+      ["", entry.kernel].includes(kernel.value) && ["", entry.severity].includes(severity.value) && entry.words.includes(search.value.toLowerCase());
+    for (const entry of entries) entry.card.hidden = !fits(entry);
+    byId("shown").textContent = `${entries.filter(fits).length} of ${entries.length} findings`;
+  };
+  for (const event of ["input", "change"]) byId("filters").addEventListener(event, filter);
+  byId("filters").hidden = entries.length === 0;
+  filter();
+}
+
+function showKernels() {
+  const row = (tag, cells) => html("tr", "", cells.map((cell) => html(tag, "", cell.toLocaleString("en"))));
+  const table = html("table", "", row("th", ["Kernel", "Target", "Dispatches", "Accesses", "Sites instrumented"]));
+  for (const { name, target, dispatches, accesses, instrumented, sites } of report.kernels) {
+    table.append(row("td", [name, target, dispatches, accesses, `${instrumented} of ${sites}`]));
+  }
+  byId("kernels").append(table);
+  byId("kernels").hidden = report.kernels.length === 0;
+}
+
+fill(byId("verdict"), { class: report.verdict }, [report.verdict]);
+byId("summary").textContent = summary;
+fill(byId("messages"), {}, [
+  report.reasons.map((text) => html("li", "error", text)),
+  report.unmatched_suppressions.map((text) => html("li", "warning", `this suppression matched nothing: ${text}`)),
+  report.notices.map((text) => html("li", "faint", text)),
+]);
+showFindings();
+showKernels();

@@ -1,0 +1,125 @@
+//! SARIF 2.1.0, for code-scanning services.
+
+use std::path::PathBuf;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::{pretty, relative, text};
+use crate::report::{Access, Cause, Finding, Frame, Report, Verdict};
+use crate::status::Status;
+use crate::terminal::printable;
+
+const RULES: [(Cause, &str, &str); 3] = [
+    (
+        Cause::MissingBarrier,
+        "Nothing orders two accesses to the same bytes",
+        "Put a barrier between them, where every thread of the workgroup reaches it, or make both atomic.",
+    ),
+    (
+        Cause::MissingWait,
+        "An access is still in flight when its wave synchronises",
+        "A barrier orders only the LDS accesses that have completed. Wait for the access first.",
+    ),
+    (
+        Cause::LaneCollision,
+        "Lanes of one store write different values to the same bytes",
+        "Give each thread its own element, let one thread store, or use an atomic.",
+    ),
+];
+
+/// All that a URI's path may not hold.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+/// Paths beneath `roots` become relative references.
+pub fn render(report: &Report, roots: &[PathBuf]) -> String {
+    let rules = RULES.map(|(cause, description, help)| {
+        json!({
+            "id": cause,
+            "shortDescription": {"text": description},
+            "fullDescription": {"text": format!("{description}. {help}")},
+            "help": {"text": help},
+        })
+    });
+    let reason_level = if report.exit_status == Status::CLEAN { "warning" } else { "error" };
+    let reasons = report.reasons.iter().map(|reason| (reason_level, reason));
+    let notifications = reasons.chain(report.notices.iter().map(|notice| ("note", notice)));
+    let results = report.findings.iter().chain(&report.suppressed).map(|finding| result(finding, roots));
+    pretty(&json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "consan", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "invocations": [{
+                "executionSuccessful": report.verdict == Verdict::Race || matches!(report.exit_status, Status::CLEAN | Status::NO_EXPECTED_RACE),
+                "exitCode": report.exit_status,
+                "exitCodeDescription": printable(&text::summary(report)),
+                "toolExecutionNotifications": Vec::from_iter(notifications.map(|(level, text)| json!({"level": level, "message": message(text)}))),
+            }],
+            "results": Vec::from_iter(results),
+        }],
+    }))
+}
+
+fn result(finding: &Finding, roots: &[PathBuf]) -> Value {
+    let [first, second] = finding.accesses.each_ref().map(|access| {
+        let mut location = location(finding, access.site.own_frame(), roots);
+        location["message"] = message(&caption(access));
+        location
+    });
+    let mut result = json!({
+        "ruleId": finding.cause,
+        "ruleIndex": RULES.iter().position(|&(cause, ..)| cause == finding.cause),
+        "level": finding.severity,
+        "message": message(&format!("{}: {}", finding.title(), finding.hint)),
+        "locations": [first],
+        "relatedLocations": [second],
+        "occurrenceCount": finding.count.max(1),
+        "fingerprints": {"consanId/v1": finding.id},
+        "partialFingerprints": {"consanId/v1": finding.id},
+    });
+    let inlined = finding.accesses.iter().filter(|access| access.site.frames.len() > 1);
+    let mut stacks = Vec::from_iter(inlined.map(|access| {
+        let frames = access.site.frames.iter().map(|frame| json!({"location": location(finding, Some(frame), roots)}));
+        json!({"message": message(&caption(access)), "frames": Vec::from_iter(frames)})
+    }));
+    stacks.dedup();
+    if !stacks.is_empty() {
+        result["stacks"] = stacks.into();
+    }
+    if let Some(line) = &finding.suppressed_by {
+        result["suppressions"] = json!([{"kind": "external", "justification": line}]);
+    }
+    result
+}
+
+fn caption(access: &Access) -> String {
+    let [x, y, z] = access.thread;
+    format!("{} by thread ({x}, {y}, {z}) in wave {}: {}", access.operation, access.wave, access.site.instruction)
+}
+
+/// Services reject a result with no file, so without debug information it is the kernel's library.
+fn location(finding: &Finding, frame: Option<&Frame>, roots: &[PathBuf]) -> Value {
+    let function = frame.map_or(&finding.kernel, |frame| &frame.function);
+    let file = frame.map(|frame| &frame.file).or(finding.library.as_ref()).unwrap_or(&finding.symbol);
+    let path = relative(file, roots);
+    let uri = utf8_percent_encode(path, RESERVED).to_string();
+    let artifact = match path.starts_with('/') {
+        true => json!({"uri": format!("file://{uri}")}),
+        false => json!({"uri": uri, "uriBaseId": "%SRCROOT%"}),
+    };
+    let mut physical = json!({"artifactLocation": artifact});
+    if let Some(frame) = frame.filter(|frame| frame.line > 0) {
+        physical["region"] = json!({"startLine": frame.line});
+        if let Some(text) = &frame.text {
+            physical["region"]["snippet"] = json!({"text": text});
+        }
+    }
+    json!({"physicalLocation": physical, "logicalLocations": [{"fullyQualifiedName": function, "kind": "function"}]})
+}
+
+/// In a message, brackets would start a link and braces a placeholder.
+fn message(text: &str) -> Value {
+    let text = printable(text).replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    json!({"text": text.replace('{', "{{").replace('}', "}}")})
+}

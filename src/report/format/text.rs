@@ -1,0 +1,311 @@
+//! The report for a terminal, in the manner of rustc.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Renderer, Snippet};
+
+use super::{counted, relative};
+use crate::report::{Access, Finding, Frame, Memory, Offset, Report, Severity, Verdict, code_of};
+use crate::status::Status;
+use crate::terminal::printable;
+
+/// How many findings are shown in full, and how many more get a line each.
+const IN_FULL: usize = 5;
+const IN_BRIEF: usize = 20;
+/// How many reasons, frames or ranks are listed.
+const LISTED: usize = 12;
+/// Template instantiations can run to kilobytes.
+const LONGEST_NAME: usize = 160;
+
+/// Paths beneath `roots` are shown relative to them.
+pub fn render(report: &Report, roots: &[PathBuf], has_colour: bool) -> String {
+    let page = Page { roots, renderer: if has_colour { Renderer::styled() } else { Renderer::plain() } };
+    let races = by_source(&report.findings);
+    let mut lines: Vec<_> = races.iter().take(IN_FULL).map(|copies| page.finding(copies) + "\n").collect();
+    for copies in races.iter().skip(IN_FULL).take(IN_BRIEF) {
+        let [first, second] = copies[0].accesses.each_ref().map(|access| access.site.place());
+        lines.push(page.line(level(copies[0]), &format!("{}: {first} and {second}", title(copies[0]))));
+    }
+    if races.len() > IN_FULL {
+        let shown = format!("{IN_FULL} of {} are shown in full", counted(races.len() as u64, "racing pair"));
+        lines.push(page.line(Level::NOTE, &format!("{shown}; --html or --json has them all")));
+    }
+    let mut list = |level: Level<'static>, prefix: &str, texts: &[String]| {
+        lines.extend(texts.iter().take(LISTED).map(|text| page.line(level.clone(), &format!("{prefix}{text}"))));
+        if texts.len() > LISTED {
+            lines.push(page.line(level, &format!("and {} more; --json has them all", texts.len() - LISTED)));
+        }
+    };
+    list(if report.exit_status == Status::CLEAN { Level::NOTE } else { Level::ERROR }, "", &report.reasons);
+    list(Level::WARNING, "this suppression matched nothing: ", &report.unmatched_suppressions);
+    list(Level::NOTE, "", &report.notices);
+    lines.push(format!("consan: {}\n", printable(&summary(report))));
+    lines.join("\n")
+}
+
+/// Findings in full, without colour, for another format to quote.
+pub fn quote<'a>(findings: impl IntoIterator<Item = &'a Finding>, roots: &[PathBuf]) -> String {
+    let page = Page { roots, renderer: Renderer::plain() };
+    Vec::from_iter(by_source(findings).iter().map(|copies| page.finding(copies))).join("\n\n")
+}
+
+pub fn summary(report: &Report) -> String {
+    let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
+    let mut parts = vec![match report.verdict {
+        Verdict::Race => format!("found {}", counted(count(Severity::Error), "race")),
+        Verdict::Clean if report.suppressed.is_empty() => "no race found".into(),
+        Verdict::Clean => "no new race found".into(),
+        Verdict::Empty => "empty capture".into(),
+        Verdict::Incomplete if report.capture.is_unanalysed => "not analysed".into(),
+        Verdict::Incomplete => "incomplete check".into(),
+        Verdict::Error => "failed".into(),
+    }];
+    if count(Severity::Warning) > 0 {
+        parts[0] += &format!(", {}", counted(count(Severity::Warning), "warning"));
+    }
+    if !report.suppressed.is_empty() || !report.unmatched_suppressions.is_empty() {
+        parts[0] += &format!(" ({} new, {} suppressed)", report.findings.len(), report.suppressed.len());
+    }
+    if report.dispatches > 0 {
+        let work = match report.capture.is_unanalysed {
+            true => "recorded".to_owned(),
+            false => format!("checked {} in", counted(report.accesses(), "access")),
+        };
+        let (dispatches, kernels) = (counted(report.dispatches, "dispatch"), counted(report.kernels.len() as u64, "kernel"));
+        parts.push(format!("{work} {dispatches} of {kernels} on {}", report.target.as_deref().unwrap_or_default()));
+        parts.push(format!("{} of {} instrumented", report.coverage.instrumented, counted(report.coverage.sites, "site")));
+    }
+    if let Some(status) = report.program_status.filter(|&status| status != Status::CLEAN) {
+        parts.push(format!("the program failed with status {status}"));
+    }
+    format!("{} (exit {})", parts.join("; "), report.exit_status)
+}
+
+/// Gathers the findings that are the compiler's copies of one pair of source lines.
+fn by_source<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    let mut places = HashMap::new();
+    for finding in findings {
+        let place = *places.entry(finding.source_id()).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[place].push(finding);
+    }
+    groups
+}
+
+type Quotation = Snippet<'static, Annotation<'static>>;
+
+struct Page<'a> {
+    roots: &'a [PathBuf],
+    renderer: Renderer,
+}
+
+impl Page<'_> {
+    fn line(&self, level: Level<'static>, text: &str) -> String {
+        self.renderer.render(&[Group::with_title(level.primary_title(clean(text)))])
+    }
+
+    fn finding(&self, copies: &[&Finding]) -> String {
+        let finding = copies[0];
+        let (mut elements, mut notes): (Vec<Element>, Vec<String>) = Default::default();
+        let quotations = self.source(finding);
+        let has_source = quotations.is_some();
+        elements.extend(quotations.unwrap_or_else(|| vec![disassembly(finding)]).into_iter().map(Element::from));
+        notes.push(location(finding));
+        notes.extend(finding.accesses.iter().map(|access| self.access(access)));
+        notes.push(launch(finding));
+        notes.extend(finding.dispatch.label.iter().map(|label| format!("label: {}", clean(label))));
+        if !finding.ranks.is_empty() {
+            let ranks = finding.ranks.iter().take(LISTED).map(u32::to_string);
+            let rest = (finding.ranks.len() > LISTED).then(|| format!("and {} more", finding.ranks.len() - LISTED));
+            notes.push(format!("ranks: {}", Vec::from_iter(ranks.chain(rest)).join(", ")));
+        }
+        let total = copies.iter().fold(0, |sum: u64, copy| sum.saturating_add(copy.count));
+        let pairs = if copies.len() > 1 { format!(" at {} pairs of instructions", copies.len()) } else { String::new() };
+        notes.push(format!("{}{pairs}; id:{}", counted(total, "racing access"), clean(&finding.id)));
+        elements.extend(notes.into_iter().map(|note| Level::NOTE.message(note).into()));
+        elements.push(Level::HELP.message(clean(&finding.hint)).into());
+        if !has_source && finding.accesses.iter().all(|access| access.site.frames.is_empty()) {
+            elements.push(Level::HELP.message("compile with -g to see source lines").into());
+        }
+        let heading = level(finding).primary_title(clean(&title(finding))).id(finding.cause.to_string());
+        self.renderer.render(&[heading.elements(elements)])
+    }
+
+    /// `None` unless the trace has both lines.
+    fn source(&self, finding: &Finding) -> Option<Vec<Quotation>> {
+        let mut lines = Vec::new();
+        for (access, kind) in finding.accesses.iter().zip([AnnotationKind::Primary, AnnotationKind::Context]) {
+            let frame = access.site.own_frame()?;
+            lines.push((frame, frame.text.as_deref()?, kind, label(finding, access)));
+        }
+        lines.sort_by_key(|(frame, ..)| (&frame.file, frame.line));
+        let is_one_line = (&lines[0].0.file, lines[0].0.line) == (&lines[1].0.file, lines[1].0.line);
+        let touch = lines[0].0.file == lines[1].0.file && lines[1].0.line - lines[0].0.line <= 1;
+        let quotations = lines.chunks(if touch { 2 } else { 1 }).map(|lines| {
+            let (mut source, mut annotations) = (String::new(), Vec::new());
+            for (frame, text, kind, label) in lines {
+                if is_one_line {
+                    source.clear();
+                }
+                let span = span(frame, text, is_one_line);
+                let shown = |end: usize| source.len() + clean(&text[..end]).len();
+                annotations.push(kind.span(shown(span.start)..shown(span.end)).label(label.clone()));
+                source += &(clean(text) + "\n");
+            }
+            let first = lines[0].0;
+            Snippet::source(source).path(self.path(first)).line_start(first.line as usize).annotations(annotations)
+        });
+        Some(quotations.collect())
+    }
+
+    fn access(&self, access: &Access) -> String {
+        let [start, end] = access.bytes;
+        let mut text = format!(
+            "{}: `{}` at {}, {} after {}",
+            access.operation,
+            clean(&access.site.instruction),
+            Offset(access.site.offset),
+            counted(end.saturating_sub(start), "byte"),
+            counted(access.barriers_passed.into(), "barrier"),
+        );
+        let frames = &access.site.frames;
+        if frames.len() > 1 || frames.iter().any(|frame| frame.text.is_none()) {
+            // The outermost frames are the user's own, so the cut is in the middle.
+            let hidden = LISTED / 2..frames.len().saturating_sub(LISTED / 2);
+            for (depth, frame) in frames.iter().enumerate() {
+                let relation = if depth == 0 { "in" } else { "inlined into" };
+                if !hidden.contains(&depth) {
+                    text += &format!("\n  {relation} `{}` at {}:{}", clean(&shorten(&frame.function)), self.path(frame), frame.line);
+                } else if depth == hidden.start {
+                    text += &format!("\n  ... {}", counted(hidden.len() as u64, "more frame"));
+                }
+            }
+        }
+        text
+    }
+
+    fn path(&self, frame: &Frame) -> String {
+        clean(relative(&frame.file, self.roots))
+    }
+}
+
+fn disassembly(finding: &Finding) -> Quotation {
+    let (mut source, mut annotations) = (String::new(), Vec::new());
+    for line in &finding.listing {
+        if line.follows_gap {
+            source += "...\n";
+        }
+        source += &format!("{:<8} ", Offset(line.offset));
+        let start = source.len();
+        source += &clean(&line.instruction);
+        for (access, kind) in finding.accesses.iter().zip([AnnotationKind::Primary, AnnotationKind::Context]) {
+            if access.site.offset == line.offset {
+                annotations.push(kind.span(start..source.len()).label(label(finding, access)));
+            }
+        }
+        source.push('\n');
+    }
+    Snippet::source(source).line_numbering(false).fold(false).annotations(annotations)
+}
+
+/// The line's code; or, when both accesses share the line, the term at the frame's column.
+fn span(frame: &Frame, text: &str, is_shared: bool) -> Range<usize> {
+    let code = code_of(text, &frame.file);
+    let column = (frame.column as usize).checked_sub(1).filter(|_| is_shared);
+    match column.and_then(|start| Some((start, code.get(start..).filter(|rest| !rest.is_empty())?))) {
+        Some((start, rest)) => start..start + term_length(rest),
+        None => code.len() - code.trim_start().len()..code.len(),
+    }
+}
+
+/// Up to the first space or separator outside brackets.
+fn term_length(code: &str) -> usize {
+    let mut depth = 0;
+    let ends = |&(_, c): &(usize, char)| {
+        depth += i32::from("([".contains(c)) - i32::from(")]".contains(c));
+        depth < 0 || (depth == 0 && " \t;,".contains(c))
+    };
+    code.char_indices().find(ends).map_or(code.len(), |(at, _)| at)
+}
+
+fn label(finding: &Finding, access: &Access) -> String {
+    let mut label = format!("{} by thread {} in wave {}", access.operation, triple(access.thread), access.wave);
+    if finding.accesses[0].workgroup != finding.accesses[1].workgroup {
+        label += &format!(" of workgroup {}", triple(access.workgroup));
+    }
+    label
+}
+
+fn location(finding: &Finding) -> String {
+    let [start, end] = finding.overlap;
+    match (finding.memory, &finding.variable) {
+        (Memory::Global, _) => format!("both touch global addresses {start:#x}..{end:#x}"),
+        (Memory::Lds, None) => format!("both touch LDS bytes {start}..{end}"),
+        (Memory::Lds, Some(variable)) => {
+            let offset = start.saturating_sub(variable.bytes[0]);
+            format!("both touch LDS bytes {start}..{end}, at byte {offset} of `{}`", clean(&shorten(&variable.name)))
+        }
+    }
+}
+
+fn launch(finding: &Finding) -> String {
+    let dispatch = &finding.dispatch;
+    let size = |[x, y, z]: [u32; 3]| format!("{x}x{y}x{z}");
+    let [first, second] = finding.accesses.each_ref().map(|access| access.workgroup);
+    let workgroup = if first == second { format!(", in workgroup {}", triple(first)) } else { String::new() };
+    let (grid, threads) = (size(dispatch.grid), size(dispatch.workgroup_size));
+    format!("dispatch {}: {grid} workgroups of {threads} threads{workgroup}", dispatch.index)
+}
+
+fn title(finding: &Finding) -> String {
+    finding.title().replace(&finding.kernel, &shorten(&finding.kernel))
+}
+
+fn level(finding: &Finding) -> Level<'static> {
+    match finding.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+    }
+}
+
+fn triple([x, y, z]: [u32; 3]) -> String {
+    format!("({x}, {y}, {z})")
+}
+
+fn shorten(name: &str) -> String {
+    name.char_indices().nth(LONGEST_NAME).map_or_else(|| name.to_owned(), |(end, _)| format!("{}...", &name[..end]))
+}
+
+fn clean(text: &str) -> String {
+    printable(&text.replace('\t', "    ")).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::sample;
+
+    #[test]
+    fn a_thousand_findings_fit_on_a_few_screens() {
+        let finding = |number: u64| Finding { id: format!("{number:012x}0000"), ..sample::missing_barrier() };
+        let text = render(&Report { findings: (0..1000).map(finding).collect(), ..sample::racy() }, &[], false);
+        assert!(text.lines().count() < 120 && text.contains("5 of 1,000 racing pairs") && text.contains("found 1,000 races"));
+    }
+
+    #[test]
+    fn odd_lines_and_columns_are_quoted_without_harm() {
+        let long = format!("{} s[i] = é[j];", "x = y; ".repeat(500));
+        for text in ["", "\t", "// only a comment", "é\u{301}\t漢 = s[", &long] {
+            for (column, line) in [(0, 1), (2, 7), (5, u32::MAX), (3509, 7), (u32::MAX, 7)] {
+                let mut finding = sample::missing_barrier();
+                finding.frames_mut().for_each(|frame| (frame.text, frame.column, frame.line) = (Some(text.into()), column, line));
+                assert!(quote([&finding], &[]).contains("write by thread"), "{text:?} at {column}");
+            }
+        }
+    }
+}

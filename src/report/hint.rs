@@ -1,0 +1,139 @@
+//! What to change to mend a finding.
+
+use super::finding::{Access, Cause, Finding, Frame, Memory, Operation, Severity, Site, Wait};
+
+pub fn hint(finding: &Finding) -> String {
+    let [first, second] = in_execution_order(&finding.accesses);
+    let [first_frame, second_frame] = parting_frames(&first.site, &second.site);
+    let name = |access: &Access, frame: Option<&Frame>| {
+        format!("the {} at {}", access.operation, frame.map_or_else(|| access.site.place(), Frame::place))
+    };
+    let (earlier, later) = (name(first, first_frame), name(second, second_frame));
+    let barrier = barrier_in(first_frame);
+    let lines = first_frame.zip(second_frame).filter(|(a, b)| a.file == b.file).map(|(a, b)| a.line.cmp(&b.line));
+    let is_one_line = lines.is_some_and(|order| order.is_eq()) || first.site.offset == second.site.offset;
+    let reads = finding.accesses.iter().any(|access| access.operation == Operation::Read);
+
+    if let Some(dropped) = &finding.dropped_barrier {
+        format!("the barrier at {} is needed: without it, nothing orders {earlier} and {later}", dropped.place())
+    } else if let Some(wait) = &finding.wait {
+        missing_wait(finding, wait)
+    } else if finding.cause == Cause::LaneCollision {
+        format!(
+            "lanes of {earlier} store different values to the same bytes, and any of them may win; give each thread \
+             its own element, let one thread store, or use an atomic"
+        )
+    } else if finding.severity == Severity::Warning {
+        format!(
+            "{earlier} and {later} are unordered, but agreed on the value in this run; if they can ever differ, let \
+             one thread store and put {barrier} after it"
+        )
+    } else if finding.memory == Memory::Global && first.workgroup != second.workgroup {
+        format!(
+            "{earlier} and {later} are in different workgroups, which no barrier orders; put `grid.sync()` between \
+             them, use atomics on both sides, or split the kernel in two"
+        )
+    } else if is_one_line && reads {
+        format!(
+            "no barrier lies between {earlier} and {later}; in a loop, end each pass with {barrier}; if one pass \
+             reads what it overwrites, read into a local and put one before the write too"
+        )
+    } else if is_one_line {
+        format!(
+            "two waves run {earlier} on the same bytes; give each its own element, let one thread store, or use an \
+             atomic; if they are in different passes of a loop, end each pass with {barrier}"
+        )
+    } else if lines.is_some_and(|order| order.is_gt()) && first.barrier_before.is_some() {
+        format!(
+            "no barrier lies between {earlier} and {later}, which a loop's next pass can reach; put {barrier} \
+             between them, where every thread of the workgroup reaches it"
+        )
+    } else {
+        format!(
+            "no barrier lies between {earlier} and {later}; put {barrier} between them, where every thread of the \
+             workgroup reaches it"
+        )
+    }
+}
+
+fn missing_wait(finding: &Finding, wait: &Wait) -> String {
+    let access = &finding.accesses[wait.access];
+    let mnemonic = wait.before.instruction.split(' ').next().unwrap_or_default();
+    format!(
+        "the {} at {} may still be in flight at the `{mnemonic}` at {}; put `{}` before that instruction",
+        access.operation,
+        access.site.place(),
+        wait.before.place(),
+        wait.instruction
+    )
+}
+
+/// Code runs on from the last barrier, and reaches what lies before that barrier only by a loop's back edge.
+fn in_execution_order(accesses: &[Access; 2]) -> [&Access; 2] {
+    let mut ordered = accesses.each_ref();
+    ordered.sort_by_key(|access| {
+        let has_looped = access.barrier_before.as_ref().is_some_and(|barrier| access.site.offset < barrier.offset);
+        (has_looped, access.site.offset)
+    });
+    ordered
+}
+
+/// The lines of the function in which the two call chains part: a barrier belongs there, not in a helper.
+fn parting_frames<'a>(first: &'a Site, second: &'a Site) -> [Option<&'a Frame>; 2] {
+    let outermost_first = first.frames.iter().rev().zip(second.frames.iter().rev());
+    let mut common = outermost_first.take_while(|(a, b)| a.function == b.function && !a.is_in_toolchain());
+    match common.find(|(a, b)| a.line != b.line) {
+        Some((a, b)) if a.line > 0 && b.line > 0 => [Some(a), Some(b)],
+        _ => [first.own_frame(), second.own_frame()],
+    }
+}
+
+fn barrier_in(frame: Option<&Frame>) -> &'static str {
+    match frame.map(|frame| frame.file.rsplit('.').next().unwrap_or_default()) {
+        Some("py") => "`tl.debug_barrier()`",
+        Some("cl") => "`barrier(CLK_LOCAL_MEM_FENCE)`",
+        Some("s" | "S" | "asm") => "`s_barrier`",
+        None => "a barrier (`__syncthreads()`)",
+        Some(_) => "`__syncthreads()`",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::sample;
+    use super::*;
+
+    fn hint_after(change: impl FnOnce(&mut Finding)) -> String {
+        let mut finding = sample::missing_barrier();
+        change(&mut finding);
+        hint(&finding)
+    }
+
+    #[test]
+    fn a_barrier_between_the_lines_means_that_the_loop_needs_another() {
+        let hint = hint_after(|finding| {
+            let barrier = Site { offset: finding.accesses[0].site.offset + 4, ..Site::default() };
+            finding.accesses.iter_mut().for_each(|access| access.barrier_before = Some(barrier.clone()));
+        });
+        assert!(hint.contains("the read at reduce.hip:8 and the write at reduce.hip:7, which a loop's next"), "{hint}");
+    }
+
+    #[test]
+    fn the_barrier_goes_between_the_calls_and_not_into_the_helper() {
+        let hint = hint_after(|finding| {
+            let helper = Frame { function: "swap".into(), file: "util.h".into(), line: 3, ..Frame::default() };
+            finding.accesses.iter_mut().for_each(|access| access.site.frames.insert(0, helper.clone()));
+        });
+        assert!(hint.contains("the write at reduce.hip:7 and the read at reduce.hip:8; put `__syncthreads()`"), "{hint}");
+    }
+
+    #[test]
+    fn the_advice_fits_the_language_and_the_scope() {
+        let python = hint_after(|finding| finding.frames_mut().for_each(|frame| frame.file = "k.py".into()));
+        assert!(python.contains("`tl.debug_barrier()`"), "{python}");
+        let across = hint_after(|finding| (finding.memory, finding.accesses[1].workgroup) = (Memory::Global, [1, 0, 0]));
+        assert!(across.contains("`grid.sync()`"), "{across}");
+        let one_line = hint_after(|finding| finding.frames_mut().for_each(|frame| frame.line = 7));
+        assert!(one_line.contains("end each pass with `__syncthreads()`"), "{one_line}");
+    }
+}

@@ -1,0 +1,128 @@
+//! Ids of findings that outlast edits and rebuilds.
+//!
+//! The first twelve digits name two lines of source by what they say, not by where they are. The last four tell apart
+//! the instructions that the compiler made of those lines. Suppressions compare only the twelve, so a baseline also
+//! holds when a loop is unrolled differently.
+
+use std::collections::{BTreeSet, HashMap};
+
+use consan_trace::table::{Frame, KernelTable, Site, SiteId};
+use sha2::{Digest, Sha256};
+
+use super::finding::{Operation, code_of, file_name};
+
+pub const DIGITS: usize = 16;
+const SOURCE_DIGITS: usize = 12;
+
+pub fn source_part(id: &str) -> &str {
+    id.get(..SOURCE_DIGITS).unwrap_or(id)
+}
+
+/// Sixteen hexadecimal digits. Users keep them in their baselines, so the function must never change.
+pub fn digest<T: AsRef<str>>(parts: impl IntoIterator<Item = T>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update(part.as_ref());
+        hasher.update([0]);
+    }
+    hasher.finalize()[..DIGITS / 2].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Names the findings of one kernel.
+pub struct Namer<'a> {
+    kernel: &'a str,
+    /// For each site, a digest of its source, and how many earlier sites have the same.
+    sites: Vec<(String, u16)>,
+}
+
+impl<'a> Namer<'a> {
+    pub fn new(table: &'a KernelTable) -> Self {
+        let mut lines_by_text: HashMap<String, BTreeSet<u32>> = HashMap::new();
+        for frame in table.sites.iter().flat_map(|site| &site.frames) {
+            lines_by_text.entry(wording(frame)).or_default().insert(frame.line);
+        }
+        let source = |site: &Site| {
+            if site.frames.is_empty() {
+                return digest([site.offset.to_string(), site.instruction.clone()]);
+            }
+            digest(site.frames.iter().flat_map(|frame| {
+                let wording = wording(frame);
+                let equal_lines_above = lines_by_text[&wording].range(..frame.line).count();
+                [wording, equal_lines_above.to_string()]
+            }))
+        };
+        let mut copies: HashMap<String, u16> = HashMap::new();
+        let number = |source: String| {
+            let copy = *copies.entry(source.clone()).and_modify(|copy| *copy = copy.wrapping_add(1)).or_default();
+            (source, copy)
+        };
+        Self { kernel: stable_name(&table.demangled), sites: table.sites.iter().map(source).map(number).collect() }
+    }
+
+    pub fn id(&self, accesses: [(SiteId, Operation); 2]) -> String {
+        let mut sides = accesses.map(|(site, operation)| {
+            let (source, copy) = &self.sites[site.index()];
+            (format!("{operation} {source}"), *copy)
+        });
+        sides.sort();
+        let [(first, first_copy), (second, second_copy)] = sides;
+        let source = digest([self.kernel, &first, &second]);
+        format!("{}{:04x}", source_part(&source), first_copy.swap_bytes() ^ second_copy)
+    }
+}
+
+/// What a line says, without its layout and comment. If the source could not be read: its place in its function.
+fn wording(frame: &Frame) -> String {
+    let line = match &frame.text {
+        Some(text) => code_of(text, &frame.file).split_whitespace().collect(),
+        None => frame.line.saturating_sub(frame.function_line).to_string(),
+    };
+    format!("{}\0{}\0{line}", stable_name(&frame.function), file_name(&frame.file))
+}
+
+/// With `-fgpu-rdc`, clang ends the names of internal kernels with a hash of the source's path.
+fn stable_name(name: &str) -> &str {
+    [".intern.", ".static."].iter().find_map(|suffix| name.split_once(suffix)).map_or(name, |(stem, _)| stem)
+}
+
+#[cfg(test)]
+mod tests {
+    use consan_trace::table::SiteKind;
+
+    use super::*;
+
+    /// The id of a write at one of the lines and a read at another.
+    fn id(file: &str, lines: &[(u32, &str)], write: u32, read: u32) -> String {
+        let site = |&(line, text): &(u32, &str)| Site {
+            kind: SiteKind::Access,
+            offset: line.into(),
+            instruction: String::new(),
+            frames: vec![Frame { function: "k".into(), file: file.into(), line, text: Some(text.into()), ..Frame::default() }],
+        };
+        let table = KernelTable { demangled: "k".into(), sites: lines.iter().map(site).collect(), ..KernelTable::default() };
+        Namer::new(&table).id([(SiteId(write), Operation::Write), (SiteId(read), Operation::Read)])
+    }
+
+    const ORIGINAL: [(u32, &str); 2] = [(7, "s[i] = x;"), (8, "y = s[j];")];
+
+    #[test]
+    fn ids_never_change() {
+        assert_eq!(id("/a/k.hip", &ORIGINAL, 0, 1), "PINNED");
+    }
+
+    #[test]
+    fn an_id_survives_moves_layout_comments_and_other_accesses() {
+        let edited = [(40, "t[i] = 0;"), (47, "\ts[i]=x;  // why"), (52, "y = s[j];")];
+        assert_eq!(id("/b/k.hip", &edited, 1, 2), id("/a/k.hip", &ORIGINAL, 0, 1));
+    }
+
+    #[test]
+    fn a_repeated_line_is_another_race_but_an_unrolled_one_is_not() {
+        let original = id("k.hip", &ORIGINAL, 0, 1);
+        let repeated = id("k.hip", &[ORIGINAL[0], ORIGINAL[1], (9, "y = s[j];")], 0, 2);
+        let unrolled = id("k.hip", &[ORIGINAL[0], ORIGINAL[1], ORIGINAL[1]], 0, 2);
+        assert_ne!(source_part(&repeated), source_part(&original));
+        assert_eq!(source_part(&unrolled), source_part(&original));
+        assert_ne!(unrolled, original);
+    }
+}

@@ -1,0 +1,162 @@
+//! What a trace holds and lacks, without looking at any access.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use consan_isa::Target;
+use consan_trace::request::KernelFilter;
+use consan_trace::table::KernelTable;
+use consan_trace::{Dispatch, Entry, Note, Process, Tally, Trace};
+use serde::{Deserialize, Serialize};
+
+use super::format::counted;
+use super::{Capture, Kernel, id};
+use crate::status::Status;
+
+/// What only the launcher knows of a run. It ends the trace, so that a replay reaches the same verdict.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LaunchNote {
+    /// Random.
+    pub run: u64,
+    pub target: Option<String>,
+    pub checks_global: bool,
+    pub program_status: Status,
+    pub escaped_processes: u64,
+    pub failures: BTreeSet<String>,
+    pub remarks: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    /// The same for copies of the trace, and for no other.
+    pub identity: String,
+    pub target: Option<String>,
+    pub capture: Capture,
+    /// With their dispatches, but no accesses. A kernel may be listed more than once.
+    pub kernels: Vec<Kernel>,
+}
+
+/// Entries share these by pointer. Holding one keeps its address from being used again.
+type ByAddress<K, V> = HashMap<*const K, (Arc<K>, V)>;
+
+impl Survey {
+    pub fn of(trace: &Trace, path: &Path, filter: &KernelFilter) -> Self {
+        let mut survey = Self::default();
+        let mut identity = vec![trace.file_bytes().to_string()];
+        let mut places: ByAddress<consan_trace::Kernel, Option<usize>> = HashMap::new();
+        let mut tallies: ByAddress<Process, Tally> = HashMap::new();
+        let mut damage = None;
+        for entry in trace.entries() {
+            match entry {
+                Entry::Process(process) => {
+                    survey.capture.hooked_processes += 1;
+                    survey.capture.ranks.extend(process.rank);
+                    identity.push(format!("{} {}", process.host, process.pid));
+                }
+                Entry::Kernel(_) => {}
+                Entry::Dispatch(dispatch) => {
+                    let first_sight = || (dispatch.kernel.clone(), survey.add_kernel(dispatch.table(), filter));
+                    let (_, place) = *places.entry(Arc::as_ptr(&dispatch.kernel)).or_insert_with(first_sight);
+                    survey.add_dispatch(&dispatch, place);
+                }
+                Entry::Note(process, Note::Tally(tally)) => drop(tallies.insert(Arc::as_ptr(&process), (process, tally))),
+                Entry::Note(_, note) => survey.add_note(note, filter),
+                Entry::Finish(note) => {
+                    survey.add_launch_note(serde_json::from_str(&note).unwrap_or_default());
+                    identity.push(note);
+                }
+                Entry::Damage(found) => damage = damage.or(Some(found)),
+            }
+        }
+        tallies.values().for_each(|(_, tally)| survey.add_tally(tally));
+        survey.capture.gaps.extend(damage.map(|damage| format!("{}: {damage}", path.display())));
+        Self { identity: id::digest(identity), ..survey }
+    }
+
+    /// Returns its place, unless the filter leaves it out.
+    fn add_kernel(&mut self, table: &KernelTable, filter: &KernelFilter) -> Option<usize> {
+        if !filter.selects(&table.name, &table.demangled) {
+            return None;
+        }
+        let unchecked = table.coverage.sites.saturating_sub(table.coverage.instrumented);
+        if unchecked > 0 {
+            self.capture.gaps.insert(format!("`{}` ran with {}", table.demangled, counted(unchecked.into(), "unchecked site")));
+        }
+        self.capture.checks_global |= table.checks_global;
+        self.kernels.push(Kernel::of(table));
+        Some(self.kernels.len() - 1)
+    }
+
+    fn add_dispatch(&mut self, dispatch: &Dispatch, place: Option<usize>) {
+        let Some(place) = place else { return self.capture.leave_out(KERNEL_FILTERS, 1) };
+        self.kernels[place].dispatches += 1;
+        if !dispatch.is_complete() {
+            self.capture.add_cut(&dispatch.table().demangled);
+        }
+        if let Some(selected) = &dispatch.launch.selected_workgroups
+            && !std::mem::replace(&mut self.capture.filters_workgroups, true)
+        {
+            self.capture.remarks.insert(format!("--workgroups left out every workgroup but {selected}"));
+        }
+    }
+
+    fn add_note(&mut self, note: Note, filter: &KernelFilter) {
+        let Capture { gaps, failures, remarks, .. } = &mut self.capture;
+        match note {
+            Note::NotRewritten { name, demangled, reason, coverage, .. } if filter.selects(&name, &demangled) => {
+                gaps.insert(format!("`{demangled}` ran unchecked, since it could not be rewritten: {reason}"));
+                let code = id::digest([&name, &reason]);
+                self.kernels.push(Kernel { name: demangled, symbol: name, code, sites: coverage.sites.into(), ..Kernel::default() });
+            }
+            Note::UnsupportedTarget { target } => {
+                let supported = Target::ALL.map(Target::name).join(", ");
+                failures.insert(format!("{target} is not a supported target; consan supports {supported}"));
+            }
+            Note::SizeLimit { .. } => drop(gaps.insert("recording stopped at --max-trace-size".into())),
+            Note::EventsLost { reason } => drop(gaps.insert(format!("events were lost: {reason}"))),
+            Note::Fault { message } => drop(remarks.insert(format!("the GPU stopped the program: {message}"))),
+            Note::Failure { reason } => drop(failures.insert(reason)),
+            Note::NothingToCheck { target, .. } => self.target = Some(target),
+            Note::NotRewritten { .. } | Note::Tally(_) => {}
+        }
+    }
+
+    fn add_tally(&mut self, tally: &Tally) {
+        self.capture.nothing_to_check = self.capture.nothing_to_check.saturating_add(tally.nothing_to_check);
+        self.capture.leave_out(KERNEL_FILTERS, tally.skipped_by_kernel);
+        self.capture.leave_out("--dispatches", tally.skipped_by_dispatches);
+        self.capture.leave_out("--per-kernel", tally.skipped_by_per_kernel);
+        self.capture.leave_out("--workgroups", tally.skipped_by_workgroups);
+    }
+
+    fn add_launch_note(&mut self, note: LaunchNote) {
+        self.target = self.target.take().or(note.target);
+        self.capture.checks_global |= note.checks_global;
+        self.capture.escaped_processes = note.escaped_processes;
+        self.capture.failures.extend(note.failures);
+        self.capture.remarks.extend(note.remarks);
+        if note.program_status != Status::CLEAN {
+            self.capture.remarks.insert(format!("the recorded program ended with status {}", note.program_status));
+        }
+    }
+}
+
+const KERNEL_FILTERS: &str = "--kernel or --skip-kernel";
+
+impl Kernel {
+    /// With no dispatch and no access.
+    pub(super) fn of(table: &KernelTable) -> Self {
+        let sites = table.sites.iter().map(|site| format!("{} {}", site.offset, site.instruction));
+        Self {
+            name: table.demangled.clone(),
+            symbol: table.name.clone(),
+            target: table.target.clone(),
+            code: id::digest([table.name.clone(), table.target.clone()].into_iter().chain(sites)),
+            sites: table.coverage.sites.into(),
+            instrumented: table.coverage.instrumented.into(),
+            ..Self::default()
+        }
+    }
+}
