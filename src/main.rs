@@ -18,7 +18,6 @@ use clap::{CommandFactory, Parser};
 use crate::error::Error;
 use crate::options::defaults;
 use crate::publish::Publisher;
-use crate::status::Status;
 
 const EPILOGUE: &str = "\
 Exit status (the first that applies):

@@ -51,13 +51,20 @@ impl Publisher {
     pub fn salvaged_from(arguments: &[OsString]) -> Self {
         let options: Vec<_> = arguments.iter().map(|word| word.as_bytes()).take_while(|word| word != b"--").collect();
         let path = |option: &str| {
-            let value = options.iter().enumerate().rev().find_map(|(at, word)| match word.strip_prefix(option.as_bytes())? {
-                [] => options.get(at + 1).copied().filter(|value| !value.starts_with(b"-")),
-                rest => rest.strip_prefix(b"="),
-            });
+            let value =
+                options.iter().enumerate().rev().find_map(|(at, word)| match word.strip_prefix(option.as_bytes())? {
+                    [] => options.get(at + 1).copied().filter(|value| !value.starts_with(b"-")),
+                    rest => rest.strip_prefix(b"="),
+                });
             expand(OsStr::from_bytes(value?)).ok().filter(|path| is_report(path))
         };
-        Self { json: path("--json"), sarif: path("--sarif"), junit: path("--junit"), html: path("--html"), ..Self::default() }
+        Self {
+            json: path("--json"),
+            sarif: path("--sarif"),
+            junit: path("--junit"),
+            html: path("--html"),
+            ..Self::default()
+        }
     }
 
     /// Refuses to write over an input, or twice to one file. `others` are the command's own outputs.
@@ -65,7 +72,9 @@ impl Publisher {
         let reports = [&self.json, &self.sarif, &self.junit, &self.html];
         let mut taken: Vec<_> = inputs.iter().collect();
         // A baseline may be written over the one that was read.
-        for (outputs, also_taken) in [(&[&self.write_suppressions][..], &self.suppressions[..]), (&reports, &[]), (others, &[])] {
+        for (outputs, also_taken) in
+            [(&[&self.write_suppressions][..], &self.suppressions[..]), (&reports, &[]), (others, &[])]
+        {
             for output in outputs.iter().copied().flatten().filter(|path| !is_stream(path)) {
                 if taken.iter().any(|other| is_same_file(other, output)) {
                     return Err(Error::Usage(format!("{} is named twice, and would be overwritten", output.display())));
@@ -110,7 +119,8 @@ impl Publisher {
 
     fn conclude(&self, work: impl FnOnce() -> Result<Report, Error>) -> Result<Report, Error> {
         // This finds a bad path before the work, and leaves no stale report even after SIGKILL.
-        let unfinished = Report::of_error(&Error::Failed("consan has not finished; it is running or was killed".into()));
+        let unfinished =
+            Report::of_error(&Error::Failed("consan has not finished; it is running or was killed".into()));
         for (path, render) in self.reports().filter(|(path, _)| !is_stream(path)) {
             write(path, &render(&unfinished, &[]))?;
         }
@@ -162,7 +172,8 @@ fn is_stream(path: &Path) -> bool {
 /// In a garbled command line, the word after `--json` may be a trace or the program.
 fn is_report(path: &Path) -> bool {
     let mut first = [0];
-    !is_stream(path) && File::open(path).and_then(|mut file| file.read(&mut first)).map_or(true, |_| b"{<\0".contains(&first[0]))
+    !is_stream(path)
+        && File::open(path).and_then(|mut file| file.read(&mut first)).map_or(true, |_| b"{<\0".contains(&first[0]))
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {

@@ -34,8 +34,14 @@ pub struct Doctor {
 enum Check {
     Fine(String),
     /// consan works without it.
-    Optional { lack: String, remedy: String },
-    Needed { lack: String, remedy: String },
+    Optional {
+        lack: String,
+        remedy: String,
+    },
+    Needed {
+        lack: String,
+        remedy: String,
+    },
 }
 
 impl Doctor {
@@ -59,24 +65,30 @@ impl Doctor {
         };
 
         let hardware = device::hardware();
-        tell("device", match &hardware {
-            Ok(target) => Check::Fine(format!("a usable AMD GPU ({target})")),
-            Err(lack) => Check::Optional {
-                lack: format!("no usable AMD GPU, so runs use the software GPU: {lack}"),
-                remedy: lack.remedy().into(),
+        tell(
+            "device",
+            match &hardware {
+                Ok(target) => Check::Fine(format!("a usable AMD GPU ({target})")),
+                Err(lack) => Check::Optional {
+                    lack: format!("no usable AMD GPU, so runs use the software GPU: {lack}"),
+                    remedy: lack.remedy().into(),
+                },
             },
-        })?;
+        )?;
         let parent = Launch::new(Command::new("true"))?.temporary_folder().to_owned();
         let scratch = tempfile::tempdir_in(&parent).map_err(Error::file("create a folder in", &parent))?;
         tell("temporary", temporary_folder(&parent))?;
         let compiler = compiler();
-        tell("compiler", match &compiler {
-            Some(path) => Check::Fine(path.display().to_string()),
-            None => Check::Optional {
-                lack: "no hipcc; consan itself needs none".into(),
-                remedy: "to build HIP programs, install ROCm's HIP compiler and put it on PATH or in HIPCC".into(),
+        tell(
+            "compiler",
+            match &compiler {
+                Some(path) => Check::Fine(path.display().to_string()),
+                None => Check::Optional {
+                    lack: "no hipcc; consan itself needs none".into(),
+                    remedy: "to build HIP programs, install ROCm's HIP compiler and put it on PATH or in HIPCC".into(),
+                },
             },
-        })?;
+        )?;
 
         let (probe, origin) = self.probe(compiler.as_deref(), scratch.path())?;
         let software = Device::Software(device::software_target(&probe[0])?);
@@ -100,7 +112,10 @@ impl Doctor {
         if let Some(program) = compiler.and_then(|compiler| build(compiler, scratch)) {
             return Ok((vec![program.into()], "the compiler's ROCm runtime".into()));
         }
-        let library = prefixes().map(|prefix| prefix.join("lib").join(RUNTIME)).find(|path| path.exists()).unwrap_or(RUNTIME.into());
+        let library = prefixes()
+            .map(|prefix| prefix.join("lib").join(RUNTIME))
+            .find(|path| path.exists())
+            .unwrap_or(RUNTIME.into());
         let consan = env::current_exe().map_err(Error::file("find", "consan".as_ref()))?;
         let origin = format!("the ROCm runtime {}", library.display());
         Ok((vec![consan.into(), "doctor".into(), "--start-runtime".into(), library.into()], origin))
@@ -119,13 +134,16 @@ fn compiler() -> Option<PathBuf> {
 fn build(compiler: &Path, scratch: &Path) -> Option<PathBuf> {
     let (source, program) = (scratch.join("probe.hip"), scratch.join("probe"));
     fs::write(&source, SMALLEST_PROGRAM).ok()?;
-    let built = Command::new(compiler).arg("--offload-arch=gfx942").arg(source).arg("-o").arg(&program).output().ok()?;
+    let built =
+        Command::new(compiler).arg("--offload-arch=gfx942").arg(source).arg("-o").arg(&program).output().ok()?;
     built.status.success().then_some(program)
 }
 
 fn temporary_folder(for_libraries: &Path) -> Check {
     match tempfile::tempfile() {
-        Ok(_) => Check::Fine(format!("traces go to {}, libraries to {}", env::temp_dir().display(), for_libraries.display())),
+        Ok(_) => {
+            Check::Fine(format!("traces go to {}, libraries to {}", env::temp_dir().display(), for_libraries.display()))
+        }
         Err(error) => Check::Needed {
             lack: format!("cannot write to {}, where HIP compiles its own kernels: {error}", env::temp_dir().display()),
             remedy: "set TMPDIR to a folder that you can write to".into(),
@@ -134,7 +152,12 @@ fn temporary_folder(for_libraries: &Path) -> Check {
 }
 
 /// Runs the probe with the hook. Returns the last line of its stderr too.
-fn attempt(probe: &[OsString], device: Device, scratch: &Path, signals: &HeldSignals) -> Result<(Outcome, String), Error> {
+fn attempt(
+    probe: &[OsString],
+    device: Device,
+    scratch: &Path,
+    signals: &HeldSignals,
+) -> Result<(Outcome, String), Error> {
     let failed = || Error::file("use", scratch);
     let mut stderr = tempfile::tempfile_in(scratch).map_err(failed())?;
     let mut command = Command::new(&probe[0]);
@@ -156,11 +179,15 @@ fn runtime(outcome: &Outcome, device: Device, origin: &str, last_words: &str) ->
     if outcome.status == Status::CLEAN {
         return Check::Fine(format!("{origin} starts on {device}"));
     }
-    let hides = ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].into_iter().find(|name| env::var_os(name).is_some());
-    let install = "install ROCm 6 or 7 and set ROCM_PATH, or name a program that brings its own: `consan doctor -- ./app`";
+    let hides = ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
+        .into_iter()
+        .find(|name| env::var_os(name).is_some());
+    let install =
+        "install ROCm 6 or 7 and set ROCM_PATH, or name a program that brings its own: `consan doctor -- ./app`";
     Check::Needed {
         lack: format!("{origin} does not start on {device}: status {}; {last_words}", outcome.status),
-        remedy: hides.map_or_else(|| install.into(), |name| format!("unset {name}, which may hide the device; or {install}")),
+        remedy: hides
+            .map_or_else(|| install.into(), |name| format!("unset {name}, which may hide the device; or {install}")),
     }
 }
 
@@ -169,7 +196,9 @@ fn hook(outcome: &Outcome, device: Device) -> Check {
         None if !outcome.messages.hooked.is_empty() => return Check::Fine(format!("it loads on {device}")),
         Some(failure) => (failure.as_str(), "use ROCm 6 or 7, on a disk with room"),
         None if outcome.status != Status::CLEAN => ("it could not be tried", "mend the runtime first"),
-        None => ("it did not load", "see that the program starts ROCm, keeps HSA_TOOLS_LIB, and runs under no profiler"),
+        None => {
+            ("it did not load", "see that the program starts ROCm, keeps HSA_TOOLS_LIB, and runs under no profiler")
+        }
     };
     Check::Needed { lack: lack.into(), remedy: remedy.into() }
 }

@@ -34,16 +34,20 @@ impl Merge {
 }
 
 fn read(path: &Path) -> Result<Report, Error> {
-    let not_a_report = |error| Error::content(path, format!("not a JSON report of `consan run`, `replay` or `merge`: {error}"));
+    let not_a_report =
+        |error| Error::content(path, format!("not a JSON report of `consan run`, `replay` or `merge`: {error}"));
     let file = File::open(path).map_err(Error::file("read", path))?;
     let value: Value = serde_json::from_reader(BufReader::new(file)).map_err(not_a_report)?;
     if let Some(schema) = value["schema"].as_u64().filter(|&schema| schema > SCHEMA.into()) {
-        let message = format!("the report has schema {schema}, which is newer than this consan's ({SCHEMA}); upgrade consan");
+        let message =
+            format!("the report has schema {schema}, which is newer than this consan's ({SCHEMA}); upgrade consan");
         return Err(Error::content(path, message));
     }
     let report = Report::deserialize(value).map_err(not_a_report)?;
     match &report.shard {
-        Some(shard) if shard.index >= shard.count => Err(Error::content(path, "its shard's index is not below the count")),
+        Some(shard) if shard.index >= shard.count => {
+            Err(Error::content(path, "its shard's index is not below the count"))
+        }
         _ => Ok(report),
     }
 }

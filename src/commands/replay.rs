@@ -49,6 +49,7 @@ impl Replay {
 }
 
 fn shard(text: &str) -> Result<(u32, u32), &'static str> {
-    let parts = text.split_once('/').and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
+    let parts =
+        text.split_once('/').and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
     parts.filter(|(index, count)| index < count).ok_or("write I/N with I from 0 to N - 1, as in 0/4")
 }

@@ -129,7 +129,9 @@ impl Run {
         }
         match device::hardware() {
             Ok(target) => Ok(Device::Hardware(target)),
-            Err(lack) if self.gpu => Err(Error::Failed(format!("no usable AMD GPU: {lack}; {}, or leave out --gpu", lack.remedy()))),
+            Err(lack) if self.gpu => {
+                Err(Error::Failed(format!("no usable AMD GPU: {lack}; {}, or leave out --gpu", lack.remedy())))
+            }
             Err(_) => device::software_target(self.program.command().get_program()).map(Device::Software),
         }
     }
@@ -152,10 +154,12 @@ impl Run {
     fn note(&self, device: Device, Outcome { status, messages, left_running }: Outcome) -> LaunchNote {
         let faults = messages.faults.iter().map(|fault| format!("the software GPU stopped the program: {fault}"));
         let daemons = (left_running > 0).then(|| {
-            format!("the program left {} running, which consan no longer covers", counted(left_running as u64, "process"))
+            format!(
+                "the program left {} running, which consan no longer covers",
+                counted(left_running as u64, "process")
+            )
         });
         LaunchNote {
-            run: fastrand::u64(..),
             target: Some(device.target().to_string()),
             checks_global: self.memory.contains(&Memory::Global),
             program_status: status,
@@ -172,7 +176,9 @@ fn stay_interruptible(signals: HeldSignals, trace: PathBuf) {
     const MOMENT: Duration = Duration::from_secs(5);
     // Without the thread the analysis merely runs to its end.
     let _ = thread::Builder::new().spawn(move || {
-        let signal = std::iter::repeat_with(|| signals.wait(Duration::from_secs(3600))).flatten().find(|signal| signal.terminates());
+        let signal = std::iter::repeat_with(|| signals.wait(Duration::from_secs(3600)))
+            .flatten()
+            .find(|signal| signal.terminates());
         thread::sleep(MOMENT);
         terminal::say(format_args!("interrupted; `consan replay {}` repeats the analysis", trace.display()));
         process::exit(signal.map_or(Status::FAILED, |signal| Status::of_signal(signal.number)).0.into());

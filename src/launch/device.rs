@@ -71,7 +71,9 @@ pub fn hardware() -> Result<Target, Lack> {
 }
 
 fn hardware_under(root: &Path) -> Result<Target, Lack> {
-    let open = |path: PathBuf| File::options().read(true).write(true).open(&path).map_err(|source| Lack::Access { path, source });
+    let open = |path: PathBuf| {
+        File::options().read(true).write(true).open(&path).map_err(|source| Lack::Access { path, source })
+    };
     let driver = root.join("dev/kfd");
     if !driver.exists() {
         return Err(Lack::Driver);
@@ -108,7 +110,8 @@ fn choose_among(built_for: &[String]) -> Result<Target, Error> {
     let is_specific = |name: &&String| name.starts_with("gfx") && !name.ends_with("generic");
     match (supported.first(), built_for.iter().find(is_specific)) {
         (Some(&first), _) if !supported.contains(&DEFAULT_TARGET) => Ok(first),
-        (None, Some(other)) => parse_target(other).map_err(|error| Error::Failed(format!("the program has no code that consan can run: {error}"))),
+        (None, Some(other)) => parse_target(other)
+            .map_err(|error| Error::Failed(format!("the program has no code that consan can run: {error}"))),
         _ => Ok(DEFAULT_TARGET),
     }
 }

@@ -1,11 +1,11 @@
 //! The two embedded libraries, and the private folder that holds them while a program runs.
 
+use std::env;
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::env;
 
 use tempfile::TempDir;
 
@@ -51,9 +51,16 @@ impl Unpacked {
 fn candidates() -> impl Iterator<Item = PathBuf> {
     let variable = |name| env::var_os(name).map(PathBuf::from);
     let fixed = |path| Some(PathBuf::from(path));
-    [variable("TMPDIR"), fixed("/tmp"), variable("XDG_RUNTIME_DIR"), fixed("/var/tmp"), fixed("/dev/shm"), variable("HOME")]
-        .into_iter()
-        .flatten()
+    [
+        variable("TMPDIR"),
+        fixed("/tmp"),
+        variable("XDG_RUNTIME_DIR"),
+        fixed("/var/tmp"),
+        fixed("/dev/shm"),
+        variable("HOME"),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 fn unpack_in(parent: &Path, libraries: &[&Library]) -> io::Result<TempDir> {
@@ -61,7 +68,8 @@ fn unpack_in(parent: &Path, libraries: &[&Library]) -> io::Result<TempDir> {
     if let Some(flaw) = flaw(&parent)? {
         return Err(io::Error::other(flaw));
     }
-    let folder = tempfile::Builder::new().prefix("consan-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+    let folder =
+        tempfile::Builder::new().prefix("consan-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
     for library in libraries {
         let path = folder.path().join(library.file);
         OpenOptions::new().write(true).create_new(true).mode(0o500).open(path)?.write_all(library.bytes)?;
@@ -91,13 +99,18 @@ mod tests {
     #[test]
     fn a_folder_that_others_control_or_that_cannot_be_named_is_passed_over() {
         let root = tempfile::tempdir().unwrap();
-        for (name, mode, expected) in
-            [("open", 0o777, Some("other users")), ("a b", 0o700, Some("LD_PRELOAD")), ("a:b", 0o700, Some("LD_PRELOAD"))]
-        {
+        for (name, mode, expected) in [
+            ("open", 0o777, Some("other users")),
+            ("a b", 0o700, Some("LD_PRELOAD")),
+            ("a:b", 0o700, Some("LD_PRELOAD")),
+        ] {
             let folder = root.path().join(name);
             fs::create_dir(&folder).unwrap();
             fs::set_permissions(&folder, Permissions::from_mode(mode)).unwrap();
-            assert!(flaw(&folder).unwrap().zip(expected).is_some_and(|(flaw, start)| flaw.starts_with(start)), "{name}");
+            assert!(
+                flaw(&folder).unwrap().zip(expected).is_some_and(|(flaw, start)| flaw.starts_with(start)),
+                "{name}"
+            );
         }
     }
 }

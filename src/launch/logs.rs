@@ -17,7 +17,8 @@ pub struct Log {
 
 impl Log {
     pub fn new() -> Result<Self, Error> {
-        let (file, path) = system::memory_file().map_err(|error| Error::Failed(format!("cannot create a log: {error}")))?;
+        let (file, path) =
+            system::memory_file().map_err(|error| Error::Failed(format!("cannot create a log: {error}")))?;
         Ok(Self { file, path })
     }
 
@@ -45,7 +46,9 @@ impl Messages {
             let mut words = line.splitn(3, ' ');
             match (words.next(), words.next().and_then(|pid| pid.parse().ok()), words.next()) {
                 (Some("queue"), Some(pid), _) => self.gpu_users.insert(pid),
-                (Some("unsupported"), _, Some(text)) => self.failures.insert(format!("the software GPU stopped: {text}")),
+                (Some("unsupported"), _, Some(text)) => {
+                    self.failures.insert(format!("the software GPU stopped: {text}"))
+                }
                 (Some("fault"), _, Some(text)) => self.faults.insert(text.to_owned()),
                 _ => continue,
             };

@@ -108,7 +108,8 @@ impl Launch {
 /// of an enclosing consan.
 fn with_library(list: Option<OsString>, library: &Path, separators: &[u8]) -> OsString {
     let list = list.unwrap_or_default();
-    let is_foreign = |entry: &&[u8]| !entry.is_empty() && Path::new(OsStr::from_bytes(entry)).file_name() != library.file_name();
+    let is_foreign =
+        |entry: &&[u8]| !entry.is_empty() && Path::new(OsStr::from_bytes(entry)).file_name() != library.file_name();
     let mut entries: Vec<_> = list.as_bytes().split(|byte| separators.contains(byte)).filter(is_foreign).collect();
     entries.push(library.as_os_str().as_bytes());
     OsString::from_vec(entries.join(&separators[0]))

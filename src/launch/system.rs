@@ -133,7 +133,9 @@ pub fn allows_execution(folder: &Path) -> bool {
     let Ok(path) = CString::new(folder.as_os_str().as_bytes()) else { return false };
     let mut facts = MaybeUninit::<libc::statvfs>::uninit();
     // SAFETY: the path is a C string, and `facts` is read only after the call has filled it in.
-    unsafe { libc::statvfs(path.as_ptr(), facts.as_mut_ptr()) == 0 && facts.assume_init().f_flag & libc::ST_NOEXEC == 0 }
+    unsafe {
+        libc::statvfs(path.as_ptr(), facts.as_mut_ptr()) == 0 && facts.assume_init().f_flag & libc::ST_NOEXEC == 0
+    }
 }
 
 /// Loads ROCm's runtime into this process and starts it, as a program would.

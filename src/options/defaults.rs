@@ -12,7 +12,8 @@ pub const VARIABLE: &str = "CONSAN_OPTIONS";
 
 /// The words of `defaults` that apply beside the command line that gave `matches`.
 pub fn applicable(defaults: &str, root: &Command, matches: &ArgMatches) -> Result<Vec<OsString>, Error> {
-    let Some((command, given)) = matches.subcommand().and_then(|(name, given)| Some((root.find_subcommand(name)?, given)))
+    let Some((command, given)) =
+        matches.subcommand().and_then(|(name, given)| Some((root.find_subcommand(name)?, given)))
     else {
         return Ok(Vec::new());
     };

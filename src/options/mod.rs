@@ -86,7 +86,10 @@ pub fn size(text: &str) -> Result<u64, String> {
     let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
     let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
     let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32));
-    bytes.filter(|&bytes| bytes >= 1.0).map(|bytes| bytes as u64).ok_or_else(|| "write a size such as 500M or 2G".into())
+    bytes
+        .filter(|&bytes| bytes >= 1.0)
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "write a size such as 500M or 2G".into())
 }
 
 #[cfg(test)]

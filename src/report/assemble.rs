@@ -34,14 +34,15 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
         surveys.push((Survey::of(&trace, path, &filter), path, trace));
     }
     // The order decides which example a finding shows, so it should not depend on the command line's.
-    surveys.sort_by_cached_key(|(survey, ..)| (survey.capture.ranks.first().copied(), survey.identity.clone()));
+    surveys.sort_by_key(|(survey, _, trace)| (survey.capture.ranks.first().copied(), trace.id()));
     let traces: Vec<_> = surveys.iter().map(|(.., trace)| trace.clone()).collect();
 
     let mut report = Report::new();
-    let identities = surveys.iter().map(|(survey, ..)| survey.identity.clone());
+    let identities = traces.iter().map(|trace| trace.id().to_string());
     let choices = format!("{:?}", (&selection.kernels.kernel, &selection.kernels.skip_kernel, selection.drop_barrier));
     report.analysis = Some(id::digest(identities.chain([choices, selection.skips_analysis.to_string()])));
-    report.capture = surveys.iter().map(|(survey, ..)| survey.capture.clone()).reduce(|sum, next| sum + next).unwrap_or_default();
+    report.capture =
+        surveys.iter().map(|(survey, ..)| survey.capture.clone()).reduce(|sum, next| sum + next).unwrap_or_default();
     report.capture.is_unanalysed = selection.skips_analysis;
     report.target = surveys.iter().find_map(|(survey, ..)| survey.target.clone());
     report.kernels = surveys.iter().flat_map(|(survey, ..)| survey.kernels.iter().cloned()).collect();
@@ -63,8 +64,10 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
         report.capture.gaps.extend(trace.damage_in_records().map(|damage| format!("{}: {damage}", path.display())));
     }
     report.consolidate();
-    report.shard = selection.shard.map(|(index, count)| {
-        Shard { index, count, examples: report.findings.iter().map(|finding| (finding.id.clone(), finding.position)).collect() }
+    report.shard = selection.shard.map(|(index, count)| Shard {
+        index,
+        count,
+        examples: report.findings.iter().map(|finding| (finding.id.clone(), finding.position)).collect(),
     });
     Ok(report)
 }
@@ -116,6 +119,9 @@ fn origins(analyses: &[KernelAnalysis], traces: &[Trace]) -> BTreeMap<DispatchRe
 fn dropped(number: NonZeroU32, analyses: &[KernelAnalysis]) -> String {
     match analyses.iter().filter(|analysis| analysis.dropped_barrier.is_some()).count() {
         0 => format!("--drop-barrier dropped nothing: no kernel has {}", counted(number.get().into(), "barrier")),
-        kernels => format!("barrier {number} of {} was dropped; only what that adds is shown", counted(kernels as u64, "kernel")),
+        kernels => format!(
+            "barrier {number} of {} was dropped; only what that adds is shown",
+            counted(kernels as u64, "kernel")
+        ),
     }
 }

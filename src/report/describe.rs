@@ -117,9 +117,12 @@ fn bytes(range: &Range<u64>) -> Bytes {
 }
 
 fn variable(table: &KernelTable, race: &replay::Finding) -> Option<Variable> {
-    let extent = |variable: &table::LdsVariable| u64::from(variable.start)..u64::from(variable.start) + u64::from(variable.bytes);
+    let extent = |variable: &table::LdsVariable| {
+        u64::from(variable.start)..u64::from(variable.start) + u64::from(variable.bytes)
+    };
     let variable = table.variables.iter().find(|variable| extent(variable).contains(&race.overlap.start))?;
-    (race.memory == replay::Memory::Lds).then(|| Variable { name: variable.name.clone(), bytes: bytes(&extent(variable)) })
+    (race.memory == replay::Memory::Lds)
+        .then(|| Variable { name: variable.name.clone(), bytes: bytes(&extent(variable)) })
 }
 
 fn wait(table: &KernelTable, missing: replay::MissingWait) -> Wait {
@@ -144,12 +147,15 @@ fn listing(table: &KernelTable, code: &BTreeMap<i64, &str>, race: &replay::Findi
     let mut shown: BTreeSet<i64> = barriers.take(BARRIERS).collect();
     for centre in [first, second].into_iter().chain(race.missing_wait.map(|wait| offset(wait.before))) {
         let around = code.range(..centre).rev().take(CONTEXT).chain(code.range(centre..).take(CONTEXT + 1));
-        shown.extend(around.map(|(&at, _)| at).filter(|at| at.abs_diff(centre) <= CONTEXT as u64 * LONGEST_INSTRUCTION));
+        shown
+            .extend(around.map(|(&at, _)| at).filter(|at| at.abs_diff(centre) <= CONTEXT as u64 * LONGEST_INSTRUCTION));
     }
     let mut previous: Option<i64> = None;
     let line = |at: i64| {
         let neighbour = code.range(..at).next_back().map(|(&before, _)| before);
-        let follows_gap = previous.replace(at).is_some_and(|shown| Some(shown) != neighbour || at.abs_diff(shown) > LONGEST_INSTRUCTION);
+        let follows_gap = previous
+            .replace(at)
+            .is_some_and(|shown| Some(shown) != neighbour || at.abs_diff(shown) > LONGEST_INSTRUCTION);
         ListingLine { offset: at, instruction: code[&at].to_owned(), follows_gap }
     };
     shown.into_iter().map(line).collect()

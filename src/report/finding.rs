@@ -147,9 +147,10 @@ impl Finding {
     }
 
     pub(super) fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
-        let accesses = self.accesses.iter_mut().flat_map(|access| {
-            [Some(&mut access.site), access.barrier_before.as_mut(), access.barrier_after.as_mut()]
-        });
+        let accesses = self
+            .accesses
+            .iter_mut()
+            .flat_map(|access| [Some(&mut access.site), access.barrier_before.as_mut(), access.barrier_after.as_mut()]);
         let others = [self.wait.as_mut().map(|wait| &mut wait.before), self.dropped_barrier.as_mut()];
         accesses.chain(others).flatten().flat_map(|site| &mut site.frames)
     }

@@ -124,14 +124,18 @@ mod tests {
             let helper = Frame { function: "swap".into(), file: "util.h".into(), line: 3, ..Frame::default() };
             finding.accesses.iter_mut().for_each(|access| access.site.frames.insert(0, helper.clone()));
         });
-        assert!(hint.contains("the write at reduce.hip:7 and the read at reduce.hip:8; put `__syncthreads()`"), "{hint}");
+        assert!(
+            hint.contains("the write at reduce.hip:7 and the read at reduce.hip:8; put `__syncthreads()`"),
+            "{hint}"
+        );
     }
 
     #[test]
     fn the_advice_fits_the_language_and_the_scope() {
         let python = hint_after(|finding| finding.frames_mut().for_each(|frame| frame.file = "k.py".into()));
         assert!(python.contains("`tl.debug_barrier()`"), "{python}");
-        let across = hint_after(|finding| (finding.memory, finding.accesses[1].workgroup) = (Memory::Global, [1, 0, 0]));
+        let across =
+            hint_after(|finding| (finding.memory, finding.accesses[1].workgroup) = (Memory::Global, [1, 0, 0]));
         assert!(across.contains("`grid.sync()`"), "{across}");
         let one_line = hint_after(|finding| finding.frames_mut().for_each(|frame| frame.line = 7));
         assert!(one_line.contains("end each pass with `__syncthreads()`"), "{one_line}");

@@ -97,9 +97,16 @@ mod tests {
             kind: SiteKind::Access,
             offset: line.into(),
             instruction: String::new(),
-            frames: vec![Frame { function: "k".into(), file: file.into(), line, text: Some(text.into()), ..Frame::default() }],
+            frames: vec![Frame {
+                function: "k".into(),
+                file: file.into(),
+                line,
+                text: Some(text.into()),
+                ..Frame::default()
+            }],
         };
-        let table = KernelTable { demangled: "k".into(), sites: lines.iter().map(site).collect(), ..KernelTable::default() };
+        let table =
+            KernelTable { demangled: "k".into(), sites: lines.iter().map(site).collect(), ..KernelTable::default() };
         Namer::new(&table).id([(SiteId(write), Operation::Write), (SiteId(read), Operation::Read)])
     }
 
@@ -107,7 +114,7 @@ mod tests {
 
     #[test]
     fn ids_never_change() {
-        assert_eq!(id("/a/k.hip", &ORIGINAL, 0, 1), "PINNED");
+        assert_eq!(id("/a/k.hip", &ORIGINAL, 0, 1), "744c9c87effe0000");
     }
 
     #[test]

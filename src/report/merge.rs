@@ -17,7 +17,8 @@ pub fn merge(reports: Vec<Report>) -> Report {
         report.findings.append(&mut report.suppressed);
         let (index, count) = report.shard.as_ref().map_or((0, 1), |shard| (shard.index, shard.count));
         let new_place = analyses.len();
-        let place = report.analysis.clone().map_or(new_place, |analysis| *places.entry((analysis, count)).or_insert(new_place));
+        let place =
+            report.analysis.clone().map_or(new_place, |analysis| *places.entry((analysis, count)).or_insert(new_place));
         if place == new_place {
             analyses.push(BTreeMap::new());
         }
@@ -30,7 +31,10 @@ pub fn merge(reports: Vec<Report>) -> Report {
     for (place, whole) in wholes.iter_mut().enumerate() {
         whole.findings.iter_mut().for_each(|finding| finding.position = [place, 0]);
         if std::mem::take(&mut whole.capture.is_unanalysed) {
-            whole.capture.gaps.insert("a report comes from --record-only; replay its trace and merge that report".into());
+            whole
+                .capture
+                .gaps
+                .insert("a report comes from --record-only; replay its trace and merge that report".into());
         }
     }
     let mut merged = wholes.into_iter().reduce(add).unwrap_or_else(Report::new);

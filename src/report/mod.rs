@@ -23,8 +23,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use self::assemble::{Selection, assemble};
-pub use self::survey::LaunchNote;
 pub use self::finding::*;
+pub use self::survey::LaunchNote;
 use crate::error::Error;
 use crate::status::Status;
 
@@ -179,8 +179,10 @@ impl Report {
         });
         let total = |of: fn(&Kernel) -> u64| self.kernels.iter().map(of).fold(0, u64::saturating_add);
         self.dispatches = total(|kernel| kernel.dispatches);
-        self.coverage = Coverage { sites: total(|kernel| kernel.sites), instrumented: total(|kernel| kernel.instrumented) };
-        let targets: BTreeSet<_> = self.kernels.iter().map(|kernel| kernel.target.as_str()).filter(|target| !target.is_empty()).collect();
+        self.coverage =
+            Coverage { sites: total(|kernel| kernel.sites), instrumented: total(|kernel| kernel.instrumented) };
+        let targets: BTreeSet<_> =
+            self.kernels.iter().map(|kernel| kernel.target.as_str()).filter(|target| !target.is_empty()).collect();
         if !targets.is_empty() {
             self.target = Some(Vec::from_iter(targets).join(","));
         }

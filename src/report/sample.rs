@@ -9,7 +9,13 @@ use crate::status::Status;
 const KERNEL: &str = "reduce(int*, int const*)";
 
 fn site(instruction: &str, offset: i64, line: u32, column: u32, text: &str) -> Site {
-    let frame = Frame { function: KERNEL.into(), file: "/project/src/reduce.hip".into(), line, column, text: Some(text.into()) };
+    let frame = Frame {
+        function: KERNEL.into(),
+        file: "/project/src/reduce.hip".into(),
+        line,
+        column,
+        text: Some(text.into()),
+    };
     Site { instruction: instruction.into(), offset, frames: vec![frame] }
 }
 
@@ -55,7 +61,9 @@ pub fn missing_barrier() -> Finding {
         waves: 4,
         wait: None,
         dropped_barrier: None,
-        listing: lines.map(|(offset, text)| ListingLine { offset, instruction: text.into(), follows_gap: offset == 136 }).into(),
+        listing: lines
+            .map(|(offset, text)| ListingLine { offset, instruction: text.into(), follows_gap: offset == 136 })
+            .into(),
         suppressed_by: None,
         position: [0, 0],
     })
@@ -63,7 +71,8 @@ pub fn missing_barrier() -> Finding {
 
 /// It has no debug information.
 fn missing_wait() -> Finding {
-    let mut finding = Finding { id: "51be00c2d1170000".into(), cause: Cause::MissingWait, variable: None, ..missing_barrier() };
+    let mut finding =
+        Finding { id: "51be00c2d1170000".into(), cause: Cause::MissingWait, variable: None, ..missing_barrier() };
     let barrier = Site { instruction: "s_barrier".into(), offset: 108, frames: Vec::new() };
     finding.accesses.iter_mut().for_each(|access| access.site.frames.clear());
     finding.accesses[0].barrier_after = Some(barrier.clone());
@@ -78,7 +87,12 @@ pub fn equal_values() -> Finding {
     let mut store = site("ds_write_b32 v1, v2", 92, 30, 3, "  mark(flags);");
     let (function, file) = ("mark(int*)".into(), "/project/src/two words.h".into());
     store.frames.insert(0, Frame { function, file, line: 4, column: 10, text: Some("\tflag[0] = 1;".into()) });
-    let mut finding = Finding { id: "07d3a9e4f5c80000".into(), kind: Kind::WriteWrite, severity: Severity::Warning, ..missing_barrier() };
+    let mut finding = Finding {
+        id: "07d3a9e4f5c80000".into(),
+        kind: Kind::WriteWrite,
+        severity: Severity::Warning,
+        ..missing_barrier()
+    };
     finding.accesses = [0, 64].map(|thread| access(Operation::Write, store.clone(), thread));
     (finding.ranks, finding.dispatch.label) = ([0, 3].into(), Some("test_ops.py::test_reduce[256] (call)".into()));
     hinted(finding)
@@ -113,9 +127,18 @@ fn judged(mut report: Report) -> Report {
 }
 
 pub fn racy() -> Report {
-    let known = Finding { id: "e8806f1b2c4d0000".into(), suppressed_by: Some("known:2: id:e8806f1b2c4d0000".into()), ..missing_barrier() };
+    let known = Finding {
+        id: "e8806f1b2c4d0000".into(),
+        suppressed_by: Some("known:2: id:e8806f1b2c4d0000".into()),
+        ..missing_barrier()
+    };
     let mut report = clean();
-    report.kernels.push(Kernel { name: "scan".into(), symbol: "scan".into(), code: "77a0b3c5d2e19f04".into(), ..report.kernels[0].clone() });
+    report.kernels.push(Kernel {
+        name: "scan".into(),
+        symbol: "scan".into(),
+        code: "77a0b3c5d2e19f04".into(),
+        ..report.kernels[0].clone()
+    });
     report.consolidate();
     report.findings = vec![missing_barrier(), missing_wait(), equal_values()];
     (report.suppressed, report.unmatched_suppressions) = (vec![known], vec!["known:3: kernel:sort".into()]);

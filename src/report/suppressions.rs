@@ -34,7 +34,8 @@ impl Suppressions {
     pub fn read(paths: &[PathBuf]) -> Result<Self, Error> {
         let mut all = Self::default();
         for path in paths {
-            let bytes = fs::read(path).map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))?;
+            let bytes =
+                fs::read(path).map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))?;
             all.add(path, &String::from_utf8_lossy(&bytes))?;
         }
         Ok(all)
@@ -48,7 +49,8 @@ impl Suppressions {
             // Files that were joined have a byte-order mark in the middle.
             let line = without_comment(line.trim_start_matches('\u{feff}')).trim();
             if !line.is_empty() {
-                let rule = Rule::parse(line).map_err(|why| Error::Usage(format!("{}:{number}: bad line {number}: {why}", path.display())))?;
+                let rule = Rule::parse(line)
+                    .map_err(|why| Error::Usage(format!("{}:{number}: bad line {number}: {why}", path.display())))?;
                 self.0.push(Line { description: format!("{}:{number}: {line}", path.display()), rule });
             }
         }
@@ -77,7 +79,8 @@ pub fn baseline(report: &Report) -> String {
     // The order depends on no line number, so that the file changes only with the findings.
     findings.sort_by_key(|finding| (&finding.kernel, &finding.id));
     findings.dedup_by(|next, kept| next.source_id() == kept.source_id());
-    let mut text = String::from("# Known findings, for `consan run --suppressions`. Delete a line once its race is mended.\n");
+    let mut text =
+        String::from("# Known findings, for `consan run --suppressions`. Delete a line once its race is mended.\n");
     for finding in findings {
         let [first, second] = finding.accesses.each_ref().map(|access| access.site.place());
         let comment = format!("{}: {first} and {second}", finding.title());
@@ -103,7 +106,10 @@ impl Rule {
                 format!("`{value}` is not a regular expression ({})", cause.lines().last().unwrap_or_default())
             })
         };
-        let glob = || Pattern::new(value.trim_start_matches("./")).map_err(|error| format!("`{value}` is not a glob: {}", error.msg));
+        let glob = || {
+            Pattern::new(value.trim_start_matches("./"))
+                .map_err(|error| format!("`{value}` is not a glob: {}", error.msg))
+        };
         match key.to_ascii_lowercase().as_str() {
             _ if value.is_empty() => Err(format!("`{key}:` has no value")),
             "id" if value.len() == id::DIGITS && value.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
@@ -152,8 +158,25 @@ mod tests {
 
     #[test]
     fn each_key_matches_what_it_names() {
-        let hits = ["id:9f2c41d07a6b0000", "id:9f2c41d07a6b0102", r"kernel:^reduce\(", "kernel:^_Z6", "function:^red", "file:reduce.hip", "file:./src/*.hip", "file:/project/**/*", "library:libk*.so"];
-        let misses = ["id:0f2c41d07a6b0000", "kernel:scan", r"function:lambda\#1", "file:educe.hip", "file:[#]", "library:*.hip"];
+        let hits = [
+            "id:9f2c41d07a6b0000",
+            "id:9f2c41d07a6b0102",
+            r"kernel:^reduce\(",
+            "kernel:^_Z6",
+            "function:^red",
+            "file:reduce.hip",
+            "file:./src/*.hip",
+            "file:/project/**/*",
+            "library:libk*.so",
+        ];
+        let misses = [
+            "id:0f2c41d07a6b0000",
+            "kernel:scan",
+            r"function:lambda\#1",
+            "file:educe.hip",
+            "file:[#]",
+            "library:*.hip",
+        ];
         for line in hits {
             let report = applied(line).unwrap();
             assert_eq!(report.suppressed[0].suppressed_by, Some(format!("known:1: {line}")));

@@ -18,8 +18,6 @@ use crate::status::Status;
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LaunchNote {
-    /// Random.
-    pub run: u64,
     pub target: Option<String>,
     pub checks_global: bool,
     pub program_status: Status,
@@ -30,8 +28,6 @@ pub struct LaunchNote {
 
 #[derive(Default)]
 pub struct Survey {
-    /// The same for copies of the trace, and for no other.
-    pub identity: String,
     pub target: Option<String>,
     pub capture: Capture,
     /// With their dispatches, but no accesses. A kernel may be listed more than once.
@@ -44,7 +40,6 @@ type ByAddress<K, V> = HashMap<*const K, (Arc<K>, V)>;
 impl Survey {
     pub fn of(trace: &Trace, path: &Path, filter: &KernelFilter) -> Self {
         let mut survey = Self::default();
-        let mut identity = vec![trace.file_bytes().to_string()];
         let mut places: ByAddress<consan_trace::Kernel, Option<usize>> = HashMap::new();
         let mut tallies: ByAddress<Process, Tally> = HashMap::new();
         let mut damage = None;
@@ -53,7 +48,6 @@ impl Survey {
                 Entry::Process(process) => {
                     survey.capture.hooked_processes += 1;
                     survey.capture.ranks.extend(process.rank);
-                    identity.push(format!("{} {}", process.host, process.pid));
                 }
                 Entry::Kernel(_) => {}
                 Entry::Dispatch(dispatch) => {
@@ -61,18 +55,17 @@ impl Survey {
                     let (_, place) = *places.entry(Arc::as_ptr(&dispatch.kernel)).or_insert_with(first_sight);
                     survey.add_dispatch(&dispatch, place);
                 }
-                Entry::Note(process, Note::Tally(tally)) => drop(tallies.insert(Arc::as_ptr(&process), (process, tally))),
-                Entry::Note(_, note) => survey.add_note(note, filter),
-                Entry::Finish(note) => {
-                    survey.add_launch_note(serde_json::from_str(&note).unwrap_or_default());
-                    identity.push(note);
+                Entry::Note(process, Note::Tally(tally)) => {
+                    drop(tallies.insert(Arc::as_ptr(&process), (process, tally)))
                 }
+                Entry::Note(_, note) => survey.add_note(note, filter),
+                Entry::Finish(note) => survey.add_launch_note(serde_json::from_str(&note).unwrap_or_default()),
                 Entry::Damage(found) => damage = damage.or(Some(found)),
             }
         }
         tallies.values().for_each(|(_, tally)| survey.add_tally(tally));
         survey.capture.gaps.extend(damage.map(|damage| format!("{}: {damage}", path.display())));
-        Self { identity: id::digest(identity), ..survey }
+        survey
     }
 
     /// Returns its place, unless the filter leaves it out.
@@ -82,7 +75,11 @@ impl Survey {
         }
         let unchecked = table.coverage.sites.saturating_sub(table.coverage.instrumented);
         if unchecked > 0 {
-            self.capture.gaps.insert(format!("`{}` ran with {}", table.demangled, counted(unchecked.into(), "unchecked site")));
+            self.capture.gaps.insert(format!(
+                "`{}` ran with {}",
+                table.demangled,
+                counted(unchecked.into(), "unchecked site")
+            ));
         }
         self.capture.checks_global |= table.checks_global;
         self.kernels.push(Kernel::of(table));
@@ -108,7 +105,13 @@ impl Survey {
             Note::NotRewritten { name, demangled, reason, coverage, .. } if filter.selects(&name, &demangled) => {
                 gaps.insert(format!("`{demangled}` ran unchecked, since it could not be rewritten: {reason}"));
                 let code = id::digest([&name, &reason]);
-                self.kernels.push(Kernel { name: demangled, symbol: name, code, sites: coverage.sites.into(), ..Kernel::default() });
+                self.kernels.push(Kernel {
+                    name: demangled,
+                    symbol: name,
+                    code,
+                    sites: coverage.sites.into(),
+                    ..Kernel::default()
+                });
             }
             Note::UnsupportedTarget { target } => {
                 let supported = Target::ALL.map(Target::name).join(", ");

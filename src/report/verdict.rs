@@ -116,7 +116,9 @@ fn emptiness(report: &Report) -> Option<String> {
 fn notices(report: &Report) -> Vec<String> {
     let capture = &report.capture;
     let mut notices: Vec<_> = capture.remarks.iter().cloned().collect();
-    notices.extend(capture.left_out.iter().map(|(option, &count)| format!("{option} left out {}", counted(count, "dispatch"))));
+    notices.extend(
+        capture.left_out.iter().map(|(option, &count)| format!("{option} left out {}", counted(count, "dispatch"))),
+    );
     if let Some(shard) = &report.shard {
         notices.push(format!("this is shard {}/{}; `consan merge` judges the whole", shard.index, shard.count));
     }
@@ -131,7 +133,8 @@ mod tests {
     use super::super::{Capture, sample};
     use super::*;
 
-    const PLAIN: Policy = Policy { allow_empty: false, allow_incomplete: false, deny_warnings: false, expects_race: false };
+    const PLAIN: Policy =
+        Policy { allow_empty: false, allow_incomplete: false, deny_warnings: false, expects_race: false };
     const LENIENT: Policy = Policy { allow_empty: true, allow_incomplete: true, ..PLAIN };
     const EXPECTING: Policy = Policy { expects_race: true, ..PLAIN };
 

@@ -21,7 +21,8 @@ enum Outcome {
 }
 
 pub fn render(report: &Report, roots: &[PathBuf]) -> String {
-    let mut kernels: BTreeMap<&str, Vec<&Finding>> = report.kernels.iter().map(|kernel| (&*kernel.name, Vec::new())).collect();
+    let mut kernels: BTreeMap<&str, Vec<&Finding>> =
+        report.kernels.iter().map(|kernel| (&*kernel.name, Vec::new())).collect();
     for finding in &report.findings {
         kernels.entry(&finding.kernel).or_default().push(finding);
     }
@@ -64,7 +65,11 @@ fn run_case(report: &Report) -> Option<Case<'static>> {
         Verdict::Empty => "empty",
         _ => "incomplete",
     };
-    let result = if report.exit_status == Status::CLEAN { Outcome::Skipped { message } } else { Outcome::Failed { kind, message } };
+    let result = if report.exit_status == Status::CLEAN {
+        Outcome::Skipped { message }
+    } else {
+        Outcome::Failed { kind, message }
+    };
     let details = Vec::from_iter(report.reasons.iter().map(|reason| printable(reason))).join("\n");
     Some(Case { name: "(the run as a whole)", result, details })
 }

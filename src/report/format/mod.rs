@@ -81,7 +81,8 @@ mod tests {
     fn hostile_text_stays_text() {
         let report = sample::hostile();
         let is_tame = |text: &str| !text.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}');
-        let (text, junit, html) = (text::render(&report, &[], false), junit::render(&report, &[]), html::render(&report));
+        let (text, junit, html) =
+            (text::render(&report, &[], false), junit::render(&report, &[]), html::render(&report));
         assert!(is_tame(&text) && !text.contains("\nconsan: forged"), "{text}");
         assert!(is_tame(&junit) && !junit.contains("<b>") && !junit.contains("]]>"), "{junit}");
         assert_eq!(html.matches("</script>").count(), html::render(&sample::racy()).matches("</script>").count());

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Renderer, Snippet};
 
 use super::{counted, relative};
-use crate::report::{Access, Finding, Frame, Memory, Offset, Report, Severity, Verdict, code_of};
+use crate::report::{Access, Finding, Frame, Memory, Offset, Operation, Report, Severity, Verdict, code_of};
 use crate::status::Status;
 use crate::terminal::printable;
 
@@ -73,9 +73,14 @@ pub fn summary(report: &Report) -> String {
             true => "recorded".to_owned(),
             false => format!("checked {} in", counted(report.accesses(), "access")),
         };
-        let (dispatches, kernels) = (counted(report.dispatches, "dispatch"), counted(report.kernels.len() as u64, "kernel"));
+        let (dispatches, kernels) =
+            (counted(report.dispatches, "dispatch"), counted(report.kernels.len() as u64, "kernel"));
         parts.push(format!("{work} {dispatches} of {kernels} on {}", report.target.as_deref().unwrap_or_default()));
-        parts.push(format!("{} of {} instrumented", report.coverage.instrumented, counted(report.coverage.sites, "site")));
+        parts.push(format!(
+            "{} of {} instrumented",
+            report.coverage.instrumented,
+            counted(report.coverage.sites, "site")
+        ));
     }
     if let Some(status) = report.program_status.filter(|&status| status != Status::CLEAN) {
         parts.push(format!("the program failed with status {status}"));
@@ -117,6 +122,7 @@ impl Page<'_> {
         elements.extend(quotations.unwrap_or_else(|| vec![disassembly(finding)]).into_iter().map(Element::from));
         notes.push(location(finding));
         notes.extend(finding.accesses.iter().map(|access| self.access(access)));
+        notes.dedup();
         notes.push(launch(finding));
         notes.extend(finding.dispatch.label.iter().map(|label| format!("label: {}", clean(label))));
         if !finding.ranks.is_empty() {
@@ -125,7 +131,8 @@ impl Page<'_> {
             notes.push(format!("ranks: {}", Vec::from_iter(ranks.chain(rest)).join(", ")));
         }
         let total = copies.iter().fold(0, |sum: u64, copy| sum.saturating_add(copy.count));
-        let pairs = if copies.len() > 1 { format!(" at {} pairs of instructions", copies.len()) } else { String::new() };
+        let pairs =
+            if copies.len() > 1 { format!(" at {} pairs of instructions", copies.len()) } else { String::new() };
         notes.push(format!("{}{pairs}; id:{}", counted(total, "racing access"), clean(&finding.id)));
         elements.extend(notes.into_iter().map(|note| Level::NOTE.message(note).into()));
         elements.push(Level::HELP.message(clean(&finding.hint)).into());
@@ -141,20 +148,21 @@ impl Page<'_> {
         let mut lines = Vec::new();
         for (access, kind) in finding.accesses.iter().zip([AnnotationKind::Primary, AnnotationKind::Context]) {
             let frame = access.site.own_frame()?;
-            lines.push((frame, frame.text.as_deref()?, kind, label(finding, access)));
+            lines.push((frame, frame.text.as_deref()?, kind, access));
         }
         lines.sort_by_key(|(frame, ..)| (&frame.file, frame.line));
         let is_one_line = (&lines[0].0.file, lines[0].0.line) == (&lines[1].0.file, lines[1].0.line);
         let touch = lines[0].0.file == lines[1].0.file && lines[1].0.line - lines[0].0.line <= 1;
         let quotations = lines.chunks(if touch { 2 } else { 1 }).map(|lines| {
             let (mut source, mut annotations) = (String::new(), Vec::new());
-            for (frame, text, kind, label) in lines {
+            for (frame, text, kind, access) in lines {
                 if is_one_line {
                     source.clear();
                 }
-                let span = span(frame, text, is_one_line);
+                // A store's column is that of its `=`, which says little.
+ let span = span(frame, text, is_one_line && access.operation == Operation::Read);
                 let shown = |end: usize| source.len() + clean(&text[..end]).len();
-                annotations.push(kind.span(shown(span.start)..shown(span.end)).label(label.clone()));
+                annotations.push(kind.span(shown(span.start)..shown(span.end)).label(label(finding, access)));
                 source += &(clean(text) + "\n");
             }
             let first = lines[0].0;
@@ -180,7 +188,12 @@ impl Page<'_> {
             for (depth, frame) in frames.iter().enumerate() {
                 let relation = if depth == 0 { "in" } else { "inlined into" };
                 if !hidden.contains(&depth) {
-                    text += &format!("\n  {relation} `{}` at {}:{}", clean(&shorten(&frame.function)), self.path(frame), frame.line);
+                    text += &format!(
+                        "\n  {relation} `{}` at {}:{}",
+                        clean(&shorten(&frame.function)),
+                        self.path(frame),
+                        frame.line
+                    );
                 } else if depth == hidden.start {
                     text += &format!("\n  ... {}", counted(hidden.len() as u64, "more frame"));
                 }
@@ -213,10 +226,10 @@ fn disassembly(finding: &Finding) -> Quotation {
     Snippet::source(source).line_numbering(false).fold(false).annotations(annotations)
 }
 
-/// The line's code; or, when both accesses share the line, the term at the frame's column.
-fn span(frame: &Frame, text: &str, is_shared: bool) -> Range<usize> {
+/// The line's code, or only the term at the frame's column.
+fn span(frame: &Frame, text: &str, is_narrow: bool) -> Range<usize> {
     let code = code_of(text, &frame.file);
-    let column = (frame.column as usize).checked_sub(1).filter(|_| is_shared);
+    let column = (frame.column as usize).checked_sub(1).filter(|_| is_narrow);
     match column.and_then(|start| Some((start, code.get(start..).filter(|rest| !rest.is_empty())?))) {
         Some((start, rest)) => start..start + term_length(rest),
         None => code.len() - code.trim_start().len()..code.len(),
@@ -294,7 +307,11 @@ mod tests {
     fn a_thousand_findings_fit_on_a_few_screens() {
         let finding = |number: u64| Finding { id: format!("{number:012x}0000"), ..sample::missing_barrier() };
         let text = render(&Report { findings: (0..1000).map(finding).collect(), ..sample::racy() }, &[], false);
-        assert!(text.lines().count() < 120 && text.contains("5 of 1,000 racing pairs") && text.contains("found 1,000 races"));
+        assert!(
+            text.lines().count() < 120
+                && text.contains("5 of 1,000 racing pairs")
+                && text.contains("found 1,000 races")
+        );
     }
 
     #[test]
@@ -303,7 +320,9 @@ mod tests {
         for text in ["", "\t", "// only a comment", "é\u{301}\t漢 = s[", &long] {
             for (column, line) in [(0, 1), (2, 7), (5, u32::MAX), (3509, 7), (u32::MAX, 7)] {
                 let mut finding = sample::missing_barrier();
-                finding.frames_mut().for_each(|frame| (frame.text, frame.column, frame.line) = (Some(text.into()), column, line));
+                finding
+                    .frames_mut()
+                    .for_each(|frame| (frame.text, frame.column, frame.line) = (Some(text.into()), column, line));
                 assert!(quote([&finding], &[]).contains("write by thread"), "{text:?} at {column}");
             }
         }
