@@ -59,7 +59,7 @@ pub fn describe(analysis: &KernelAnalysis, origins: &BTreeMap<DispatchRef, Origi
             symbol: table.name.clone(),
             library,
             count: race.count,
-            ranks: race.ranks.iter().copied().collect(),
+            ranks: BTreeSet::new(),
             dispatch,
             accesses: race.accesses.each_ref().map(|racing| access(table, racing)),
             overlap: bytes(&race.overlap),
