@@ -160,6 +160,7 @@ impl Run {
             )
         });
         LaunchNote {
+            run: fastrand::u64(..),
             target: Some(device.target().to_string()),
             checks_global: self.memory.contains(&Memory::Global),
             program_status: status,

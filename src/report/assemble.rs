@@ -34,11 +34,11 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
         surveys.push((Survey::of(&trace, path, &filter), path, trace));
     }
     // The order decides which example a finding shows, so it should not depend on the command line's.
-    surveys.sort_by_key(|(survey, _, trace)| (survey.capture.ranks.first().copied(), trace.id()));
+    surveys.sort_by_key(|(survey, ..)| (survey.capture.ranks.first().copied(), survey.identity));
     let traces: Vec<_> = surveys.iter().map(|(.., trace)| trace.clone()).collect();
 
     let mut report = Report::new();
-    let identities = traces.iter().map(|trace| trace.id().to_string());
+    let identities = surveys.iter().map(|(survey, ..)| format!("{:?}", survey.identity));
     let choices = format!("{:?}", (&selection.kernels.kernel, &selection.kernels.skip_kernel, selection.drop_barrier));
     report.analysis = Some(id::digest(identities.chain([choices, selection.skips_analysis.to_string()])));
     report.capture =

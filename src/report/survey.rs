@@ -18,6 +18,8 @@ use crate::status::Status;
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LaunchNote {
+    /// Random.
+    pub run: u64,
     pub target: Option<String>,
     pub checks_global: bool,
     pub program_status: Status,
@@ -28,6 +30,8 @@ pub struct LaunchNote {
 
 #[derive(Default)]
 pub struct Survey {
+    /// The run's number, or zero if the end of the trace is lost, and the trace's size.
+    pub identity: [u64; 2],
     pub target: Option<String>,
     pub capture: Capture,
     /// With their dispatches, but no accesses. A kernel may be listed more than once.
@@ -39,7 +43,7 @@ type ByAddress<K, V> = HashMap<*const K, (Arc<K>, V)>;
 
 impl Survey {
     pub fn of(trace: &Trace, path: &Path, filter: &KernelFilter) -> Self {
-        let mut survey = Self::default();
+        let mut survey = Self { identity: [0, trace.file_bytes()], ..Self::default() };
         let mut places: ByAddress<consan_trace::Kernel, Option<usize>> = HashMap::new();
         let mut tallies: ByAddress<Process, Tally> = HashMap::new();
         let mut damage = None;
@@ -135,6 +139,7 @@ impl Survey {
     }
 
     fn add_launch_note(&mut self, note: LaunchNote) {
+        self.identity[0] = note.run;
         self.target = self.target.take().or(note.target);
         self.capture.checks_global |= note.checks_global;
         self.capture.escaped_processes = note.escaped_processes;
