@@ -41,3 +41,8 @@ setup:
 # Fuzz one of trace, bundle, decoder and rewriter
 fuzz target seconds="600": setup
     scripts/fuzz "$1" "$2"
+
+# Build a release archive and a wheel in dist/
+dist:
+    @scripts/setup dist
+    scripts/dist
