@@ -1,8 +1,10 @@
 //! What an analysis returns. It is plain data: names, hints and formats are the command's business.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use consan_trace::Launch;
 use consan_trace::table::{Counter, KernelTable, Operation, SiteId};
 
 /// One kernel's results, over all of its dispatches in all traces.
@@ -53,8 +55,8 @@ impl Checked {
 
 /// All races of one pair of sites, and one example of them.
 ///
-/// The example is the race with the least `(severity, cause, memory, dispatch, workgroup of its later access)`,
-/// workgroups being flattened with x fastest. So it depends on neither the number of threads nor the sharding.
+/// The example has the least `(severity, cause, memory, dispatch)`. If shards can split that dispatch, it also has the
+/// least workgroup, flattened with x fastest. So it depends on neither the number of threads nor the sharding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub kind: Kind,
@@ -65,8 +67,13 @@ pub struct Finding {
     pub count: u64,
     /// The example's dispatch.
     pub dispatch: DispatchRef,
+    pub launch: Launch,
+    /// The file that the example's kernel was loaded from. Empty if there was none.
+    pub library: String,
     /// The traces in which the pair races. Sorted.
     pub traces: Vec<usize>,
+    /// The ranks of the processes in which it does, where they have one.
+    pub ranks: BTreeSet<u32>,
     /// A write before a read; two writes by site, and then by workgroup, wave and lane.
     pub accesses: [RacingAccess; 2],
     /// The bytes that both accesses touch.

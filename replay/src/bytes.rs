@@ -1,0 +1,122 @@
+//! Sparse sets of bytes, kept as a bit mask for each 64-byte *line*.
+
+use std::ops::{Index, IndexMut, Range};
+
+use consan_trace::{Resolved, active_lanes};
+use rustc_hash::FxHashMap;
+
+use crate::finding::Memory;
+
+pub const LINE_BYTES: u64 = 64;
+
+/// Calls `visit` with the number and the mask of each line that `range` touches.
+#[inline]
+pub fn for_each_line(range: Range<u64>, mut visit: impl FnMut(u64, u64)) {
+    let mut start = range.start;
+    while start < range.end {
+        let offset = start % LINE_BYTES;
+        let length = (range.end - start).min(LINE_BYTES - offset);
+        visit(start / LINE_BYTES, u64::MAX >> (LINE_BYTES - length) << offset);
+        start += length;
+    }
+}
+
+/// Calls `visit` with the lanes' bytes, neighbours joined into one range.
+#[inline]
+pub fn for_each_span(resolved: &Resolved, lanes: u64, mut visit: impl FnMut(Range<u64>)) {
+    let mut ranges = active_lanes(lanes).map(|lane| resolved.range(lane));
+    let Some(mut span) = ranges.next() else { return };
+    for range in ranges {
+        if range.start == span.end {
+            span.end = range.end;
+        } else {
+            visit(std::mem::replace(&mut span, range));
+        }
+    }
+    visit(span);
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ByteSet {
+    lines: FxHashMap<u64, u64>,
+}
+
+impl ByteSet {
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    pub fn lines(&self) -> usize {
+        self.lines.len()
+    }
+
+    #[inline]
+    pub fn add_line(&mut self, line: u64, mask: u64) {
+        if mask != 0 {
+            *self.lines.entry(line).or_default() |= mask;
+        }
+    }
+
+    pub fn add_range(&mut self, range: Range<u64>) {
+        for_each_line(range, |line, mask| self.add_line(line, mask));
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        other.lines.iter().for_each(|(&line, &mask)| self.add_line(line, mask));
+    }
+
+    pub fn contains(&self, byte: u64) -> bool {
+        self.lines.get(&(byte / LINE_BYTES)).is_some_and(|mask| mask >> (byte % LINE_BYTES) & 1 == 1)
+    }
+}
+
+/// The largest cell, up to four bytes, that some ranges each cover wholly or not at all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Alignment(u64);
+
+impl Alignment {
+    pub const BYTE: Self = Self(1);
+
+    pub fn of(resolved: &Resolved, lanes: u64) -> Self {
+        Self(
+            active_lanes(lanes).fold(0, |bits, lane| bits | resolved.addresses[lane] | u64::from(resolved.bytes[lane])),
+        )
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+
+    pub fn cell_bytes(self) -> usize {
+        1 << self.0.trailing_zeros().min(2)
+    }
+}
+
+/// One of something for LDS, and one for global memory.
+#[derive(Clone, Debug, Default)]
+pub struct PerMemory<T> {
+    pub lds: T,
+    pub global: T,
+}
+
+pub const MEMORIES: [Memory; 2] = [Memory::Lds, Memory::Global];
+
+impl<T> Index<Memory> for PerMemory<T> {
+    type Output = T;
+
+    fn index(&self, memory: Memory) -> &T {
+        match memory {
+            Memory::Lds => &self.lds,
+            Memory::Global => &self.global,
+        }
+    }
+}
+
+impl<T> IndexMut<Memory> for PerMemory<T> {
+    fn index_mut(&mut self, memory: Memory) -> &mut T {
+        match memory {
+            Memory::Lds => &mut self.lds,
+            Memory::Global => &mut self.global,
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What replay needs to know about a kernel before it reads any record.
+
+use std::num::NonZeroU32;
+
+use consan_trace::table::{Access, Address, KernelTable, Operation, Poll, SiteId, SiteKind, Step};
+use consan_trace::{Dispatch, Record, Resolved, active_lanes};
+
+use crate::finding::Memory;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Plan {
+    pub dropped_barrier: Option<SiteId>,
+    pub has_split_barrier: bool,
+    pub has_compare_swap: bool,
+    /// Whether any instruction polls or takes tickets.
+    pub synchronises: bool,
+    pub may_poll_lds: bool,
+    has_grid_arrival: bool,
+}
+
+impl Plan {
+    pub fn new(table: &KernelTable, drop_barrier: Option<NonZeroU32>) -> Self {
+        let mut barriers = (0..).zip(&table.sites).filter(|(_, site)| site.kind == SiteKind::Barrier);
+        let dropped = drop_barrier.and_then(|number| barriers.nth(number.get() as usize - 1));
+        let mut plan = Self { dropped_barrier: dropped.map(|(index, _)| SiteId(index)), ..Self::default() };
+        for step in table.runs.iter().flat_map(|run| &run.steps) {
+            match step {
+                Step::Access(access) => {
+                    let may_poll = access.poll != Poll::Never;
+                    plan.has_compare_swap |= is_compare_swap(access);
+                    plan.synchronises |= may_poll || access.is_coherent || access.tickets.is_some();
+                    plan.may_poll_lds |= may_poll && may_reach(access, Memory::Lds);
+                }
+                Step::BarrierSignal(_) => plan.has_split_barrier = true,
+                Step::GridArrival(_) => plan.has_grid_arrival = true,
+                _ => {}
+            }
+        }
+        plan
+    }
+}
+
+pub fn may_reach(access: &Access, memory: Memory) -> bool {
+    match access.address {
+        Address::Lds { .. } | Address::LdsByLane { .. } => memory == Memory::Lds,
+        Address::Flat { .. } => true,
+        _ => memory == Memory::Global,
+    }
+}
+
+pub fn lanes_in(resolved: &Resolved, memory: Memory) -> u64 {
+    match memory {
+        Memory::Lds => resolved.lds,
+        Memory::Global => resolved.global,
+    }
+}
+
+pub fn writes(access: &Access) -> bool {
+    access.operation != Operation::Read
+}
+
+pub fn is_compare_swap(access: &Access) -> bool {
+    matches!(access.operation, Operation::Atomic { is_compare_swap: true, .. })
+}
+
+fn is_returning_atomic(access: &Access) -> bool {
+    matches!(access.operation, Operation::Atomic { returns: true, .. })
+}
+
+/// A dispatch and its kernel's plan.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub dispatch: &'a Dispatch,
+    pub plan: &'a Plan,
+}
+
+impl<'a> Subject<'a> {
+    pub fn table(self) -> &'a KernelTable {
+        self.dispatch.table()
+    }
+
+    pub fn has_grid_barrier(self) -> bool {
+        self.plan.has_grid_arrival || self.dispatch.launch.grid_sync_word.is_some()
+    }
+
+    /// Whether the verdict on one workgroup can depend on another.
+    pub fn couples_workgroups(self) -> bool {
+        self.table().checks_global || self.plan.synchronises || self.has_grid_barrier()
+    }
+
+    pub fn polls(self, access: &Access, memory: Memory) -> bool {
+        let is_coherent_load = memory == Memory::Global && access.is_coherent && !writes(access);
+        is_coherent_load || self.dispatch.is_poll(access)
+    }
+
+    pub fn acquires(self, access: &Access, memory: Memory) -> bool {
+        is_returning_atomic(access) || self.polls(access, memory)
+    }
+
+    /// Whether the access is atomic whatever else happens to its bytes.
+    pub fn is_always_atomic(self, access: &Access, memory: Memory) -> bool {
+        matches!(access.operation, Operation::Atomic { .. })
+            || memory == Memory::Global && access.is_coherent
+            || self.dispatch.is_poll(access)
+    }
+
+    /// Each lane's bytes. The word on which `grid.sync` counts is left out: it only makes arrivals (rule 6).
+    pub fn resolve(self, record: Record, access: &Access) -> Resolved {
+        let mut resolved = record.resolve(access);
+        resolved.global &= !self.lanes_on_grid_word(&resolved);
+        resolved
+    }
+
+    pub fn arrives_at_grid(self, record: Record, access: &Access) -> bool {
+        self.dispatch.launch.grid_sync_word.is_some()
+            && is_returning_atomic(access)
+            && self.lanes_on_grid_word(&record.resolve(access)) != 0
+    }
+
+    fn lanes_on_grid_word(self, resolved: &Resolved) -> u64 {
+        let Some(word) = self.dispatch.launch.grid_sync_word else { return 0 };
+        active_lanes(resolved.global).filter(|&lane| resolved.addresses[lane] == word).map(|lane| 1 << lane).sum()
+    }
+}

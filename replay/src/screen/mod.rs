@@ -1,0 +1,306 @@
+//! The quick test that spares most workgroups an exact replay.
+//!
+//! An *epoch* is what a workgroup's waves do between passing one barrier and passing the next. An access that the
+//! barrier does not order, since it is in flight or follows the signal, belongs to the next epoch as well. Two accesses
+//! of a workgroup can only race if they share an epoch and a byte, so the screen paints each epoch on a bitmap and
+//! notes the bytes in conflict. It ignores atomics' order and stored values, and so suspects too much, never too little.
+
+mod canvas;
+mod memo;
+
+use std::sync::Arc;
+
+use consan_trace::table::{Access, Operation};
+use consan_trace::{KeptRecord, Workgroup};
+use rustc_hash::FxHashSet;
+
+use self::canvas::{Brush, GlobalCanvas, LdsCanvas, Stroke};
+pub use self::canvas::{Contested, Footprint};
+use self::memo::{MAX_KEY_BYTES, Memo};
+use crate::bytes::{Alignment, PerMemory};
+use crate::clock::{Class, Horizon};
+use crate::finding::{Checked, Memory};
+use crate::flight::class_of;
+use crate::plan::{Subject, may_reach};
+use crate::walk::{Event, Walker};
+
+/// An epoch with more LDS accesses than this is painted as it goes, to keep memory flat.
+const MAX_WAITING: usize = 4096;
+/// A wave that carries more accesses than this across a barrier never waits. Screening it would take quadratic time.
+const MAX_CARRIED: usize = 512;
+
+/// Where a workgroup may race with itself.
+#[derive(Debug, Default)]
+pub struct Suspicion {
+    pub contested: PerMemory<Contested>,
+    /// By the number of barriers that a wave has passed when it issues an access.
+    epochs: FxHashSet<u32>,
+    suspects_every_epoch: bool,
+}
+
+impl Suspicion {
+    pub fn is_empty(&self) -> bool {
+        self.contested.lds.bytes.is_empty() && self.contested.global.bytes.is_empty()
+    }
+
+    pub fn has_epoch(&self, barriers_passed: u32) -> bool {
+        self.suspects_every_epoch || self.epochs.contains(&barriers_passed)
+    }
+}
+
+#[derive(Clone)]
+pub struct Screened {
+    pub suspicion: Arc<Suspicion>,
+    pub checked: Checked,
+}
+
+/// One access of a whole wave.
+#[derive(Clone)]
+struct Item<'a> {
+    record: KeptRecord,
+    access: &'a Access,
+    wave: u8,
+    time: u32,
+    barriers_passed: u32,
+}
+
+impl Item<'_> {
+    fn class(&self) -> Class {
+        class_of(self.access.completion)
+    }
+
+    fn is_covered_by(&self, horizon: Horizon) -> bool {
+        horizon.covers(self.class(), self.time)
+    }
+
+    fn brush(&self, subject: Subject, memory: Memory) -> Brush {
+        let instruction = (u64::from(self.time) + 1) << 8 | u64::from(self.wave);
+        let stroke = match self.access.operation {
+            _ if subject.is_always_atomic(self.access, memory) => Stroke::Atomic,
+            Operation::Read => Stroke::Read,
+            _ => Stroke::Write,
+        };
+        // A direct load can race with its own wave.
+        let owner = if self.class() == Class::Direct { instruction } else { self.wave.into() };
+        Brush { owner, instruction, stroke }
+    }
+}
+
+struct WaveCursor<'a> {
+    walker: Walker<'a>,
+    wave: u8,
+    /// The accesses that the next barrier may not order.
+    carried: Vec<Item<'a>>,
+}
+
+enum EpochEnd {
+    Barrier,
+    End,
+    /// The wave is cut before the next barrier, or else just after it.
+    Cut {
+        has_signalled: bool,
+    },
+}
+
+/// What is known of the epoch in hand.
+#[derive(Default)]
+struct Epoch<'a> {
+    /// LDS accesses that are not painted yet.
+    waiting: Vec<Item<'a>>,
+    is_partly_painted: bool,
+    has_conflict: bool,
+    /// The least `barriers_passed` among its accesses.
+    oldest: u32,
+}
+
+/// One thread's screen for one dispatch.
+pub struct Screen<'a> {
+    subject: Subject<'a>,
+    lds: LdsCanvas,
+    global: GlobalCanvas,
+    epoch: Epoch<'a>,
+    suspicion: Suspicion,
+    checked: Checked,
+    /// The global bytes of the workgroup that was screened last.
+    pub footprint: Footprint,
+    clean_epochs: Memo<()>,
+    workgroups: Memo<Screened>,
+    epoch_key: Vec<u8>,
+    workgroup_key: Vec<u8>,
+}
+
+impl<'a> Screen<'a> {
+    pub fn new(subject: Subject<'a>) -> Self {
+        Self {
+            subject,
+            lds: LdsCanvas::default(),
+            global: GlobalCanvas::default(),
+            epoch: Epoch::default(),
+            suspicion: Suspicion::default(),
+            checked: Checked::default(),
+            footprint: Footprint::default(),
+            clean_epochs: Memo::default(),
+            workgroups: Memo::default(),
+            epoch_key: Vec::new(),
+            workgroup_key: Vec::new(),
+        }
+    }
+
+    pub fn workgroup(&mut self, workgroup: &Workgroup) -> Screened {
+        let has_key = !self.subject.table().checks_global && workgroup.key(&mut self.workgroup_key, MAX_KEY_BYTES);
+        if has_key && let Some(screened) = self.workgroups.get(&self.workgroup_key) {
+            return screened.clone();
+        }
+        self.walk(workgroup);
+        let suspicion = Arc::new(std::mem::take(&mut self.suspicion));
+        let screened = Screened { suspicion, checked: std::mem::take(&mut self.checked) };
+        if has_key {
+            let held = size_of::<Suspicion>() + 32 * screened.suspicion.contested.lds.bytes.lines();
+            self.workgroups.put(&self.workgroup_key, screened.clone(), held);
+        }
+        screened
+    }
+
+    fn walk(&mut self, workgroup: &Workgroup) {
+        let cursor = |(wave, records)| WaveCursor { walker: Walker::new(self.subject, records), wave, carried: vec![] };
+        let mut waves: Vec<_> = (0..).zip(&workgroup.waves).map(cursor).collect();
+        self.checked.workgroups = 1;
+        // No wave is known to pass a barrier that a cut wave has not signalled.
+        let (mut number, mut last) = (0, u32::MAX);
+        while !waves.is_empty() && number <= last {
+            self.epoch.oldest = number;
+            waves.retain_mut(|wave| match self.walk_epoch(wave) {
+                EpochEnd::Barrier => true,
+                EpochEnd::End => false,
+                EpochEnd::Cut { has_signalled } => {
+                    self.checked.cut_workgroups = 1;
+                    last = last.min(number + u32::from(has_signalled));
+                    has_signalled
+                }
+            });
+            self.close_epoch(number);
+            number += 1;
+        }
+        if self.suspicion.suspects_every_epoch {
+            let lds = &mut self.suspicion.contested.lds;
+            lds.bytes.add_range(0..self.subject.dispatch.launch.lds_bytes.into());
+            lds.alignment = Alignment::BYTE;
+        }
+    }
+
+    fn walk_epoch(&mut self, cursor: &mut WaveCursor<'a>) -> EpochEnd {
+        let WaveCursor { walker, wave, carried } = cursor;
+        for item in carried.iter() {
+            self.epoch.oldest = self.epoch.oldest.min(item.barriers_passed);
+            self.add(item.clone());
+        }
+        loop {
+            match walker.next_event() {
+                Event::Instruction(instruction) => {
+                    for access in instruction.accesses() {
+                        let (record, barriers_passed) = (walker.record().clone(), walker.barriers_passed());
+                        let item = Item { record, access, wave: *wave, time: instruction.time, barriers_passed };
+                        if walker.is_signalled() || item.class() != Class::Settled {
+                            if carried.len() == carried.capacity() && !walker.is_signalled() {
+                                carried.retain(|item| !item.is_covered_by(walker.completed()));
+                                carried.reserve(carried.len());
+                            }
+                            carried.push(item.clone());
+                        }
+                        let lanes = self.add(item);
+                        self.checked.lds_accesses += u64::from(lanes.lds.count_ones());
+                        self.checked.global_accesses += u64::from(lanes.global.count_ones());
+                    }
+                }
+                Event::Signal(_) => {
+                    carried.retain(|item| !item.is_covered_by(walker.completed()));
+                    if carried.len() > MAX_CARRIED {
+                        self.suspicion.suspects_every_epoch = true;
+                        carried.clear();
+                    }
+                }
+                Event::GridArrival => {}
+                Event::Pass => return EpochEnd::Barrier,
+                Event::End => return EpochEnd::End,
+                Event::Cut(site) => {
+                    site.into_iter().for_each(|site| self.checked.add_unchecked(site));
+                    return EpochEnd::Cut { has_signalled: walker.is_signalled() };
+                }
+            }
+        }
+    }
+
+    /// Returns the lanes that are checked in each memory.
+    fn add(&mut self, item: Item<'a>) -> PerMemory<u64> {
+        let checks_global = self.subject.table().checks_global;
+        let mut lanes = PerMemory::default();
+        if !may_reach(item.access, Memory::Global) {
+            lanes.lds = item.record.get().exec();
+        } else if checks_global || may_reach(item.access, Memory::Lds) {
+            let resolved = self.subject.resolve(item.record.get(), item.access);
+            lanes.lds = resolved.lds;
+            if checks_global {
+                lanes.global = resolved.global;
+                let brush = item.brush(self.subject, Memory::Global);
+                self.epoch.has_conflict |= self.global.paint(&resolved, brush, &mut self.suspicion.contested.global);
+            }
+        }
+        if lanes.lds != 0 {
+            self.epoch.waiting.push(item);
+            if self.epoch.waiting.len() == MAX_WAITING {
+                self.epoch.has_conflict |= self.paint_waiting();
+                self.epoch.is_partly_painted = true;
+            }
+        }
+        lanes
+    }
+
+    fn close_epoch(&mut self, number: u32) {
+        if self.epoch.is_partly_painted {
+            self.epoch.has_conflict |= self.paint_waiting();
+        } else if self.may_conflict() {
+            self.set_epoch_key();
+            if self.clean_epochs.get(&self.epoch_key).is_none() {
+                if self.paint_waiting() {
+                    self.epoch.has_conflict = true;
+                } else {
+                    self.clean_epochs.put(&self.epoch_key, (), 0);
+                }
+            }
+        }
+        if self.epoch.has_conflict && !self.suspicion.suspects_every_epoch {
+            self.suspicion.epochs.extend(self.epoch.oldest..=number);
+        }
+        self.lds.clear();
+        self.global.clear_into(&mut self.footprint);
+        self.epoch.waiting.clear();
+        (self.epoch.is_partly_painted, self.epoch.has_conflict) = (false, false);
+    }
+
+    /// An epoch of reads alone, or of atomics alone, is clean whatever its addresses.
+    fn may_conflict(&self) -> bool {
+        let mut strokes = self.epoch.waiting.iter().map(|item| item.brush(self.subject, Memory::Lds).stroke);
+        strokes.next().is_some_and(|first| first == Stroke::Write || strokes.any(|stroke| stroke != first))
+    }
+
+    fn set_epoch_key(&mut self) {
+        self.epoch_key.clear();
+        for item in &self.epoch.waiting {
+            // Where the access lies in the kernel's table says which of its record's it is.
+            self.epoch_key.extend_from_slice(&std::ptr::from_ref(item.access).addr().to_le_bytes());
+            self.epoch_key.push(item.wave);
+            self.epoch_key.extend_from_slice(item.record.get().key());
+        }
+    }
+
+    /// Returns whether any byte is in conflict.
+    fn paint_waiting(&mut self) -> bool {
+        let mut has_conflict = false;
+        for item in self.epoch.waiting.drain(..) {
+            let resolved = item.record.get().resolve(item.access);
+            let brush = item.brush(self.subject, Memory::Lds);
+            has_conflict |= self.lds.paint(&resolved, brush, &mut self.suspicion.contested.lds);
+        }
+        has_conflict
+    }
+}
