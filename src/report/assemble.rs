@@ -56,7 +56,8 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
             jobs: Some(selection.jobs.count()),
             progress: Some(&|step| progress.show(step.done, step.total)),
         };
-        let analyses: Vec<KernelAnalysis> = Err(Error::Failed(format!("this build cannot analyse {:?}", options.shard)))?;
+        let analyses: Vec<KernelAnalysis> =
+            Err(Error::Failed(format!("this build cannot analyse {:?}", options.shard)))?;
         add_analyses(&mut report, &analyses, &traces);
         report.capture.remarks.extend(selection.drop_barrier.map(|number| dropped(number, &analyses)));
     }

@@ -1,3 +1,4 @@
 //! End-to-end tests: the `consan` command, on real HIP programs and the real ROCm runtime. See `tests/harness`.
 
+mod command;
 mod conformance;

@@ -35,18 +35,15 @@ error[missing-wait]: read-write race on LDS in `reduce(int*, int const*)`
  = help: compile with -g to see source lines
 
 warning[missing-barrier]: write-write race on LDS in `reduce(int*, int const*)`
- --&gt; src/two words.h:4:13
+ --&gt; src/two words.h:4:5
   |
 4 |     flag[0] = 1;
-  |             ^
-  |             |
-  |             write by thread (0, 0, 0) in wave 0
-  |             write by thread (64, 0, 0) in wave 1
+  |     ^^^^^^^^^^^^
+  |     |
+  |     write by thread (0, 0, 0) in wave 0
+  |     write by thread (64, 0, 0) in wave 1
   |
   = note: both touch LDS bytes 512..516, at byte 512 of `s`
-  = note: write: `ds_write_b32 v1, v2` at +0x5c, 4 bytes after 0 barriers
-            in `mark(int*)` at src/two words.h:4
-            inlined into `reduce(int*, int const*)` at src/reduce.hip:30
   = note: write: `ds_write_b32 v1, v2` at +0x5c, 4 bytes after 0 barriers
             in `mark(int*)` at src/two words.h:4
             inlined into `reduce(int*, int const*)` at src/reduce.hip:30

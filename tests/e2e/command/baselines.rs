@@ -10,7 +10,8 @@ use super::{read_json, replay};
 fn a_baseline_survives_a_move_a_shift_and_a_rebuild_but_not_a_new_race() {
     let first = replay("--kernel racy --write-suppressions known").exits(RACE);
     let source = fs::read_to_string(fixture("command/kernels.hip")).unwrap();
-    let shifted = "// A new line.\n".repeat(40) + &source.replace("  *mine = mirrored", "\n  // And here.\n  *mine = mirrored");
+    let shifted =
+        "// A new line.\n".repeat(40) + &source.replace("  *mine = mirrored", "\n  // And here.\n  *mine = mirrored");
     let check = |text: &str| {
         let program = Build::text("moved/elsewhere/kernels.hip", text).flags("-O3").compile();
         Consan::run("gfx942").arg("--suppressions").arg(first.path("known")).program(program).program_args(["racy"])

@@ -17,8 +17,11 @@ fn merged_shards_equal_the_whole_and_a_missing_one_gives_90() {
         let whole = replay(options).exits(status);
         // The last count exceeds the clean kernel's workgroups.
         for count in [2, 3, 11] {
-            let shards: Vec<_> = (0..count).map(|index| replay(&format!("{options} --shard {index}/{count} --json r")).finish()).collect();
-            let merge = |skipped| Consan::new("merge").args(shards.iter().rev().skip(skipped).map(|shard| shard.path("r")));
+            let shards: Vec<_> = (0..count)
+                .map(|index| replay(&format!("{options} --shard {index}/{count} --json r")).finish())
+                .collect();
+            let merge =
+                |skipped| Consan::new("merge").args(shards.iter().rev().skip(skipped).map(|shard| shard.path("r")));
             assert_eq!(results(&merge(0).exits(status).report), results(&whole.report));
             if status == CLEAN {
                 merge(1).exits(INCOMPLETE).says(&format!("a shard is missing: {}/{count}", count - 1));
@@ -32,16 +35,33 @@ fn merged_shards_equal_the_whole_and_a_missing_one_gives_90() {
 fn four_ranks_are_one_report() {
     let folder = tempfile::tempdir().unwrap();
     let mut mpirun = tool("mpirun");
-    mpirun.args(["--allow-run-as-root", "--oversubscribe", "-n", "4", "--mca", "oob_tcp_if_include", "lo"]).current_dir(&folder);
+    mpirun
+        .args(["--allow-run-as-root", "--oversubscribe", "-n", "4", "--mca", "oob_tcp_if_include", "lo"])
+        .current_dir(&folder);
     // A rank that exits with 89 would make mpirun end the others.
-    mpirun.arg(consan_binary()).args(["run", "--sim", "gfx942", "--record-only", "-o", "t.%q{OMPI_COMM_WORLD_RANK}", "--"]);
-    succeed(mpirun.args(["sh", "-c", r#"[ $((OMPI_COMM_WORLD_RANK % 2)) = 1 ] && exec "$0" racy; "$0" clean"#]).arg(kernels()));
+    mpirun.arg(consan_binary()).args([
+        "run",
+        "--sim",
+        "gfx942",
+        "--record-only",
+        "-o",
+        "t.%q{OMPI_COMM_WORLD_RANK}",
+        "--",
+    ]);
+    succeed(
+        mpirun
+            .args(["sh", "-c", r#"[ $((OMPI_COMM_WORLD_RANK % 2)) = 1 ] && exec "$0" racy; "$0" clean"#])
+            .arg(kernels()),
+    );
     let names = files_in(folder.path());
     assert_eq!(names, ["t.0", "t.1", "t.2", "t.3"]);
     let traces = names.iter().map(|name| folder.path().join(name));
 
     let whole = Consan::new("replay").args(traces.clone()).exits(RACE).says("ranks: 1, 3");
-    assert_eq!(json!([whole.findings().len(), whole.findings()[0]["ranks"], whole.report["dispatches"]]), json!([1, [1, 3], 4]));
+    assert_eq!(
+        json!([whole.findings().len(), whole.findings()[0]["ranks"], whole.report["dispatches"]]),
+        json!([1, [1, 3], 4])
+    );
     let ranks: Vec<_> = traces.map(|trace| Consan::replay(trace).args(["--json", "r"]).finish()).collect();
     let merged = Consan::new("merge").args(ranks.iter().rev().map(|rank| rank.path("r"))).exits(RACE);
     assert_eq!(results(&merged.report), results(&whole.report));

@@ -48,9 +48,15 @@ fn a_json_report_yields_every_other_format() {
     for name in ["r.json", "r.sarif", "r.xml", "r.html"] {
         assert_eq!(fs::read_to_string(merged.path(name)).unwrap(), fs::read_to_string(direct.path(name)).unwrap());
     }
-    assert_eq!(read_json(direct.path("r.json"))["findings"][0]["accesses"][0]["frames"][0]["file"], "command/kernels.hip");
+    assert_eq!(
+        read_json(direct.path("r.json"))["findings"][0]["accesses"][0]["frames"][0]["file"],
+        "command/kernels.hip"
+    );
     let location = &read_json(direct.path("r.sarif"))["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
-    assert_eq!(json!([location["artifactLocation"]["uri"], location["region"]["startLine"]]), json!(["command/kernels.hip", 21]));
+    assert_eq!(
+        json!([location["artifactLocation"]["uri"], location["region"]["startLine"]]),
+        json!(["command/kernels.hip", 21])
+    );
 }
 
 #[test]
@@ -99,10 +105,20 @@ fn the_page_draws_and_filters_a_thousand_findings_and_runs_no_ones_markup() {
     fs::copy(fixture("command/drive.html"), outcome.path("drive.html")).unwrap();
     let mut chromium = tool("chromium");
     chromium.args(["--headless", "--disable-gpu", "--no-first-run", "--allow-file-access-from-files", "--dump-dom"]);
-    chromium.args(["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]);
+    chromium.args([
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+    ]);
     chromium.args((succeed(tool("id").arg("-u")).trim() == "0").then_some("--no-sandbox"));
-    let page = succeed(chromium.arg(format!("--user-data-dir={}", folder.path().display())).arg(outcome.path("drive.html")));
-    let seen = page.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>")).expect("the driver has an output").0;
+    let page =
+        succeed(chromium.arg(format!("--user-data-dir={}", folder.path().display())).arg(outcome.path("drive.html")));
+    let seen = page
+        .split_once("<output>")
+        .and_then(|(_, rest)| rest.split_once("</output>"))
+        .expect("the driver has an output")
+        .0;
     assert_eq!(
         serde_json::from_str::<Value>(seen).unwrap_or_else(|_| panic!("{page}")),
         json!({"all": 1000, "warnings": 333, "warnings_of_one_kernel": 33, "pictures": 6, "marks": 6, "images": 0, "shows_markup": true})

@@ -21,10 +21,19 @@ fn the_cmake_example_fails_until_the_hint_is_applied() {
     };
     let racy = test();
     let text = String::from_utf8_lossy(&racy.stdout);
-    assert!(!racy.status.success() && text.contains("and the read at reverse_test.cpp:9; put `__syncthreads()`"), "{text}");
+    assert!(
+        !racy.status.success() && text.contains("and the read at reverse_test.cpp:9; put `__syncthreads()`"),
+        "{text}"
+    );
 
     let source = folder.path().join("reverse_test.cpp");
-    fs::write(&source, fs::read_to_string(&source).unwrap().replace("  data[threadIdx.x] =", "  __syncthreads();\n  data[threadIdx.x] =")).unwrap();
+    fs::write(
+        &source,
+        fs::read_to_string(&source)
+            .unwrap()
+            .replace("  data[threadIdx.x] =", "  __syncthreads();\n  data[threadIdx.x] ="),
+    )
+    .unwrap();
     let mended = test();
     assert!(mended.status.success(), "{}", String::from_utf8_lossy(&mended.stdout));
 }
@@ -35,7 +44,8 @@ fn every_option_in_the_help_is_in_the_reference_and_the_man_pages() {
     let manuals = Consan::new("manuals").arg(".").exits(CLEAN);
     for command in ["run", "replay", "merge", "inspect", "sim", "doctor"] {
         let help = Consan::new(command).arg("--help").exits(CLEAN).stdout;
-        let page = fs::read_to_string(manuals.path(&format!("man/man1/consan-{command}.1"))).unwrap().replace(r"\-", "-");
+        let page =
+            fs::read_to_string(manuals.path(&format!("man/man1/consan-{command}.1"))).unwrap().replace(r"\-", "-");
         assert!(reference.contains(&format!("consan {command}")), "{command}");
         let words = help.split(|c: char| !c.is_ascii_alphabetic() && c != '-');
         for option in words.filter(|word| word.starts_with("--") && !["--", "--help"].contains(word)) {

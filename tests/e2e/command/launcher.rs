@@ -20,7 +20,9 @@ fn the_program_keeps_its_streams_arguments_and_libraries() {
         .env("HSA_TOOLS_LIB", "other.so")
         .with(|command| command.stdin(File::open(repository().join("Cargo.toml")).unwrap()))
         .exits(EMPTY);
-    let [input, seen, file_mode, folder_mode] = outcome.stdout.lines().collect::<Vec<_>>()[..] else { panic!("{outcome}") };
+    let [input, seen, file_mode, folder_mode] = outcome.stdout.lines().collect::<Vec<_>>()[..] else {
+        panic!("{outcome}")
+    };
     assert_eq!([input, file_mode, folder_mode], ["[package]", "500", "700"]);
     assert!(seen.starts_with("1|--json|a b|libm.so.6:/") && seen.contains("|other.so /"), "{seen}");
 }
@@ -28,7 +30,9 @@ fn the_program_keeps_its_streams_arguments_and_libraries() {
 #[test]
 fn the_software_gpu_gets_its_options() {
     let consan = Consan::sim("gfx1201").args(["--seed", "5", "--sim-cus", "3", "--jobs", "2"]);
-    let outcome = shell(consan, "echo $CONSAN_SIM_TARGET $CONSAN_SIM_STRICT $CONSAN_SIM_SEED $CONSAN_SIM_CUS $CONSAN_SIM_JOBS").exits(CLEAN);
+    let outcome =
+        shell(consan, "echo $CONSAN_SIM_TARGET $CONSAN_SIM_STRICT $CONSAN_SIM_SEED $CONSAN_SIM_CUS $CONSAN_SIM_JOBS")
+            .exits(CLEAN);
     assert_eq!(outcome.stdout, "gfx1201 1 5 3 2\n");
 }
 

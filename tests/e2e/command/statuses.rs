@@ -9,11 +9,18 @@ use super::{files_in, kernels, read_json, replay, run, trace};
 
 #[test]
 fn a_clean_run_leaves_nothing_behind() {
-    let outcome = run("--seed 3 --sim-cus 2 --jobs 1", "clean clean").exits(CLEAN).says("global memory was not checked");
+    let outcome =
+        run("--seed 3 --sim-cus 2 --jobs 1", "clean clean").exits(CLEAN).says("global memory was not checked");
     assert_eq!(outcome.stdout, "finished\n");
     let report = &outcome.report;
     assert_eq!(
-        json!([report["schema"], report["verdict"], report["exit_status"], report["program_status"], report["reasons"]]),
+        json!([
+            report["schema"],
+            report["verdict"],
+            report["exit_status"],
+            report["program_status"],
+            report["reasons"]
+        ]),
         json!([1, "clean", 0, 0, []])
     );
     assert_eq!((&report["target"], &report["dispatches"]), (&json!("gfx942"), &json!(2)));
@@ -38,13 +45,25 @@ fn a_finding_says_who_raced_on_what() {
     let [finding] = outcome.findings() else { panic!("expected one finding from {outcome}") };
     let words = ["kind", "cause", "severity", "memory", "kernel"].map(|field| finding[field].as_str().unwrap());
     assert_eq!(words, ["read-write", "missing-barrier", "error", "lds", "racy(int*)"]);
-    assert_eq!(finding["dispatch"], json!({"index": 2, "grid": [4, 1, 1], "workgroup_size": [128, 1, 1], "label": "first"}));
+    assert_eq!(
+        finding["dispatch"],
+        json!({"index": 2, "grid": [4, 1, 1], "workgroup_size": [128, 1, 1], "label": "first"})
+    );
     assert_eq!((&finding["count"], &finding["variable"]["name"]), (&json!(4 * 4 * 128), &json!("staged")));
     let [write, read] = [0, 1].map(|side| &finding["accesses"][side]);
     let thread = write["thread"][0].as_u64().unwrap();
-    assert_eq!(json!([write["operation"], write["wave"], write["bytes"]]), json!(["write", thread / 64, [4 * thread, 4 * thread + 4]]));
-    assert_eq!(json!([read["operation"], read["thread"], read["barriers_passed"]]), json!(["read", [127 - thread, 0, 0], 0]));
-    assert_eq!(json!([read["frames"][0]["line"], read["frames"][1]["line"], write["frames"][0]["line"]]), json!([16, 22, 21]));
+    assert_eq!(
+        json!([write["operation"], write["wave"], write["bytes"]]),
+        json!(["write", thread / 64, [4 * thread, 4 * thread + 4]])
+    );
+    assert_eq!(
+        json!([read["operation"], read["thread"], read["barriers_passed"]]),
+        json!(["read", [127 - thread, 0, 0], 0])
+    );
+    assert_eq!(
+        json!([read["frames"][0]["line"], read["frames"][1]["line"], write["frames"][0]["line"]]),
+        json!([16, 22, 21])
+    );
     assert!(outcome.stderr.is_empty() && !outcome.stdout.contains('\x1b'), "{outcome}");
     outcome
         .says("staged[threadIdx.x] = out[threadIdx.x];")
@@ -92,7 +111,11 @@ fn filters_are_told_and_never_give_90() {
     let options = "--kernel clean --dispatches 1- --per-kernel 2 --workgroups 0,3";
     let outcome = run(options, "racy clean clean clean clean").exits(CLEAN);
     assert_eq!(outcome.report["kernels"][0]["accesses"], outcome.report["dispatches"].as_u64().unwrap() * 2 * 128 * 2);
-    outcome.says("--skip-kernel left out 1 dispatch").says("--dispatches left out 1 dispatch").says("--per-kernel left out").says("but 0,3");
+    outcome
+        .says("--skip-kernel left out 1 dispatch")
+        .says("--dispatches left out 1 dispatch")
+        .says("--per-kernel left out")
+        .says("but 0,3");
     assert_eq!(replay("--skip-kernel ^racy --skip-kernel ^_Z8agree").exits(CLEAN).report["dispatches"], 2);
 }
 
