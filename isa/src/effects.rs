@@ -2,7 +2,10 @@
 
 use std::ops::Deref;
 
-use crate::{Operand, Reg};
+use crate::layout::Field;
+use crate::tables::{flag, style};
+use crate::traits::Traits;
+use crate::{Cache, Extension, Format, Inst, Op, Operand, Reg, SdwaUnused, Special};
 
 /// The unit that executes an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -111,5 +114,157 @@ impl IntoIterator for RegList {
 impl RegList {
     pub fn overlaps(&self, reg: Reg) -> bool {
         self.iter().any(|own| own.overlaps(reg))
+    }
+
+    fn new() -> Self {
+        Self { regs: [Reg::SCC; _], len: 0 }
+    }
+
+    fn push(&mut self, reg: Reg) {
+        self.regs[usize::from(self.len)] = reg;
+        self.len += 1;
+    }
+
+    fn push_if(&mut self, condition: bool, reg: Reg) {
+        if condition {
+            self.push(reg);
+        }
+    }
+
+    fn push_registers(&mut self, operands: &[Operand]) {
+        operands.iter().filter_map(|operand| operand.reg()).for_each(|reg| self.push(reg));
+    }
+}
+
+impl Inst {
+    pub fn class(&self) -> Class {
+        Traits::of(self.op).class
+    }
+
+    pub fn flow(&self) -> Flow {
+        if !matches!(self.format, Format::Sopp | Format::Sop1 | Format::Sop2 | Format::Sopk) {
+            return Flow::Next;
+        }
+        let [first, second, ..] = self.operands;
+        let displacement = || self.immediate().wrapping_mul(4).wrapping_add(4);
+        let branch = |condition| Flow::ConditionalBranch { condition, displacement: displacement() };
+        match self.op {
+            Op::SBranch => Flow::Branch { displacement: displacement() },
+            Op::SCbranchScc0 => branch(Condition::SccZero),
+            Op::SCbranchScc1 => branch(Condition::SccOne),
+            Op::SCbranchVccz => branch(Condition::VccZero),
+            Op::SCbranchVccnz => branch(Condition::VccNonZero),
+            Op::SCbranchExecz => branch(Condition::ExecZero),
+            Op::SCbranchExecnz => branch(Condition::ExecNonZero),
+            Op::SCbranchCdbgsys | Op::SCbranchCdbguser | Op::SCbranchCdbgsysOrUser | Op::SCbranchCdbgsysAndUser => {
+                branch(Condition::Debug)
+            }
+            Op::SCallB64 => Flow::Call { link: first, displacement: displacement() },
+            Op::SSwappcB64 => Flow::IndirectCall { link: first, target: second },
+            Op::SSetpcB64 => Flow::IndirectJump { target: first },
+            Op::SEndpgm | Op::SEndpgmSaved | Op::SEndpgmOrderedPsDone => Flow::End,
+            Op::STrap => Flow::Trap { id: self.immediate() as u8 },
+            Op::SBarrier => Flow::Barrier,
+            Op::SBarrierSignal | Op::SBarrierSignalIsfirst => Flow::BarrierSignal { id: first },
+            Op::SBarrierWait => Flow::BarrierWait { id: self.immediate() },
+            Op::SRfeB64
+            | Op::SRfeRestoreB64
+            | Op::SCbranchGFork
+            | Op::SCbranchIFork
+            | Op::SCbranchJoin
+            | Op::SSubvectorLoopBegin
+            | Op::SSubvectorLoopEnd => Flow::Unstructured,
+            _ => Flow::Next,
+        }
+    }
+
+    /// Implicit ones too: EXEC, VCC, SCC, M0, and each result for which [`Inst::reads_result`] holds.
+    pub fn reads(&self) -> RegList {
+        let traits = Traits::of(self.op);
+        let (vcc, exec) = (Reg::vcc(self.wave_size), Reg::exec(self.wave_size));
+        let mut list = RegList::new();
+        for operand in self.sources() {
+            match *operand {
+                Operand::Reg(reg) => list.push(reg),
+                Operand::Special(Special::VccZero) => list.push(vcc),
+                Operand::Special(Special::ExecZero) => list.push(exec),
+                Operand::Special(Special::Scc) => list.push(Reg::SCC),
+                _ => {}
+            }
+        }
+        if let Some(second) = self.second {
+            for (op, result) in [self.op, second].into_iter().zip(self.operands.chunks(1)) {
+                list.push_registers(if Traits::of(op).reads_result { result } else { &[] });
+            }
+        } else if self.reads_result() {
+            list.push_registers(&self.results()[..1]);
+        }
+        let may_reach_scratch = matches!(self.format, Format::Flat | Format::Scratch);
+        list.push_if(traits.reads_exec, self.implicit_exec());
+        list.push_if(traits.reads_vcc, vcc);
+        list.push_if(traits.reads_scc, Reg::SCC);
+        list.push_if(traits.reads_m0 || self.modifiers.lds || self.modifiers.gds, Reg::M0);
+        list.push_if(may_reach_scratch && !self.target.facts().has_architected_scratch, Reg::FLAT_SCRATCH);
+        list
+    }
+
+    /// Whether the first result's old value matters for a reason other than EXEC: it is an accumulator, or it may be
+    /// written only in part (a 16-bit half, DPP, `v_writelane_b32`, `s_cmov_b32`).
+    pub fn reads_result(&self) -> bool {
+        if self.result_count == 0 {
+            return false;
+        }
+        let keeps_some = match self.modifiers.extension {
+            Extension::Dpp(dpp) => !(dpp.bound_ctrl && dpp.row_mask == 15 && dpp.bank_mask == 15),
+            Extension::Sdwa(sdwa) => sdwa.unused == SdwaUnused::Preserve,
+            _ => false,
+        };
+        let is_vector = self.operands[0].reg().is_some_and(|reg| !reg.is_scalar());
+        Traits::of(self.op).reads_result || is_vector && (keeps_some || self.writes_half())
+    }
+
+    fn writes_half(&self) -> bool {
+        matches!(self.format, Format::Vop1 | Format::Vop2 | Format::Vop3)
+            && self.row().map(|row| row.shape()).is_some_and(|shape| {
+                shape.has(flag::SEL3) || shape.slot(Field::Dst).is_some_and(|slot| slot.is(style::HALF))
+            })
+    }
+
+    pub fn writes(&self) -> RegList {
+        let traits = Traits::of(self.op);
+        let mut list = RegList::new();
+        list.push_registers(self.results());
+        if traits.writes_source {
+            list.push_registers(&self.operands[1..2]);
+        }
+        if let Some(reg) = self.returned_in_data() {
+            list.push(reg);
+        }
+        list.push_if(traits.writes_exec, self.implicit_exec());
+        list.push_if(traits.writes_scc, Reg::SCC);
+        list.push_if(traits.writes_m0, Reg::M0);
+        list
+    }
+
+    /// `s_*_saveexec_*` use as much of EXEC as their operands are wide, whatever the wave's size.
+    fn implicit_exec(&self) -> Reg {
+        match (self.format, self.operands[0]) {
+            (Format::Sop1, Operand::Reg(result)) => Reg::EXEC.part(0, result.count),
+            _ => Reg::exec(self.wave_size),
+        }
+    }
+
+    /// Where a buffer or scalar atomic returns the old value.
+    pub(crate) fn returned_in_data(&self) -> Option<Reg> {
+        if !matches!(self.format, Format::Mubuf | Format::Smem) || !self.modifiers.cache.contains(Cache::RETURN) {
+            return None;
+        }
+        let access = Traits::of(self.op).access.filter(|_| Traits::of(self.op).is_atomic())?;
+        Some(self.operands[0].reg()?.part(0, access.bytes / 4))
+    }
+
+    /// `*_movrel*`, `v_swaprel_b32` and `s_set_gpr_idx_on`: M0 decides which registers are read or written.
+    pub fn indexes_registers(&self) -> bool {
+        Traits::of(self.op).indexes_registers
     }
 }

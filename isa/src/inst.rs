@@ -1,5 +1,8 @@
 //! A decoded instruction.
 
+use crate::layout::Field;
+use crate::tables::{Row, Slot, Table};
+use crate::traits::Traits;
 use crate::{Cache, Modifiers, Op, Operand, Target, WaveSize};
 
 pub(crate) const MAX_OPERANDS: usize = 8;
@@ -91,5 +94,51 @@ impl Inst {
     pub fn with_cache(mut self, cache: Cache) -> Self {
         self.modifiers.cache = self.modifiers.cache.with(cache);
         self
+    }
+
+    /// The two halves of a dual-issue pair, as instructions of their own. Both read before either writes.
+    pub fn halves(&self) -> Option<[Self; 2]> {
+        let second = self.second?;
+        let (x_sources, y_sources) = self.sources().split_at_checked(self.row()?.shape().slots.len() - 1)?;
+        let half = |op, result, sources: &[Operand]| {
+            let mut operands = [Operand::Off; MAX_OPERANDS];
+            operands[0] = result;
+            operands[1..=sources.len()].copy_from_slice(sources);
+            Self { op, second: None, operands, operand_count: 1 + sources.len() as u8, result_count: 1, ..*self }
+        };
+        Some([half(self.op, self.operands[0], x_sources), half(second, self.operands[1], y_sources)])
+    }
+
+    pub(crate) fn row(&self) -> Option<&'static Row> {
+        Table::of(self.target, self.wave_size).row(self.op, self.format)
+    }
+
+    /// Each operand with its slot. Not for a whole dual-issue pair.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = (&'static Slot, Operand)> {
+        let slots = self.row().map_or(&[][..], |row| row.shape().slots);
+        slots.iter().filter(|slot| !self.omits(slot)).zip(self.operands().iter().copied())
+    }
+
+    /// Whether the modifiers leave out this result: a load that goes to LDS, or an atomic that does not return.
+    pub(crate) fn omits(&self, slot: &Slot) -> bool {
+        slot.field == Field::Dst
+            && (self.modifiers.lds || self.has_optional_result() && !self.modifiers.cache.contains(Cache::RETURN))
+    }
+
+    pub(crate) fn has_optional_result(&self) -> bool {
+        matches!(self.format, Format::Flat | Format::Global | Format::Scratch) && Traits::of(self.op).is_atomic()
+    }
+
+    /// The bit that turns this operand's VGPRs into AGPRs, in formats that have it.
+    pub(crate) fn accumulator_field(&self, slot: &Slot) -> Option<Field> {
+        match slot.field {
+            Field::Src0 => Some(Field::AccSrc0),
+            Field::Src1 => Some(Field::AccSrc1),
+            // A sparse MFMA's third source is its index.
+            Field::Src2 if Traits::of(self.op).reads_result => None,
+            Field::Src2 | Field::Dst | Field::Data0 | Field::Data1 => Some(Field::Acc),
+            Field::Address if self.modifiers.gds => Some(Field::Acc),
+            _ => None,
+        }
     }
 }

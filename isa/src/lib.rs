@@ -1,24 +1,32 @@
 //! The AMDGPU instruction sets: decoding, encoding and printing, what each instruction does to registers, counters
 //! and memory, and kernel descriptors.
 
+mod codes;
+mod decode;
 mod descriptor;
 mod effects;
+mod encode;
 mod error;
 mod inst;
+mod layout;
 mod memory;
 mod modifiers;
 mod operand;
-mod pending;
+mod print;
+mod tables;
 mod target;
+mod traits;
 mod wait;
 
+pub use decode::decode;
 pub use descriptor::{Descriptor, SgprInput, SgprLayout};
 pub use effects::{Class, Condition, Flow, RegList};
+pub use encode::encode;
 pub use error::{DecodeError, DescriptorError, EncodeError, UnsupportedTarget};
 pub use inst::{Format, Inst};
 pub use memory::{Address, Atomic, AtomicOp, AtomicType, Half, Memory, MemoryKind, Space};
 pub use modifiers::{Cache, Dpp, DppControl, Extension, Modifiers, Sdwa, SdwaSelect, SdwaUnused};
 pub use operand::{File, InlineFloat, Operand, Reg, Special};
-pub use pending::{Op, decode, encode};
+pub use tables::Op;
 pub use target::{Facts, Generation, Occupancy, Target, WaveSize};
 pub use wait::{AluWait, Counter, Counters, Wait};

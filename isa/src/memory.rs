@@ -1,6 +1,8 @@
 //! One description for every instruction that reads or writes memory.
 
-use crate::{Cache, Operand, Reg};
+use crate::layout::Field;
+use crate::traits::Traits;
+use crate::{Cache, Format, Inst, Operand, Reg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Memory {
@@ -169,5 +171,100 @@ impl Address {
             Self::Buffer { .. } => Space::Buffer,
             Self::Scalar { .. } | Self::ScalarBuffer { .. } => Space::Scalar,
         }
+    }
+}
+
+/// An instruction's operands, by their role.
+struct Parts {
+    result: Option<Reg>,
+    address: Option<Reg>,
+    base: Option<Reg>,
+    scalar_offset: Operand,
+    data: [Option<Reg>; 2],
+}
+
+impl Inst {
+    /// `None` for what touches no memory: permutes, swizzles, `ds_gws_*`, cache control and prefetches too.
+    /// The global data share is not described either.
+    pub fn memory(&self) -> Option<Memory> {
+        let access = Traits::of(self.op).access.filter(|_| !self.modifiers.gds)?;
+        let parts = self.parts();
+        let result = parts.result.or_else(|| self.returned_in_data());
+        let [mut data, mut data2] = parts.data;
+        let mut kind = access.kind;
+        match &mut kind {
+            MemoryKind::Atomic(atomic) => {
+                atomic.returns = result.is_some();
+                let words = access.bytes / 4;
+                if self.format != Format::Ds && atomic.op == AtomicOp::CompareSwap {
+                    (data, data2) = (Some(data?.part(0, words)), Some(data?.part(words, words)));
+                } else if self.op.name().starts_with("ds_cmpst_") {
+                    (data, data2) = (data2, data);
+                }
+            }
+            MemoryKind::Load if result.is_none() && self.format != Format::Smem => {
+                // Twelve bytes still take sixteen.
+                let stride = access.bytes.max(4).next_power_of_two();
+                kind = MemoryKind::LoadToLds { lds_offset: self.modifiers.offset, stride };
+            }
+            _ => {}
+        }
+        Some(Memory {
+            kind,
+            address: self.address(&parts, access.bytes)?,
+            bytes: access.bytes,
+            is_signed: access.is_signed,
+            half: access.half,
+            result,
+            data,
+            data2,
+            cache: self.modifiers.cache,
+        })
+    }
+
+    fn parts(&self) -> Parts {
+        let mut parts = Parts { result: None, address: None, base: None, scalar_offset: Operand::Off, data: [None; 2] };
+        for (slot, operand) in self.slots() {
+            match slot.field {
+                Field::Dst => parts.result = operand.reg(),
+                Field::Address => parts.address = operand.reg(),
+                Field::Base => parts.base = operand.reg(),
+                Field::Data0 => parts.data[0] = operand.reg(),
+                Field::Data1 => parts.data[1] = operand.reg(),
+                Field::ScalarOffset => parts.scalar_offset = operand,
+                _ => {}
+            }
+        }
+        parts
+    }
+
+    fn address(&self, parts: &Parts, bytes: u8) -> Option<Address> {
+        let Parts { address, base, scalar_offset, .. } = *parts;
+        let offset = self.modifiers.offset;
+        Some(match (self.format, address) {
+            (Format::Ds, None) => Address::LdsByLane { offset: offset as u32 },
+            (Format::Ds, Some(base)) => match Traits::of(self.op).pair_stride {
+                None => Address::Lds { base, offset: offset as u32 },
+                Some(stride) => {
+                    let scale = |count: i32| count as u32 * u32::from(stride) * u32::from(bytes);
+                    Address::LdsPair { base, offsets: [scale(offset & 0xff), scale(offset >> 8)] }
+                }
+            },
+            (Format::Flat, _) => Address::Flat { pointer: address?, offset },
+            (Format::Global, Some(lane)) => Address::Global { base, lane, offset },
+            (Format::Global, None) => Address::GlobalByLane { base: base?, offset },
+            (Format::Scratch, lane) => Address::Scratch { base, lane, offset },
+            (Format::Smem, _) if base?.count == 4 => {
+                Address::ScalarBuffer { resource: base?, index: scalar_offset.reg(), offset }
+            }
+            (Format::Smem, _) => Address::Scalar { base: base?, index: scalar_offset.reg(), offset },
+            _ => Address::Buffer {
+                resource: base?,
+                scalar_offset,
+                index: address.filter(|_| self.modifiers.idxen).map(|reg| reg.word(0)),
+                lane_offset: address.filter(|_| self.modifiers.offen).map(|reg| reg.word(reg.count - 1)),
+                offset: offset as u32,
+            },
+        })
     }
 }

@@ -20,6 +20,8 @@ pub struct Modifiers {
     pub extension: Extension,
     /// A memory instruction's offset. Two-address LDS instructions hold `offset0 | offset1 << 8`, unscaled.
     pub offset: i32,
+    /// CDNA's scalar memory: the form with an offset register and no constant.
+    pub is_offset_omitted: bool,
     pub cache: Cache,
     pub offen: bool,
     pub idxen: bool,
