@@ -1,16 +1,14 @@
 //! From traces to a report that has yet to be suppressed and judged.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use consan_replay::{self as replay, DispatchRef, KernelAnalysis};
+use consan_replay::{self as replay, KernelAnalysis};
 use consan_trace::Trace;
 
-use super::describe::{self, Origin};
 use super::format::counted;
 use super::survey::Survey;
-use super::{Dispatch, Kernel, Report, Shard, id};
+use super::{Kernel, Report, Shard, describe, id};
 use crate::error::Error;
 use crate::options::{Jobs, KernelFilters};
 use crate::terminal::Progress;
@@ -56,9 +54,8 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
             jobs: Some(selection.jobs.count()),
             progress: Some(&|step| progress.show(step.done, step.total)),
         };
-        let analyses: Vec<KernelAnalysis> =
-            Err(Error::Failed(format!("this build cannot analyse {:?}", options.shard)))?;
-        add_analyses(&mut report, &analyses, &traces);
+        let analyses = replay::analyse(&traces, &options).map_err(|error| Error::Failed(error.to_string()))?;
+        add_analyses(&mut report, &analyses);
         report.capture.remarks.extend(selection.drop_barrier.map(|number| dropped(number, &analyses)));
     }
     for (_, path, trace) in &surveys {
@@ -73,13 +70,12 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
     Ok(report)
 }
 
-fn add_analyses(report: &mut Report, analyses: &[KernelAnalysis], traces: &[Trace]) {
-    let origins = origins(analyses, traces);
+fn add_analyses(report: &mut Report, analyses: &[KernelAnalysis]) {
     for analysis in analyses {
         let (table, checked) = (&analysis.table, &analysis.checked);
         // The survey has counted the dispatches.
         report.kernels.push(Kernel { accesses: checked.lds_accesses + checked.global_accesses, ..Kernel::of(table) });
-        report.findings.extend(describe::describe(analysis, &origins));
+        report.findings.extend(describe::describe(analysis));
         for &site in &checked.unchecked_sites {
             let site = describe::site(table, site);
             let gap = format!("`{}` ran unchecked code at `{}` ({})", table.demangled, site.instruction, site.place());
@@ -89,32 +85,6 @@ fn add_analyses(report: &mut Report, analyses: &[KernelAnalysis], traces: &[Trac
             report.capture.add_cut(&table.demangled);
         }
     }
-}
-
-/// The dispatches that the examples come from. Traces are streams, so this reads them again.
-fn origins(analyses: &[KernelAnalysis], traces: &[Trace]) -> BTreeMap<DispatchRef, Origin> {
-    let mut wanted: HashMap<usize, BTreeSet<usize>> = HashMap::new();
-    for finding in analyses.iter().flat_map(|analysis| &analysis.findings) {
-        wanted.entry(finding.dispatch.trace).or_default().insert(finding.dispatch.dispatch);
-    }
-    let mut origins = BTreeMap::new();
-    for (trace, places) in wanted {
-        let dispatches = traces[trace].dispatches().enumerate().filter(|(place, _)| places.contains(place));
-        for (place, dispatch) in dispatches.take(places.len()) {
-            let (launch, library) = (&dispatch.launch, dispatch.kernel.library());
-            let origin = Origin {
-                dispatch: Dispatch {
-                    index: launch.index,
-                    grid: launch.grid(),
-                    workgroup_size: launch.workgroup_size,
-                    label: launch.label.clone(),
-                },
-                library: (!library.is_empty()).then(|| library.to_owned()),
-            };
-            origins.insert(DispatchRef { trace, dispatch: place }, origin);
-        }
-    }
-    origins
 }
 
 fn dropped(number: NonZeroU32, analyses: &[KernelAnalysis]) -> String {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use consan_isa::Target;
-use consan_replay::{self as replay, DispatchRef, KernelAnalysis};
+use consan_replay::{self as replay, KernelAnalysis};
 use consan_trace::table::{self, Counter, KernelTable, SiteId, SiteKind};
 
 use super::finding::*;
@@ -18,14 +18,7 @@ const BARRIERS: usize = 4;
 /// Lines of a listing that are further apart than the longest instruction are not neighbours.
 const LONGEST_INSTRUCTION: u64 = 12;
 
-/// Where a finding's example comes from.
-#[derive(Clone, Default)]
-pub struct Origin {
-    pub dispatch: Dispatch,
-    pub library: Option<String>,
-}
-
-pub fn describe(analysis: &KernelAnalysis, origins: &BTreeMap<DispatchRef, Origin>) -> Vec<Finding> {
+pub fn describe(analysis: &KernelAnalysis) -> Vec<Finding> {
     if analysis.findings.is_empty() {
         return Vec::new();
     }
@@ -34,7 +27,7 @@ pub fn describe(analysis: &KernelAnalysis, origins: &BTreeMap<DispatchRef, Origi
     let listed = table.listing.iter().map(|line| (line.offset, line.instruction.as_str()));
     let code = listed.chain(table.sites.iter().map(|site| (site.offset, site.instruction.as_str()))).collect();
     let describe_one = |race: &replay::Finding| {
-        let Origin { dispatch, library } = origins.get(&race.dispatch).cloned().unwrap_or_default();
+        let launch = &race.launch;
         let mut finding = Finding {
             id: namer.id(race.accesses.each_ref().map(|access| (access.site, operation(access.operation)))),
             kind: match race.kind {
@@ -57,10 +50,15 @@ pub fn describe(analysis: &KernelAnalysis, origins: &BTreeMap<DispatchRef, Origi
             },
             kernel: table.demangled.clone(),
             symbol: table.name.clone(),
-            library,
+            library: (!race.library.is_empty()).then(|| race.library.clone()),
             count: race.count,
-            ranks: BTreeSet::new(),
-            dispatch,
+            ranks: race.ranks.clone(),
+            dispatch: Dispatch {
+                index: launch.index,
+                grid: launch.grid(),
+                workgroup_size: launch.workgroup_size,
+                label: launch.label.clone(),
+            },
             accesses: race.accesses.each_ref().map(|racing| access(table, racing)),
             overlap: bytes(&race.overlap),
             variable: variable(table, race),
