@@ -1,3 +1,93 @@
 //! Code object in, rewritten kernel and site table out. Nothing here touches HSA or a file.
+//!
+//! [`rewrite`] works in three stages: `flow` follows the kernel's control flow and analyses it, `plan` decides what
+//! to record and with which registers, and `emit` lays out the clone.
 
+mod emit;
+mod error;
+mod flow;
 pub mod object;
+mod plan;
+mod table;
+
+use consan_isa::Descriptor;
+use consan_trace::table::KernelTable;
+
+pub use emit::Origin;
+pub use error::{Obstacle, RewriteError};
+
+use flow::Program;
+use object::{CodeObject, Kernel};
+use plan::{Recording, Registers};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    pub checks_global: bool,
+    /// The original's run-time address minus its ELF address.
+    pub load_base: u64,
+    /// The address of the device's 64-bit ticket counter.
+    pub ticket_counter: u64,
+    /// The packet's private size. It matters only if the kernel has a dynamic stack.
+    pub private_bytes: u32,
+    /// The most threads that a workgroup will have, which bounds the clone's registers.
+    pub workgroup_size: u32,
+    pub is_cooperative: bool,
+}
+
+pub enum Outcome {
+    /// No instruction can touch the checked memory, so the original may run.
+    NothingToCheck(KernelTable),
+    Cloned(Rewritten),
+}
+
+pub struct Rewritten {
+    /// A code object with one kernel, under the original's symbol.
+    pub elf: Vec<u8>,
+    /// Its frames have no source text: that needs files.
+    pub table: KernelTable,
+    /// The packet's private size must be at least this.
+    pub private_bytes: u32,
+    /// The clone cannot tell workgroups apart along z, so it must not run a grid that has more than one.
+    pub needs_flat_grid: bool,
+    /// The offset of each of the clone's instructions, and where it comes from.
+    pub origins: Vec<(u32, Origin)>,
+}
+
+/// Clones a kernel and its callees, with probes.
+pub fn rewrite(object: &CodeObject, kernel: &Kernel, options: &Options) -> Result<Outcome, RewriteError> {
+    let program = Descriptor::parse(object.target(), &kernel.descriptor)
+        .map_err(Obstacle::from)
+        .and_then(|descriptor| Program::explore(object, kernel, descriptor))
+        .map_err(|obstacle| RewriteError::new(obstacle, None))?;
+    let recording = Recording::plan(&program, options.checks_global);
+    let table = table::build(object, kernel, &program, &recording, options.checks_global);
+    if recording.sites.is_empty() {
+        return Ok(Outcome::NothingToCheck(table));
+    }
+    let sites = table.coverage.sites;
+    clone(object, kernel, options, &program, &recording, table)
+        .map(Outcome::Cloned)
+        .map_err(|obstacle| RewriteError::new(obstacle, Some(sites)))
+}
+
+fn clone(
+    object: &CodeObject,
+    kernel: &Kernel,
+    options: &Options,
+    program: &Program,
+    recording: &Recording,
+    table: KernelTable,
+) -> Result<Rewritten, Obstacle> {
+    let has_dynamic_stack = program.descriptor.has_dynamic_stack || object.metadata(kernel)?.has_dynamic_stack;
+    let stack_bytes = if has_dynamic_stack { options.private_bytes } else { 0 };
+    let keeps_residency = options.is_cooperative || recording.may_wait_for_workgroups;
+    let registers = Registers::plan(program, options.workgroup_size, keeps_residency, stack_bytes)?;
+    let clone = emit::emit(program, recording, &registers, options)?;
+    Ok(Rewritten {
+        elf: object::write_clone(object, kernel, clone.descriptor.to_bytes()?, &clone.code),
+        table,
+        private_bytes: clone.descriptor.private_bytes,
+        needs_flat_grid: !clone.descriptor.has_input(consan_isa::SgprInput::WorkgroupIdZ),
+        origins: clone.origins,
+    })
+}

@@ -18,7 +18,7 @@ macro_rules! programs {
     )*};
 }
 
-programs!(addressing, amd, atomics, barriers, grid);
+programs!(addressing, amd, atomics, barriers, grid, registers);
 
 /// Of the cases that hold on every target, the quick matrix repeats one in this many on each further target.
 const SAMPLE_PERIOD: usize = 8;

@@ -43,7 +43,7 @@ pub struct KernelTable {
     pub runs: Vec<Run>,
     pub loops: Vec<SpinLoop>,
     pub variables: Vec<LdsVariable>,
-    /// The original disassembly near each site, by offset. Empty if every site has source frames.
+    /// The original disassembly near each site, by offset.
     pub listing: Vec<ListingLine>,
 }
 

@@ -1,0 +1,123 @@
+//! The wave's side of the chunk protocol in [`consan_trace::wire`]. All of it runs in lane 0.
+
+use std::mem::offset_of;
+
+use consan_isa::{Cache, Op, Operand, Target};
+use consan_trace::wire::{self, ChunkHeader};
+
+use super::assembler::constant;
+use super::borrow::Point;
+use super::{Emitter, Origin};
+use crate::Obstacle;
+
+/// In units of 64 clocks.
+const POLL_SLEEP: i32 = 8;
+
+/// A system-scope release as LLVM writes it: what writes cached stores back, and the cache bits of that and the store.
+fn release(target: Target) -> (Option<Op>, Cache) {
+    match target {
+        Target::Gfx90a => (Some(Op::BufferWbl2), Cache::NONE),
+        Target::Gfx942 | Target::Gfx950 => (Some(Op::BufferWbl2), Cache::SC0.with(Cache::SC1)),
+        Target::Gfx1100 => (None, Cache::NONE),
+        Target::Gfx1201 => (Some(Op::GlobalWb), Cache::SCOPE_SYS),
+    }
+}
+
+impl Emitter<'_> {
+    /// Closes the chunk and gets another. It changes EXEC, SCC and the probe's temporaries, and returns to `link`.
+    pub(super) fn refill_routine(&mut self) {
+        let (cursor, pair, number) = (self.s.cursor, self.v.pair, self.v.temp);
+        self.asm.origin = Origin::Refill;
+        self.asm.bind_in_probe(self.refill);
+        self.rewind_to_header();
+        self.load_from_header(offset_of!(ChunkHeader, counter));
+        self.take_number();
+        self.load_from_header(offset_of!(ChunkHeader, pool));
+        self.asm.op(Op::VOrB32, [number.into(), constant(wire::CLOSED_CONTINUES), number.into()]);
+        self.close_chunk();
+        self.asm.op(Op::VXorB32, [number.into(), constant(wire::CLOSED_CONTINUES), number.into()]);
+        for word in 0..2 {
+            self.asm.op(Op::VReadfirstlaneB32, [cursor.word(word).into(), pair.word(word).into()]);
+        }
+        self.await_chunk();
+        // The caller's hazards are worked out as if it had not called.
+        self.asm.idle(5);
+        self.asm.op(Op::SSetpcB64, [self.s.link.into()]);
+    }
+
+    pub(super) fn exit_probe(&mut self, point: Point) -> Result<(), Obstacle> {
+        self.asm.origin = Origin::Exit;
+        self.enter(point)?;
+        self.rewind_to_header();
+        self.asm.move_vector(self.v.temp, constant(wire::CLOSED_ENDED));
+        self.close_chunk();
+        Ok(())
+    }
+
+    /// From the counter whose address is in the vector `pair`, into the vector `temp`.
+    pub(super) fn take_number(&mut self) {
+        let number: Operand = self.v.temp.into();
+        self.asm.move_vector(self.v.temp, constant(wire::NUMBER_STEP));
+        let scope = self.asm.target.facts().device_atomic;
+        self.asm.memory(Op::GlobalAtomicAdd, [number, self.v.pair.into(), number, Operand::Off], 0, scope);
+        self.asm.wait_for_loads();
+    }
+
+    /// With the pool's address in the cursor: sleeps until the host posts a chunk under the number, and begins it.
+    pub(super) fn await_chunk(&mut self) {
+        let (cursor, temp) = (self.s.cursor, self.s.temp.into());
+        let (entry, number, offset): (_, Operand, Operand) =
+            (self.v.pair, self.v.temp.into(), self.v.lane_offset.into());
+        let (poll, posted) = (self.asm.new_label(), self.asm.new_label());
+        self.asm.op(Op::VAndB32, [offset, constant(wire::RING_BYTES - 1), number]);
+        self.asm.idle(5);
+        self.asm.bind_in_probe(poll);
+        let scope = self.asm.target.facts().system_scope;
+        self.asm.memory(Op::GlobalLoadDwordx2, [entry.into(), offset, cursor.into()], 0, scope);
+        self.asm.wait_for_loads();
+        self.asm.op(Op::VXorB32, [entry.word(0).into(), entry.word(0).into(), number]);
+        self.asm.op(Op::VReadfirstlaneB32, [temp, entry.word(0).into()]);
+        self.asm.op(Op::SCmpEqU32, [temp, constant(0)]);
+        self.asm.branch(Op::SCbranchScc1, posted);
+        self.asm.op(Op::SSleep, [Operand::Imm(POLL_SLEEP)]);
+        self.asm.branch(Op::SBranch, poll);
+        self.asm.bind_in_probe(posted);
+
+        let (low, high) = (cursor.word(0).into(), cursor.word(1).into());
+        self.asm.op(Op::VReadfirstlaneB32, [temp, entry.word(1).into()]);
+        self.asm.op(Op::SAddU32, [low, low, temp]);
+        self.asm.op(Op::SAddcU32, [high, high, constant(0)]);
+        self.asm.move_vector(self.v.lane_offset, constant(0));
+        self.asm.move_vector(self.v.temp, constant(1));
+        // gfx12 wants every counter at zero before a system-scope store.
+        self.asm.wait_for_everything();
+        self.publish(offset_of!(ChunkHeader, begun));
+        self.asm.op(Op::SAddU32, [low, low, constant(wire::FIRST_RECORD)]);
+    }
+
+    fn rewind_to_header(&mut self) {
+        let low = self.s.cursor.word(0).into();
+        self.asm.enable_lanes(1);
+        self.asm.op(Op::SAndn2B32, [low, low, constant(wire::CHUNK_BYTES - 1)]);
+    }
+
+    fn load_from_header(&mut self, offset: usize) {
+        let operands = [self.v.pair.into(), self.v.lane_offset.into(), self.s.cursor.into()];
+        self.asm.memory(Op::GlobalLoadDwordx2, operands, offset as u32, self.asm.target.facts().system_scope);
+        self.asm.wait_for_loads();
+    }
+
+    /// A system-scope release: the host that sees the closing word, in the vector `temp`, sees every record.
+    fn close_chunk(&mut self) {
+        if let (Some(op), scope) = release(self.asm.target) {
+            self.asm.memory(op, [], 0, scope);
+        }
+        self.asm.wait_for_everything();
+        self.publish(offset_of!(ChunkHeader, closed));
+    }
+
+    fn publish(&mut self, offset: usize) {
+        let operands = [self.v.lane_offset.into(), self.v.temp.into(), self.s.cursor.into()];
+        self.asm.memory(Op::GlobalStoreDword, operands, offset as u32, release(self.asm.target).1);
+    }
+}

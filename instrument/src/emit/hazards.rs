@@ -1,0 +1,149 @@
+//! The wait states that probes need and that the hardware does not insert itself.
+//!
+//! Probes use few kinds of instruction, so a few blunt rules cover them:
+//!
+//! - CDNA: no vector instruction reads a scalar register for five wait states after the VALU wrote it, and no lane
+//!   is read straight after a VALU instruction.
+//! - gfx12, and gfx11 in wave64: once the VALU has read an SGPR pair, each write to it is waited for before use.
+//! - gfx11 in wave64: VALU results land before the program goes on after a change of EXEC.
+
+use consan_isa::{AluWait, Class, Descriptor, Generation, Inst, Op, Reg, RegList, WaveSize};
+
+use crate::flow::{Node, scalar_bits};
+use crate::plan::ScalarRegisters;
+
+const VALU_SCALAR_WRITE_STATES: u8 = 5;
+const SCALAR_RESULTS: AluWait = AluWait::SA_SDST.with(AluWait::VA_SDST);
+
+pub enum Padding {
+    None,
+    WaitStates(u8),
+    Alu(AluWait),
+}
+
+pub struct Hazards {
+    generation: Generation,
+    forwards_partly: bool,
+    borrows_scalars: bool,
+    has_vector_exec_writes: bool,
+    /// RDNA: the SGPRs that probes' VALU instructions read.
+    watched: u128,
+    /// Written, and not yet safe to read.
+    unsettled: u128,
+    /// CDNA: how much longer they stay so.
+    states_left: u8,
+    follows_valu: bool,
+}
+
+impl Hazards {
+    pub fn new(descriptor: &Descriptor, scalars: &ScalarRegisters, has_vector_exec_writes: bool) -> Self {
+        let generation = descriptor.target.generation();
+        let forwards_partly = generation == Generation::Rdna3 && descriptor.wave_size == WaveSize::Wave64;
+        let borrows_scalars = scalars.stash.is_some();
+        let watched = match generation {
+            _ if borrows_scalars && (forwards_partly || generation == Generation::Rdna4) => scalars.bits(),
+            Generation::Rdna4 => scalars.bits() & !scalar_bits(scalars.cursor) & !scalar_bits(scalars.link),
+            _ => 0,
+        };
+        Self {
+            generation,
+            forwards_partly,
+            borrows_scalars,
+            has_vector_exec_writes,
+            watched,
+            unsettled: 0,
+            states_left: 0,
+            follows_valu: false,
+        }
+    }
+
+    /// Any of the program's instructions may have come last.
+    pub fn forget_program(&mut self) {
+        if self.generation == Generation::Cdna && self.has_vector_exec_writes {
+            self.written_by_valu(scalar_bits(Reg::EXEC));
+        }
+    }
+
+    /// Any of a probe's instructions may have come last. On CDNA, probes branch only once settled.
+    pub fn forget_probe(&mut self) {
+        self.unsettled |= self.watched;
+    }
+
+    pub fn before_probe(&self, inst: &Inst) -> Padding {
+        let reads = || scalars_in(inst.reads());
+        if self.generation != Generation::Cdna {
+            let is_unsafe = self.unsettled != 0 && self.unsettled & reads() != 0;
+            return if is_unsafe { Padding::Alu(SCALAR_RESULTS) } else { Padding::None };
+        }
+        let is_unsafe = self.states_left > 0
+            && inst.class() != Class::Salu
+            && self.unsettled & (reads() | scalar_bits(Reg::EXEC)) != 0;
+        match inst.op {
+            _ if is_unsafe => Padding::WaitStates(self.states_left),
+            Op::VReadlaneB32 | Op::VReadfirstlaneB32 if self.follows_valu => Padding::WaitStates(1),
+            _ => Padding::None,
+        }
+    }
+
+    pub fn after_probe(&mut self, inst: &Inst) {
+        let is_valu = inst.class().is_vector_alu();
+        let reads_lane = matches!(inst.op, Op::VReadlaneB32 | Op::VReadfirstlaneB32);
+        self.follows_valu = is_valu && !reads_lane;
+        if self.generation == Generation::Cdna {
+            self.pass(if inst.op == Op::SNop { inst.immediate() as u8 + 1 } else { 1 });
+            if reads_lane {
+                self.written_by_valu(scalars_in(inst.writes()));
+            }
+        } else if inst.alu_wait().is_some_and(|wait| wait.includes(SCALAR_RESULTS)) {
+            self.unsettled = 0;
+        } else if self.watched != 0 {
+            self.unsettled |= scalars_in(inst.writes()) & self.watched;
+        }
+    }
+
+    /// The program was compiled without knowing that probes' VALU instructions read the SGPRs that they borrow.
+    pub fn after_program(&mut self, node: &Node) -> Padding {
+        self.follows_valu = node.inst.class().is_vector_alu();
+        if self.generation == Generation::Cdna {
+            self.pass(1);
+            if self.follows_valu && node.writes.has_scalar(Reg::EXEC) {
+                self.written_by_valu(scalar_bits(Reg::EXEC));
+            }
+        }
+        let is_unsafe = self.borrows_scalars && node.writes.scalars & self.watched != 0 && node.memory.is_none();
+        if is_unsafe { Padding::Alu(SCALAR_RESULTS) } else { Padding::None }
+    }
+
+    pub fn before_reading_program(&self) -> Padding {
+        match self.generation {
+            Generation::Rdna4 => Padding::Alu(SCALAR_RESULTS),
+            _ if self.forwards_partly => Padding::Alu(SCALAR_RESULTS),
+            _ => Padding::None,
+        }
+    }
+
+    pub fn before_program(&self) -> Padding {
+        match self.generation {
+            Generation::Cdna if self.borrows_scalars && self.states_left > 0 => Padding::WaitStates(self.states_left),
+            _ if self.forwards_partly => Padding::Alu(AluWait::VA_VDST.with(SCALAR_RESULTS)),
+            Generation::Rdna4 if self.borrows_scalars => Padding::Alu(SCALAR_RESULTS),
+            _ => Padding::None,
+        }
+    }
+
+    fn written_by_valu(&mut self, scalars: u128) {
+        self.unsettled |= scalars;
+        self.states_left = VALU_SCALAR_WRITE_STATES;
+    }
+
+    fn pass(&mut self, states: u8) {
+        self.states_left = self.states_left.saturating_sub(states);
+        if self.states_left == 0 {
+            self.unsettled = 0;
+        }
+    }
+}
+
+fn scalars_in(regs: RegList) -> u128 {
+    regs.into_iter().filter(|reg| reg.is_scalar()).fold(0, |bits, reg| bits | scalar_bits(reg))
+}

@@ -1,0 +1,236 @@
+//! Lays out the clone: the entry, the program's blocks with their probes, and the routine that changes chunks.
+
+mod assembler;
+mod borrow;
+mod chunk;
+mod entry;
+mod hazards;
+mod islands;
+mod record;
+
+use consan_isa::{Class, Descriptor, Flow, Op, Operand, Reg};
+
+use crate::flow::{self, BlockId, Edge, Exit, Node, NodeId, Pending, Program, Targets, scalar_bits};
+use crate::plan::{Placement, Probe, Recording, Registers, ScalarRegisters, Tickets, VectorRegisters};
+use crate::{Obstacle, Options};
+use assembler::{Assembler, Label, constant};
+use borrow::Point;
+
+const MESSAGE_DEALLOC_VGPRS: i32 = 3;
+const TRAP_ABORT: i32 = 2;
+
+/// Where one of the clone's instructions comes from. Addresses are the original's ELF addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// This instruction, unchanged.
+    Copy(u64),
+    /// This branch, call or jump, now direct and aimed at the clone of its target.
+    Redirected(u64),
+    /// Half of what this `s_getpc_b64` would give in the original.
+    Address(u64),
+    /// Part of the search for the clone of this indirect jump's or call's target.
+    Lookup(u64),
+    Entry,
+    Probe,
+    /// The probe before `s_endpgm`, which restores nothing.
+    Exit,
+    /// The routine that probes call for another chunk.
+    Refill,
+    /// An `s_branch` that extends a branch's reach, or skips such hops.
+    Hop,
+    /// The trap that stands for whatever lies beyond the end of a function.
+    Unreachable,
+}
+
+pub struct Emitted {
+    pub descriptor: Descriptor,
+    pub code: Vec<u8>,
+    pub origins: Vec<(u32, Origin)>,
+}
+
+pub fn emit(
+    program: &Program,
+    recording: &Recording,
+    registers: &Registers,
+    options: &Options,
+) -> Result<Emitted, Obstacle> {
+    let writes_exec = |node: &Node| node.inst.class().is_vector_alu() && node.writes.has_scalar(Reg::EXEC);
+    let mut asm = Assembler::new(&program.descriptor, &registers.scalar, program.nodes.iter().any(writes_exec));
+    let mut emitter = Emitter {
+        program,
+        recording,
+        options,
+        s: registers.scalar,
+        v: registers.vector,
+        sgpr_limit: registers.descriptor.sgpr_limit(),
+        live: flow::live_scalars(program),
+        pending: Pending::analyse(program),
+        has_matrix_instructions: program.nodes.iter().any(|node| node.inst.class() == Class::Matrix),
+        blocks: program.blocks.iter().map(|_| asm.new_label()).collect(),
+        refill: asm.new_label(),
+        unreachable: asm.new_label(),
+        asm,
+    };
+    let descriptor = emitter.entry(registers.descriptor);
+    let mut probes = recording.probes.as_slice();
+    for block in 0..program.blocks.len() {
+        let own;
+        (own, probes) = probes.split_at(probes.partition_point(|probe| probe.block == block));
+        emitter.block(block, own)?;
+    }
+    emitter.refill_routine();
+    emitter.unreachable_trap();
+    let (code, origins) = emitter.asm.finish()?;
+    Ok(Emitted { descriptor, code, origins })
+}
+
+struct Emitter<'p> {
+    asm: Assembler,
+    program: &'p Program<'p>,
+    recording: &'p Recording,
+    options: &'p Options,
+    s: ScalarRegisters,
+    v: VectorRegisters,
+    sgpr_limit: u16,
+    /// Before each node.
+    live: Vec<u128>,
+    pending: Vec<Pending>,
+    has_matrix_instructions: bool,
+    blocks: Vec<Label>,
+    refill: Label,
+    unreachable: Label,
+}
+
+impl Emitter<'_> {
+    fn label(&self, edge: Edge) -> Label {
+        edge.map_or(self.unreachable, |block| self.blocks[block])
+    }
+
+    fn point_before(&self, id: NodeId) -> Point {
+        let address = self.program.nodes[id].address;
+        Point { address, live: self.live[id], has_vector_mode: self.pending[id].has_vector_mode() }
+    }
+
+    /// After an instruction that falls through. The next one may be missing, or reached in other ways too.
+    fn point_after(&self, id: NodeId) -> Point {
+        let node = &self.program.nodes[id];
+        let live = self.live.get(id + 1).copied().unwrap_or(0);
+        Point { address: node.address, live, has_vector_mode: self.pending[id].after(node).has_vector_mode() }
+    }
+
+    fn block(&mut self, id: BlockId, probes: &[Probe]) -> Result<(), Obstacle> {
+        let block = &self.program.blocks[id];
+        let mut probes = probes.iter().peekable();
+        self.asm.bind(self.blocks[id]);
+        for node in block.nodes.clone() {
+            let mut unfinished = None;
+            while let Some(probe) = probes.next_if(|probe| probe.placement == Placement::Before(node)) {
+                self.probe(probe, self.point_before(node))?;
+                unfinished = (probe.tickets == Tickets::Around).then_some(probe);
+            }
+            if node != block.last() || matches!(block.exit, Exit::Next(_)) {
+                self.ordinary(&self.program.nodes[node]);
+            }
+            if let Some(probe) = unfinished {
+                self.finish_probe(probe, self.point_after(node))?;
+            }
+        }
+        if let Some(probe) = probes.next_if(|probe| probe.placement == Placement::AtEnd) {
+            self.probe(probe, self.point_after(block.last()))?;
+        }
+        self.exit(id, probes.next())
+    }
+
+    fn ordinary(&mut self, node: &Node) {
+        match node.inst.op {
+            // Both describe the instructions that follow them, and probes may now come between.
+            Op::SClause | Op::SDelayAlu => {}
+            // The exit probe still needs its VGPRs.
+            Op::SSendmsg if self.asm.is_rdna() && node.inst.immediate() == MESSAGE_DEALLOC_VGPRS => {}
+            Op::SGetpcB64 if let Some(pair) = node.inst.results()[0].reg() => {
+                self.asm.origin = Origin::Address(node.address);
+                self.asm.move_address(pair, self.options.load_base.wrapping_add(node.end()));
+            }
+            _ => self.asm.copy(node),
+        }
+    }
+
+    fn exit(&mut self, id: BlockId, on_escape: Option<&Probe>) -> Result<(), Obstacle> {
+        let block = &self.program.blocks[id];
+        let last = &self.program.nodes[block.last()];
+        self.asm.origin = Origin::Redirected(last.address);
+        match &block.exit {
+            Exit::Next(_) => {}
+            Exit::Branch { taken, .. } => self.asm.branch(last.inst.op, self.label(*taken)),
+            Exit::Jump(Targets::Known(edge)) | Exit::Call { callees: Targets::Known(edge), .. } => {
+                self.transfer(last, self.label(*edge));
+            }
+            Exit::Jump(Targets::Guessed(targets)) | Exit::Call { callees: Targets::Guessed(targets), .. } => {
+                self.lookup(block.last(), targets, on_escape)?;
+            }
+            Exit::Return => self.asm.copy(last),
+            Exit::End => {
+                self.exit_probe(self.point_before(block.last()))?;
+                self.asm.copy(last);
+            }
+        }
+        if let Exit::Next(None) | Exit::Branch { next: None, .. } | Exit::Call { next: None, .. } = block.exit {
+            self.asm.origin = Origin::Unreachable;
+            self.asm.branch(Op::SBranch, self.unreachable);
+        }
+        Ok(())
+    }
+
+    /// The direct form of a jump or call. Tells whether it comes back.
+    fn transfer(&mut self, node: &Node, to: Label) -> bool {
+        let (Flow::Call { link, .. } | Flow::IndirectCall { link, .. }) = node.flow else {
+            self.asm.branch(Op::SBranch, to);
+            return false;
+        };
+        self.asm.call(link, to);
+        true
+    }
+
+    /// Function pointers keep the original's addresses, so each indirect jump looks for its target's clone.
+    fn lookup(&mut self, id: NodeId, targets: &[BlockId], on_escape: Option<&Probe>) -> Result<(), Obstacle> {
+        let node = &self.program.nodes[id];
+        let unsupported = |what| Obstacle::Unsupported { address: node.address, what };
+        let (Flow::IndirectCall { target: Operand::Reg(pointer), .. }
+        | Flow::IndirectJump { target: Operand::Reg(pointer) }) = node.flow
+        else {
+            return Err(unsupported("a jump to a constant address"));
+        };
+        if self.live[id] & scalar_bits(Reg::SCC) != 0 {
+            return Err(unsupported("an indirect jump that carries a value in SCC"));
+        }
+        let done = self.asm.new_label();
+        for &target in targets {
+            let address = self.options.load_base.wrapping_add(self.program.address_of(target));
+            let other = self.asm.new_label();
+            self.asm.origin = Origin::Lookup(node.address);
+            for (word, bits) in [address as u32, (address >> 32) as u32].into_iter().enumerate() {
+                self.asm.op(Op::SCmpEqU32, [pointer.word(word as u8).into(), constant(bits)]);
+                self.asm.branch(Op::SCbranchScc0, other);
+            }
+            self.asm.origin = Origin::Redirected(node.address);
+            if self.transfer(node, self.blocks[target]) {
+                self.asm.origin = Origin::Lookup(node.address);
+                self.asm.branch(Op::SBranch, done);
+            }
+            self.asm.bind(other);
+        }
+        if let Some(probe) = on_escape {
+            self.probe(probe, self.point_before(id))?;
+        }
+        self.asm.copy(node);
+        self.asm.bind(done);
+        Ok(())
+    }
+
+    fn unreachable_trap(&mut self) {
+        self.asm.origin = Origin::Unreachable;
+        self.asm.bind(self.unreachable);
+        self.asm.op(Op::STrap, [Operand::Imm(TRAP_ABORT)]);
+        self.asm.op(Op::SEndpgm, [Operand::Imm(0)]);
+    }
+}

@@ -1,0 +1,59 @@
+//! Builds the site table, with all that a report needs, so that a trace stands alone.
+
+use std::collections::BTreeSet;
+
+use consan_isa::Generation;
+use consan_trace::table::{CounterCapacity, Coverage, KernelTable, ListingLine, Site};
+
+use crate::flow::{NodeId, Program};
+use crate::object::{CodeObject, Kernel, demangle};
+use crate::plan::Recording;
+
+/// How many instructions on each side of a site a report can show.
+const LISTING_MARGIN: usize = 3;
+
+pub fn build(
+    object: &CodeObject,
+    kernel: &Kernel,
+    program: &Program,
+    recording: &Recording,
+    checks_global: bool,
+) -> KernelTable {
+    let offset = |id: NodeId| program.nodes[id].address.wrapping_sub(kernel.entry) as i64;
+    let text = |id: NodeId| program.nodes[id].inst.to_string();
+    let sites: Vec<Site> = recording
+        .sites
+        .iter()
+        .map(|site| Site {
+            kind: site.kind,
+            offset: offset(site.node),
+            instruction: text(site.node),
+            frames: object.frames(program.nodes[site.node].address),
+        })
+        .collect();
+
+    let around = |id: NodeId| id.saturating_sub(LISTING_MARGIN)..program.nodes.len().min(id + LISTING_MARGIN + 1);
+    let listed: BTreeSet<NodeId> = recording.sites.iter().flat_map(|site| around(site.node)).collect();
+    let target = program.descriptor.target;
+    KernelTable {
+        name: kernel.name.clone(),
+        demangled: demangle(&kernel.name),
+        target: target.name().to_owned(),
+        wave_size: program.descriptor.wave_size.lanes() as u8,
+        checks_global,
+        has_tickets: recording.has_tickets,
+        counter_capacity: match target.generation() {
+            Generation::Cdna => CounterCapacity { lds: Some(15), vector_memory: Some(63) },
+            Generation::Rdna3 | Generation::Rdna4 => CounterCapacity::default(),
+        },
+        coverage: Coverage {
+            sites: sites.len() as u32,
+            instrumented: recording.sites.iter().filter(|site| site.is_understood).count() as u32,
+        },
+        variables: if sites.is_empty() { Vec::new() } else { object.lds_variables(kernel) },
+        sites,
+        runs: recording.runs.clone(),
+        loops: recording.loops.clone(),
+        listing: listed.into_iter().map(|id| ListingLine { offset: offset(id), instruction: text(id) }).collect(),
+    }
+}

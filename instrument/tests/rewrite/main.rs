@@ -1,0 +1,3 @@
+//! The rewriter, on compiled kernels.
+
+mod tables;

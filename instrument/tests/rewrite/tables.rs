@@ -1,0 +1,76 @@
+//! A kernel's site table holds what its code calls for, and no more.
+
+use consan_harness::Build;
+use consan_instrument::object::CodeObject;
+use consan_instrument::{Options, Outcome, rewrite};
+use consan_isa::Target;
+use consan_trace::table::{Access, KernelTable, Operation, Poll, Step};
+
+/// Calls `check` with the kernel's table on each target, and whether it was cloned.
+fn on_each_target(name: &str, checks_global: bool, check: impl Fn(&KernelTable, bool)) {
+    for target in Target::ALL {
+        let path = Build::fixture("rewriter/analysis.hip").target(target.name()).code_object().compile();
+        let bytes = std::fs::read(path).unwrap();
+        let object = CodeObject::parse(&bytes).unwrap();
+        let kernel = object.kernels().iter().find(|kernel| kernel.name == name).unwrap();
+        let options = Options {
+            checks_global,
+            load_base: 0x7f12_3456_0000,
+            ticket_counter: 0x7f00_0000_1000,
+            private_bytes: 0,
+            workgroup_size: 1024,
+            is_cooperative: false,
+        };
+        println!("{name} on {target}");
+        match rewrite(&object, kernel, &options).unwrap() {
+            Outcome::NothingToCheck(table) => check(&table, false),
+            Outcome::Cloned(clone) => check(&clone.table, true),
+        }
+    }
+}
+
+fn steps(table: &KernelTable) -> impl Iterator<Item = &Step> {
+    table.runs.iter().flat_map(|run| &run.steps)
+}
+
+fn accesses(table: &KernelTable) -> impl Iterator<Item = &Access> {
+    steps(table).filter_map(|step| if let Step::Access(access) = step { Some(access) } else { None })
+}
+
+#[test]
+fn a_kernel_is_cloned_only_if_it_touches_the_checked_memory() {
+    on_each_target("global_only", false, |table, is_cloned| assert!(!is_cloned && table.sites.is_empty()));
+    on_each_target("global_only", true, |table, is_cloned| assert!(is_cloned && table.coverage.instrumented == 2));
+}
+
+#[test]
+fn barriers_alone_need_neither_tickets_nor_counters() {
+    on_each_target("barriers_only", false, |table, _| {
+        assert_eq!(accesses(table).count(), 2);
+        assert!(!table.has_tickets);
+        assert!(!steps(table).any(|step| matches!(step, Step::Issue(_) | Step::Wait { .. })));
+    });
+}
+
+#[test]
+fn every_copy_of_a_spinning_load_polls_and_stores_take_tickets() {
+    on_each_target("spins", false, |table, _| {
+        assert!(accesses(table).any(|access| access.operation == Operation::Read));
+        for access in accesses(table) {
+            assert_eq!(access.poll == Poll::Always, access.operation == Operation::Read);
+            assert!(access.tickets.is_some());
+        }
+    });
+}
+
+#[test]
+fn a_load_whose_address_moves_is_no_poll() {
+    for name in ["searches", "chases_pointers"] {
+        on_each_target(name, false, |table, _| assert!(accesses(table).all(|access| access.poll == Poll::Never)));
+    }
+}
+
+#[test]
+fn atomics_that_return_nothing_need_no_tickets() {
+    on_each_target("counts_without_reading", false, |table, _| assert!(!table.has_tickets));
+}
