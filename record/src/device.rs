@@ -1,0 +1,47 @@
+//! The memory that all queues of one GPU share.
+
+use std::sync::Mutex;
+
+use consan_trace::Launch;
+
+use crate::hsa::abi::Agent;
+use crate::hsa::{Allocation, Hsa, HsaError, Memories};
+use crate::lock;
+use crate::selection::{last_selection_bit, selection_bitmap};
+
+pub struct Device {
+    pub agent: Agent,
+    pub memories: Memories,
+    pub resident_waves: u32,
+    pub ticket_counter: Allocation,
+    /// Each with its length in words, the longest last. Dispatches in flight may still use the others.
+    bitmaps: Mutex<Vec<(usize, Allocation)>>,
+}
+
+impl Device {
+    pub fn new(hsa: &'static Hsa, agent: Agent) -> Result<Self, HsaError> {
+        let memories = Memories::find(hsa, agent)?;
+        Ok(Self {
+            agent,
+            memories,
+            resident_waves: hsa.resident_waves(agent)?,
+            ticket_counter: memories.counter(0)?,
+            bitmaps: Mutex::default(),
+        })
+    }
+
+    /// The address and last bit of a bitmap of the launch's selected workgroups. All launches select alike.
+    pub fn selection(&self, launch: &Launch) -> Result<(u64, u32), HsaError> {
+        let selected = launch.selected_workgroups.as_ref();
+        let last_bit = last_selection_bit(selected, launch.workgroup_count());
+        let words = (last_bit as usize / 32 + 1).next_power_of_two();
+        let mut bitmaps = lock(&self.bitmaps);
+        if let Some((_, bitmap)) = bitmaps.last().filter(|(length, _)| *length >= words) {
+            return Ok((bitmap.address(), last_bit));
+        }
+        let bitmap = self.memories.shared_copy(&selection_bitmap(selected, words))?;
+        let address = bitmap.address();
+        bitmaps.push((words, bitmap));
+        Ok((address, last_bit))
+    }
+}
