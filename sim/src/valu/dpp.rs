@@ -40,6 +40,7 @@ impl Permutation {
     }
 
     /// Returns the lanes that may be written.
+    #[inline(never)]
     pub fn apply(&self, out: &mut Row, from: &Row, exec: u64, lanes: usize) -> u64 {
         for (word, &source) in out.iter_mut().zip(&self.sources).take(lanes) {
             *word = from[usize::from(source % 64)];

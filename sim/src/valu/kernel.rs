@@ -1,13 +1,19 @@
 //! Turns a function of one lane into a loop over a wave. This loop is all that is compiled for each operation.
 
-use super::value::{Outcome, Type, Value};
-use crate::registers::Row;
+use super::value::{HalfRow, Outcome, Type, Value};
+use crate::registers::{ROWS, Row, STAGING_ROWS};
 
 /// The numbers of the rows that a kernel reads.
 pub type Inputs = [u16; 8];
 
-/// Fills the first rows of `out` from rows of `file`, in this many lanes, whatever EXEC holds.
-pub type Kernel = Box<dyn Fn(&mut [Row], &[Row], &Inputs, usize) + Send + Sync>;
+/// Reads its inputs and writes the rows from the given one on, in this many lanes, whatever EXEC holds. A lane is
+/// read before it is written, so the result may overlap the inputs.
+pub type Kernel = Box<dyn Fn(&mut File, &Inputs, u16, usize) + Send + Sync>;
+
+pub type File = [Row; ROWS + STAGING_ROWS];
+
+/// The widest result, of half a wave64.
+type Results = [HalfRow; 4];
 
 /// Which of the host's instructions to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +39,9 @@ impl Host {
 pub trait LaneFn<Arguments>: Copy + Send + Sync + 'static {
     const SOURCES: &'static [Type];
     const RESULTS: &'static [Type];
+    const RESULT_ROWS: usize = Self::RESULTS[0].rows() + Self::RESULTS.len() - 1;
 
-    fn apply(&self, out: &mut [Row], file: &[Row], inputs: &Inputs, lane: usize);
+    fn apply(&self, out: &mut Results, file: &File, inputs: &Inputs, lane: usize);
 }
 
 macro_rules! impl_lane_fn {
@@ -47,7 +54,7 @@ macro_rules! impl_lane_fn {
             const RESULTS: &'static [Type] = R::TYPES;
 
             #[inline(always)]
-            fn apply(&self, out: &mut [Row], file: &[Row], inputs: &Inputs, lane: usize) {
+            fn apply(&self, out: &mut Results, file: &File, inputs: &Inputs, lane: usize) {
                 self($($argument::read(file, &inputs[const { 0 $(+ $earlier::TYPE.rows())* }..], lane)),*)
                     .store(out, lane);
             }
@@ -59,7 +66,7 @@ impl_lane_fn!(A after (), B after (A));
 impl_lane_fn!(A after (), B after (A), C after (A B));
 impl_lane_fn!(A after (), B after (A), C after (A B), D after (A B C));
 
-type OneLane = dyn Fn(&mut [Row], &[Row], &Inputs, usize) + Send + Sync;
+type OneLane = dyn Fn(&mut Results, &File, &Inputs, usize) + Send + Sync;
 
 /// A function of rows, with the types of its operands.
 pub struct Operation {
@@ -74,20 +81,22 @@ impl Operation {
     /// Calls `function` through a pointer for each lane, which costs little to compile.
     pub fn rare<A, F: LaneFn<A>>(function: F) -> Self {
         let one_lane: Box<OneLane> = Box::new(move |out, file, inputs, lane| function.apply(out, file, inputs, lane));
-        Self { sources: F::SOURCES, results: F::RESULTS, portable: each_lane(one_lane), avx2: None }
+        Self { sources: F::SOURCES, results: F::RESULTS, portable: each_lane(one_lane, F::RESULT_ROWS), avx2: None }
     }
 
     /// Also compiles a loop for AVX2. It vectorises if `function` is inlined and has no calls.
     pub fn common<A, F: LaneFn<A>>(function: F) -> Self {
         #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
         fn vector_loop<A, F: LaneFn<A>>(function: F) -> Kernel {
-            Box::new(move |out, file, inputs, lanes| {
-                // Telling the compiler that there are 32 or 64 lanes spares it a loop for the remainder.
-                let (mut lane, end) = (0, 32 + (lanes >> 1 & 32));
-                while lane < end {
-                    function.apply(out, file, inputs, lane);
-                    lane += 1;
-                }
+            Box::new(move |file, inputs, to, lanes| {
+                each_half(
+                    file,
+                    to,
+                    lanes,
+                    F::RESULT_ROWS,
+                    #[inline(always)]
+                    |out, file, lane| function.apply(out, file, inputs, lane),
+                );
             })
         }
 
@@ -115,6 +124,27 @@ impl Operation {
     }
 }
 
-fn each_lane(one_lane: Box<OneLane>) -> Kernel {
-    Box::new(move |out, file, inputs, lanes| (0..lanes).for_each(|lane| one_lane(out, file, inputs, lane)))
+/// The results of 32 lanes are gathered before they are stored, which lets the compiler vectorise `one_lane`.
+#[inline(always)]
+fn each_half(file: &mut File, to: u16, lanes: usize, rows: usize, one_lane: impl Fn(&mut Results, &File, usize)) {
+    let mut half = 0;
+    while half < 2 && 32 * half < lanes {
+        let (mut out, mut lane) = ([[0; 32]; 4], 0);
+        while lane < 32 {
+            one_lane(&mut out, file, 32 * half + lane);
+            lane += 1;
+        }
+        let mut row = 0;
+        while row < rows {
+            file[to as usize + row].as_chunks_mut().0[half] = out[row];
+            row += 1;
+        }
+        half += 1;
+    }
+}
+
+fn each_lane(one_lane: Box<OneLane>, rows: usize) -> Kernel {
+    Box::new(move |file, inputs, to, lanes| {
+        each_half(file, to, lanes, rows, |out, file, lane| one_lane(out, file, inputs, lane));
+    })
 }

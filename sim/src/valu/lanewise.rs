@@ -1,15 +1,16 @@
 //! Lowers the instructions in which each lane computes from its own operands, with every modifier and encoding.
 
-use consan_isa::{Extension, Format, Generation, Inst, Op, Operand, Reg, SdwaUnused};
+use consan_isa::{Extension, Format, Generation, Inst, Modifiers, Op, Operand, Reg, SdwaUnused};
 
+use super::builder::Builder;
 use super::float::Rounding;
 use super::kernel::Operation;
 use super::mode::with_rounding;
 use super::ops::{self, Semantics, Shape};
-use super::program::{Builder, Step};
-use super::source::{Field, Source};
+use super::program::{Move, PlainMove};
+use super::source::{Field, Source, uniform};
 use super::value::{Element, Type};
-use crate::handler::Unsupported;
+use crate::handler::{Setup, Unsupported};
 use crate::operand::scalar_destination;
 use crate::registers::EXEC;
 
@@ -35,10 +36,10 @@ pub fn lower(builder: &mut Builder, inst: &Inst) -> Result<(), Unsupported> {
     if results.last().is_some_and(|result| result.element == Element::Flag) {
         let from = rows.pop().ok_or(Unsupported)?;
         if let Some(operand) = inst.results().get(results.len() - 1) {
-            builder.write(Step::WriteMask { to: scalar_destination(operand).ok_or(Unsupported)?, from });
+            builder.steps.mask_writes.push(Move { to: scalar_destination(operand).ok_or(Unsupported)?, from });
         }
         if inst.op.name().starts_with("v_cmpx_") {
-            builder.write(Step::WriteMask { to: EXEC, from });
+            builder.steps.mask_writes.push(Move { to: EXEC, from });
         }
         if first.element == Element::Flag {
             return Ok(());
@@ -59,8 +60,7 @@ fn compute(builder: &mut Builder, inst: &Inst, semantics: Semantics, part: Part)
     let mut inputs = Vec::new();
     for (index, Type { element, is_pair }) in semantics.sources().enumerate() {
         if element == Element::LaneId {
-            let number_lanes = Box::new(|out: &mut [_], _: &[_], _: &_, _| out[0] = std::array::from_fn(|i| i as u32));
-            inputs.push(builder.run_kernel(number_lanes, &[], 1));
+            inputs.push(builder.apply_across_lanes(1, |out, _| out[0] = std::array::from_fn(|lane| lane as u32)));
             continue;
         }
         for &part in if is_pair { &[Part::Low, Part::High][..] } else { std::slice::from_ref(&part) } {
@@ -74,7 +74,7 @@ fn compute(builder: &mut Builder, inst: &Inst, semantics: Semantics, part: Part)
     if result.element.is_float() {
         kernel = with_rounding(kernel, builder.mode().rounding(result.element));
     }
-    let first = builder.run_kernel(kernel, &inputs, count);
+    let first = builder.call(kernel, Some(&inputs), count);
 
     let mut rows: Vec<u16> = (first..).take(count).collect();
     let rounding = (inst.op == Op::VCvtPkrtzF16F32).then_some(Rounding::TowardZero);
@@ -196,6 +196,18 @@ fn keeps_high_half_on_cdna(op: Op) -> bool {
             | VCvtSrF16F32
             | VCvtSrBf16F32
     )
+}
+
+/// The moves of one word with no modifier, which are the commonest instructions of all.
+pub fn plain_move(inst: &Inst, setup: &Setup) -> Option<PlainMove> {
+    let is_move = matches!(inst.op, Op::VMovB32 | Op::VAccvgprReadB32 | Op::VAccvgprWriteB32 | Op::VAccvgprMovB32);
+    let Modifiers { neg: 0, abs: 0, extension: Extension::None, .. } = inst.modifiers else { return None };
+    let (true, &[to, from]) = (is_move, inst.operands()) else { return None };
+    let to = setup.row(&to)?;
+    Some(match setup.row(&from) {
+        Some(from) => PlainMove::Row(Move { to, from }),
+        None => PlainMove::Uniform(Move { to, from: uniform(from, Element::U32, 0).ok()? }),
+    })
 }
 
 /// `v_pk_mov_b32`, whose two words each come from their own source.

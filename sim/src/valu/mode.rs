@@ -63,9 +63,9 @@ pub fn with_rounding(kernel: Kernel, rounding: Rounding) -> Kernel {
         Rounding::TowardZero => 3,
         Rounding::NearestEven | Rounding::Stochastic(_) => return kernel,
     };
-    Box::new(move |out, file, inputs, lanes| {
+    Box::new(move |file, inputs, to, lanes| {
         set_mxcsr(DEFAULT_MXCSR | control << 13);
-        std::hint::black_box(&kernel)(out, file, inputs, lanes);
+        std::hint::black_box(&kernel)(file, inputs, to, lanes);
         reset_host_float_mode();
     })
 }

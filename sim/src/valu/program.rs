@@ -1,16 +1,16 @@
-//! An instruction as a short list of whole-wave steps. Steps pass values through the staging rows, each of which is
-//! written once, and the steps that write registers come last.
+//! An instruction as whole-wave steps: stage the scalars, run some kernels, write the results. Steps pass values
+//! through the staging rows. Where EXEC is full, a kernel writes to its registers itself.
 
 use std::sync::OnceLock;
 
 use consan_isa::Inst;
 
 use super::dpp::Permutation;
-use super::kernel::{Host, Inputs, Kernel, Operation};
+use super::kernel::{Host, Inputs, Kernel};
 use super::mode::Mode;
 use super::rows::{Avx2, Moves, Portable, all_lanes};
 use crate::handler::{Flow, Handler, Setup};
-use crate::registers::{EXEC, ROWS, Registers, STAGING_ROWS, ZERO};
+use crate::registers::{EXEC, Registers, ZERO};
 use crate::wave::Wave;
 
 /// A scalar register or a constant. The other one is zero, so reading it needs no branch.
@@ -35,181 +35,207 @@ impl Uniform {
     }
 }
 
-pub enum Step {
-    Splat {
-        to: u16,
-        value: Uniform,
-    },
-    Expand {
-        to: u16,
-        mask: u8,
-    },
-    /// Also keeps some lanes from being written.
-    Permute {
-        to: u16,
-        from: u16,
-        permutation: Box<Permutation>,
-    },
-    Apply {
-        to: u16,
-        kernel: Kernel,
-        inputs: Inputs,
-    },
-    IgnoreExec,
-    Write {
-        to: u16,
-        from: u16,
-    },
-    WriteMask {
-        to: u8,
-        from: u16,
-    },
-    WriteScalar {
-        to: u8,
-        from: u16,
-    },
+/// Puts `from` into `to`, each of which is a row unless its type says otherwise.
+#[derive(Clone, Copy)]
+pub struct Move<To = u16, From = u16> {
+    pub to: To,
+    pub from: From,
 }
 
-pub struct Builder<'a> {
-    pub setup: &'a Setup,
-    pub host: Host,
-    steps: Vec<Step>,
-    writes: Vec<Step>,
-    next_row: u16,
-    depends_on_mode: bool,
+pub struct Call {
+    pub kernel: Kernel,
+    pub inputs: Inputs,
+    /// The first row of the result.
+    pub to: u16,
+    /// The same, where all lanes are enabled.
+    pub direct_to: u16,
 }
 
-impl<'a> Builder<'a> {
-    pub fn new(setup: &'a Setup, host: Host) -> Self {
-        Self { setup, host, steps: Vec::new(), writes: Vec::new(), next_row: ROWS as u16, depends_on_mode: false }
-    }
-
-    /// Asking ties the program to this mode.
-    pub fn mode(&mut self) -> Mode {
-        self.depends_on_mode = true;
-        Mode::new(self.setup.initial_mode)
-    }
-
-    /// Adds a step that fills `rows` new staging rows, and returns the first.
-    pub fn stage(&mut self, rows: usize, step: impl FnOnce(u16) -> Step) -> u16 {
-        let first = self.next_row;
-        self.next_row += rows as u16;
-        debug_assert!(usize::from(self.next_row) <= ROWS + STAGING_ROWS);
-        self.steps.push(step(first));
-        first
-    }
-
-    pub fn splat(&mut self, value: Uniform) -> u16 {
-        let earlier = self.steps.iter().find_map(|step| match step {
-            Step::Splat { to, value: other } if *other == value => Some(*to),
-            _ => None,
-        });
-        earlier.unwrap_or_else(|| self.stage(1, |to| Step::Splat { to, value }))
-    }
-
-    pub fn run_kernel(&mut self, kernel: Kernel, rows: &[u16], result_rows: usize) -> u16 {
-        let mut inputs = Inputs::default();
-        inputs[..rows.len()].copy_from_slice(rows);
-        self.stage(result_rows, |to| Step::Apply { to, kernel, inputs })
-    }
-
-    pub fn apply(&mut self, operation: Operation, rows: &[u16]) -> u16 {
-        let result_rows = operation.result_rows();
-        self.run_kernel(operation.into_kernel(self.host), rows, result_rows)
-    }
-
-    /// Adds a step that runs after all of the instruction's reads.
-    pub fn write(&mut self, step: Step) {
-        self.writes.push(step);
-    }
-
-    pub fn finish(mut self, inst: &Inst) -> Handler {
-        #[target_feature(enable = "avx2,bmi1,bmi2")]
-        fn with_avx2(program: Program) -> Handler {
-            let moves = Avx2::new();
-            Box::new(move |wave| program.run(wave, moves))
-        }
-
-        self.steps.append(&mut self.writes);
-        let other_modes = OtherModes { inst: *inst, setup: *self.setup, handler: OnceLock::new() };
-        let program = Program {
-            steps: self.steps.into(),
-            lanes: self.setup.lanes,
-            mode: self.depends_on_mode.then(|| (Mode::new(self.setup.initial_mode), Box::new(other_modes))),
-        };
-        if self.host.has_avx2() {
-            // SAFETY: the host has the features.
-            unsafe { with_avx2(program) }
-        } else {
-            Box::new(move |wave| program.run(wave, Portable))
-        }
-    }
+/// The steps, in the order in which they run.
+#[derive(Default)]
+pub struct Steps {
+    pub splats: Vec<Move<u16, Uniform>>,
+    /// From a lane mask.
+    pub expansions: Vec<Move<u16, u8>>,
+    /// DPP, which also keeps some lanes from being written.
+    pub permutations: Vec<(Move, Permutation)>,
+    pub calls: Vec<Call>,
+    pub writes: Vec<Move>,
+    /// The writes that remain where all lanes are enabled.
+    pub direct_writes: Vec<Move>,
+    pub mask_writes: Vec<Move<u8>>,
+    pub scalar_writes: Vec<Move<u8>>,
+    pub ignores_exec: bool,
 }
 
-/// The same instruction, compiled for the next mode that it meets. That handler has its own successor.
-struct OtherModes {
-    inst: Inst,
-    setup: Setup,
-    handler: OnceLock<Handler>,
+/// The mode that some steps assume, and the same instruction for the next mode that it meets. That handler has a
+/// successor of its own.
+pub struct ModeGuard {
+    mode: Mode,
+    other: Box<(Inst, Setup, OnceLock<Handler>)>,
 }
 
-impl OtherModes {
+impl ModeGuard {
+    pub fn new(inst: &Inst, setup: &Setup) -> Self {
+        Self { mode: Mode::new(setup.initial_mode), other: Box::new((*inst, *setup, OnceLock::new())) }
+    }
+
     #[cold]
-    fn run(&self, wave: &mut Wave) -> Flow {
-        let setup = Setup { initial_mode: wave.registers.mode, ..self.setup };
-        let compile = || super::compile(&self.inst, &setup).expect("the mode never decides what is supported");
-        self.handler.get_or_init(compile)(wave)
+    fn run_other(&self, wave: &mut Wave) -> Flow {
+        let (inst, setup, handler) = &*self.other;
+        let setup = Setup { initial_mode: wave.registers.mode, ..*setup };
+        handler.get_or_init(|| super::compile(inst, &setup).expect("the mode never decides what is supported"))(wave)
     }
 }
 
-struct Program {
-    steps: Box<[Step]>,
-    lanes: usize,
-    /// The mode that the steps assume, if any.
-    mode: Option<(Mode, Box<OtherModes>)>,
+trait Run: Send + Sync + 'static {
+    fn run<const LANES: usize>(&self, registers: &mut Registers, moves: impl Moves);
 }
 
-impl Program {
+impl Run for Steps {
     #[inline(always)]
-    fn run(&self, wave: &mut Wave, moves: impl Moves) -> Flow {
-        if let Some((mode, other_modes)) = &self.mode
-            && *mode != Mode::new(wave.registers.mode)
-        {
-            return other_modes.run(wave);
+    fn run<const LANES: usize>(&self, registers: &mut Registers, moves: impl Moves) {
+        let exec = registers.mask(EXEC, LANES);
+        let mut enabled = if self.ignores_exec { all_lanes(LANES) } else { exec };
+        for splat in &self.splats {
+            splat.run(registers, moves, LANES);
         }
-        let (registers, lanes) = (&mut wave.registers, self.lanes);
-        let exec = registers.mask(EXEC, lanes);
-        let mut enabled = exec;
-        for step in &self.steps {
-            match *step {
-                Step::Splat { to, value } => {
-                    let value = value.read(registers);
-                    moves.splat(&mut registers.rows[usize::from(to)], value, lanes);
-                }
-                Step::Expand { to, mask } => {
-                    let mask = registers.pair(mask);
-                    moves.expand(&mut registers.rows[usize::from(to)], mask, lanes);
-                }
-                Step::Permute { to, from, ref permutation } => {
-                    let (file, out) = registers.rows.split_at_mut(to.into());
-                    enabled &= permutation.apply(&mut out[0], &file[usize::from(from)], exec, lanes);
-                }
-                Step::Apply { to, ref kernel, ref inputs } => {
-                    let (file, out) = registers.rows.split_at_mut(to.into());
-                    kernel(out, file, inputs, lanes);
-                }
-                Step::IgnoreExec => enabled = all_lanes(lanes),
-                Step::Write { to, from } => {
-                    let (file, staged) = registers.rows.split_at_mut(from.into());
-                    moves.write(&mut file[usize::from(to)], &staged[0], enabled, lanes);
-                }
-                Step::WriteMask { to, from } => {
-                    let mask = moves.compress(&registers.rows[usize::from(from)], lanes);
-                    registers.set_mask(to, lanes, mask & enabled);
-                }
-                Step::WriteScalar { to, from } => registers.set_scalar(to, registers.rows[usize::from(from)][0]),
+        for &Move { to, from } in &self.expansions {
+            let mask = registers.pair(from);
+            moves.expand(&mut registers.rows[usize::from(to)], mask, LANES);
+        }
+        for &(Move { to, from }, ref permutation) in &self.permutations {
+            let (file, staging) = registers.rows.split_at_mut(to.into());
+            enabled &= permutation.apply(&mut staging[0], &file[usize::from(from)], exec, LANES);
+        }
+        let is_direct = enabled == all_lanes(LANES);
+        for call in &self.calls {
+            (call.kernel)(&mut registers.rows, &call.inputs, if is_direct { call.direct_to } else { call.to }, LANES);
+        }
+        for write in if is_direct { &self.direct_writes } else { &self.writes } {
+            write.run(registers, moves, enabled, LANES);
+        }
+        for &Move { to, from } in &self.mask_writes {
+            let mask = moves.compress(&registers.rows[usize::from(from)], LANES);
+            registers.set_mask(to, LANES, mask & enabled);
+        }
+        for &Move { to, from } in &self.scalar_writes {
+            registers.set_scalar(to, registers.rows[usize::from(from)][0]);
+        }
+    }
+}
+
+impl Move<u16, Uniform> {
+    #[inline(always)]
+    fn run(self, registers: &mut Registers, moves: impl Moves, lanes: usize) {
+        let value = self.from.read(registers);
+        moves.splat(&mut registers.rows[usize::from(self.to)], value, lanes);
+    }
+}
+
+impl Move {
+    #[inline(always)]
+    fn run(self, registers: &mut Registers, moves: impl Moves, enabled: u64, lanes: usize) {
+        // A register that is copied to itself stays as it is.
+        if let Ok([to, from]) = registers.rows.get_disjoint_mut([self.to.into(), usize::from(self.from)]) {
+            moves.write(to, from, enabled, lanes);
+        }
+    }
+}
+
+/// The commonest shape, with no loops: one kernel, whose one row goes to a register.
+struct OneCall<const SPLATS: usize> {
+    splats: [Move<u16, Uniform>; SPLATS],
+    call: Call,
+}
+
+impl<const SPLATS: usize> Run for OneCall<SPLATS> {
+    #[inline(always)]
+    fn run<const LANES: usize>(&self, registers: &mut Registers, moves: impl Moves) {
+        let Call { ref kernel, ref inputs, to, direct_to } = self.call;
+        for splat in &self.splats {
+            splat.run(registers, moves, LANES);
+        }
+        if registers.mask(EXEC, LANES) == all_lanes(LANES) {
+            kernel(&mut registers.rows, inputs, direct_to, LANES);
+        } else {
+            kernel(&mut registers.rows, inputs, to, LANES);
+            Move { to: direct_to, from: to }.run(registers, moves, registers.mask(EXEC, LANES), LANES);
+        }
+    }
+}
+
+/// A plain move from a register or from a scalar, which needs no kernel.
+pub enum PlainMove {
+    Row(Move),
+    Uniform(Move<u16, Uniform>),
+}
+
+impl Run for PlainMove {
+    #[inline(always)]
+    fn run<const LANES: usize>(&self, registers: &mut Registers, moves: impl Moves) {
+        let exec = registers.mask(EXEC, LANES);
+        match *self {
+            Self::Row(copy) => copy.run(registers, moves, exec, LANES),
+            Self::Uniform(splat) if exec == all_lanes(LANES) => splat.run(registers, moves, LANES),
+            Self::Uniform(Move { to, from }) => {
+                let value = [from.read(registers); 64];
+                moves.blend(&mut registers.rows[usize::from(to)], &value, exec, LANES);
             }
         }
+    }
+}
+
+impl PlainMove {
+    pub fn into_handler(self, host: Host, lanes: usize) -> Handler {
+        handler(self, None, host, lanes)
+    }
+}
+
+impl Steps {
+    pub fn into_handler(mut self, guard: Option<ModeGuard>, host: Host, lanes: usize) -> Handler {
+        let has_only_calls = self.expansions.is_empty()
+            && self.permutations.is_empty()
+            && self.direct_writes.is_empty()
+            && self.mask_writes.is_empty()
+            && self.scalar_writes.is_empty();
+        let is_one_call = has_only_calls && self.calls.len() == 1 && self.writes.len() == 1 && self.splats.len() <= 2;
+        match (self.calls.pop_if(|_| is_one_call && !self.ignores_exec), &self.splats[..]) {
+            (Some(call), []) => handler(OneCall { splats: [], call }, guard, host, lanes),
+            (Some(call), &[only]) => handler(OneCall { splats: [only], call }, guard, host, lanes),
+            (Some(call), splats) => handler(OneCall { splats: [splats[0], splats[1]], call }, guard, host, lanes),
+            (None, _) => handler(self, guard, host, lanes),
+        }
+    }
+}
+
+fn handler(program: impl Run, guard: Option<ModeGuard>, host: Host, lanes: usize) -> Handler {
+    #[inline(always)]
+    fn guarded<const LANES: usize>(
+        program: &impl Run,
+        guard: &Option<ModeGuard>,
+        wave: &mut Wave,
+        moves: impl Moves,
+    ) -> Flow {
+        match guard {
+            Some(guard) if guard.mode != Mode::new(wave.registers.mode) => return guard.run_other(wave),
+            _ => program.run::<LANES>(&mut wave.registers, moves),
+        }
         Flow::Next
+    }
+
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn with_avx2<const LANES: usize>(program: impl Run, guard: Option<ModeGuard>) -> Handler {
+        let moves = Avx2::new();
+        Box::new(move |wave| guarded::<LANES>(&program, &guard, wave, moves))
+    }
+
+    match (host.has_avx2(), lanes) {
+        // SAFETY: the host has the features.
+        (true, 32) => unsafe { with_avx2::<32>(program, guard) },
+        // SAFETY: likewise.
+        (true, _) => unsafe { with_avx2::<64>(program, guard) },
+        (false, 32) => Box::new(move |wave| guarded::<32>(&program, &guard, wave, Portable)),
+        (false, _) => Box::new(move |wave| guarded::<64>(&program, &guard, wave, Portable)),
     }
 }

@@ -2,10 +2,11 @@
 
 use consan_isa::Operand;
 
+use super::builder::Builder;
 use super::float::ieee::saturate;
 use super::float::{Rounding, f32_to_bf16};
 use super::kernel::Operation;
-use super::program::{Builder, Step};
+use super::program::Move;
 use super::rows::narrow_f16;
 use super::source::Field;
 use super::value::Element;
@@ -68,10 +69,13 @@ impl Builder<'_> {
     /// Writes staged rows to the consecutive registers of `operand`.
     pub fn write_rows(&mut self, operand: Operand, rows: &[u16]) -> Result<(), Unsupported> {
         for (word, &from) in (0u8..).zip(rows) {
-            self.write(match self.setup.row(&operand) {
-                Some(first) => Step::Write { to: first + u16::from(word), from },
-                None => Step::WriteScalar { to: scalar_destination(&operand).ok_or(Unsupported)? + word, from },
-            });
+            match self.setup.row(&operand) {
+                Some(first) => self.steps.writes.push(Move { to: first + u16::from(word), from }),
+                None => self
+                    .steps
+                    .scalar_writes
+                    .push(Move { to: scalar_destination(&operand).ok_or(Unsupported)? + word, from }),
+            }
         }
         Ok(())
     }

@@ -137,11 +137,12 @@ pub fn widen_f16(shift: u32) -> Operation {
     fn with_f16c(shift: u32) -> Kernel {
         let low = shift as u8 / 8;
         let gather: [u8; 32] = std::array::from_fn(|byte| byte as u8 % 8 / 2 * 4 + byte as u8 % 2 + low);
-        Box::new(move |out, file, inputs, lanes| {
-            let (out, from) = (&mut out[0], &file[usize::from(inputs[0])]);
+        Box::new(move |file, inputs, to, lanes| {
+            let (to, from) = (usize::from(to), usize::from(inputs[0]));
             for eight in 0..(lanes / 8).min(8) {
-                let halves = _mm256_permute4x64_epi64::<0b1000>(_mm256_shuffle_epi8(load(from, eight), cast(gather)));
-                store(out, eight, _mm256_cvtph_ps(_mm256_castsi256_si128(halves)));
+                let halves =
+                    _mm256_permute4x64_epi64::<0b1000>(_mm256_shuffle_epi8(load(&file[from], eight), cast(gather)));
+                store(&mut file[to], eight, _mm256_cvtph_ps(_mm256_castsi256_si128(halves)));
             }
         })
     }
@@ -154,10 +155,11 @@ pub fn widen_f16(shift: u32) -> Operation {
 pub fn narrow_f16(rounding: Rounding, saturates: bool) -> Operation {
     #[target_feature(enable = "avx2,f16c")]
     fn with_f16c<const ROUNDING: i32>((): ()) -> Kernel {
-        Box::new(|out, file, inputs, lanes| {
-            let (out, from) = (&mut out[0], &file[usize::from(inputs[0])]);
+        Box::new(|file, inputs, to, lanes| {
+            let (to, from) = (usize::from(to), usize::from(inputs[0]));
             for eight in 0..(lanes / 8).min(8) {
-                store(out, eight, _mm256_cvtepu16_epi32(_mm256_cvtps_ph::<ROUNDING>(load(from, eight))));
+                let halves = _mm256_cvtps_ph::<ROUNDING>(load(&file[from], eight));
+                store(&mut file[to], eight, _mm256_cvtepu16_epi32(halves));
             }
         })
     }

@@ -4,11 +4,10 @@
 
 use consan_isa::Inst;
 
+use super::builder::Builder;
 use super::float::ieee::{Float, power_of_two};
 use super::float::{Minifloat, Rounding};
-use super::kernel::Inputs;
 use super::ops::{Fp8Formats, next_random};
-use super::program::Builder;
 use super::source::{Field, Source};
 use super::value::Element;
 use crate::handler::Unsupported;
@@ -75,10 +74,11 @@ pub fn lower(builder: &mut Builder, inst: &Inst, name: &str) -> Result<(), Unsup
 
     let saturates = builder.mode().saturates_narrow_floats();
     let result_rows = (count * to.bits()).div_ceil(32) as usize;
-    let kernel = move |out: &mut [Row], file: &[Row], inputs: &Inputs, lanes: usize| {
+    let lanes = builder.setup.lanes;
+    let kernel = move |out: &mut [Row], file: &[Row]| {
         out[..result_rows].fill([0; 64]);
         for lane in 0..lanes {
-            let [scale, mut noise] = [0, 1].map(|input| file[usize::from(inputs[input])][lane]);
+            let [scale, mut noise] = [scale, noise].map(|row| file[usize::from(row)][lane]);
             let exponent = f32::from_bits(scale).exponent() - f32::BIAS;
             let is_narrowing = to.bits() < from.bits();
             let factor = if exponent > f32::BIAS {
@@ -99,7 +99,7 @@ pub fn lower(builder: &mut Builder, inst: &Inst, name: &str) -> Result<(), Unsup
             }
         }
     };
-    let first = builder.run_kernel(Box::new(kernel), &[scale, noise], result_rows + 1);
+    let first = builder.apply_across_lanes(result_rows + 1, kernel);
 
     let destination = *inst.results().first().ok_or(Unsupported)?;
     let field = match count * to.bits() {

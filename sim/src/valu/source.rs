@@ -2,10 +2,11 @@
 
 use consan_isa::{Operand, SdwaSelect};
 
+use super::builder::Builder;
 use super::dpp::Permutation;
 use super::float::ieee::flush;
 use super::kernel::Operation;
-use super::program::{Builder, Step, Uniform};
+use super::program::{Move, Uniform};
 use super::rows::widen_f16;
 use super::value::Element;
 use crate::handler::Unsupported;
@@ -106,13 +107,17 @@ impl Builder<'_> {
                 }
                 operand => scalar_source(&operand).ok_or(Unsupported)?,
             };
-            rows.push(self.stage(1, |to| Step::Expand { to, mask }));
+            let to = self.stage(1);
+            self.steps.expansions.push(Move { to, from: mask });
+            rows.push(to);
             return Ok(());
         }
         for word in 0..source.element.words() as u8 {
             let mut from = self.word(source.operand, source.element, source.skipped_words + word)?;
             if let Some(permutation) = source.dpp.and_then(Permutation::of) {
-                from = self.stage(1, |to| Step::Permute { to, from, permutation: Box::new(permutation) });
+                let to = self.stage(1);
+                self.steps.permutations.push((Move { to, from }, permutation));
+                from = to;
             }
             from = self.widen(from, source);
             if usize::from(word) + 1 == source.element.words() {

@@ -4,6 +4,9 @@
 
 use crate::registers::Row;
 
+/// Half a wave64's worth of one row of a result.
+pub type HalfRow = [u32; 32];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     U16,
@@ -74,7 +77,7 @@ pub trait Value: Copy + 'static {
 
     /// `inputs` starts with the numbers of this value's rows.
     fn read(file: &[Row], inputs: &[u16], lane: usize) -> Self;
-    fn write(self, out: &mut [Row], lane: usize);
+    fn write(self, out: &mut [HalfRow], lane: usize);
 }
 
 #[derive(Clone, Copy)]
@@ -101,9 +104,9 @@ macro_rules! values_of_one_word {
             }
 
             #[inline(always)]
-            fn write(self, out: &mut [Row], lane: usize) {
+            fn write(self, out: &mut [HalfRow], lane: usize) {
                 let $value = self;
-                out[0][lane] = $write;
+                out[0][lane % 32] = $write;
             }
         }
     )*};
@@ -135,7 +138,7 @@ macro_rules! values_of_two_parts {
             }
 
             #[inline(always)]
-            fn write(self, out: &mut [Row], lane: usize) {
+            fn write(self, out: &mut [HalfRow], lane: usize) {
                 let $value = self;
                 let [low, high]: [$part; 2] = $split;
                 low.write(out, lane);
@@ -175,14 +178,14 @@ values_of_two_parts! {
 pub trait Outcome {
     const TYPES: &'static [Type];
 
-    fn store(self, out: &mut [Row], lane: usize);
+    fn store(self, out: &mut [HalfRow], lane: usize);
 }
 
 impl<V: Value> Outcome for V {
     const TYPES: &'static [Type] = &[V::TYPE];
 
     #[inline(always)]
-    fn store(self, out: &mut [Row], lane: usize) {
+    fn store(self, out: &mut [HalfRow], lane: usize) {
         self.write(out, lane);
     }
 }
@@ -191,7 +194,7 @@ impl<V: Value> Outcome for (V, bool) {
     const TYPES: &'static [Type] = &[V::TYPE, bool::TYPE];
 
     #[inline(always)]
-    fn store(self, out: &mut [Row], lane: usize) {
+    fn store(self, out: &mut [HalfRow], lane: usize) {
         self.0.write(out, lane);
         self.1.write(&mut out[V::TYPE.rows()..], lane);
     }

@@ -70,34 +70,45 @@ impl Minifloat {
         }
     }
 
-    /// The value of the low [`bits`](Self::bits) of `code`. It has no branches, so that loops over it vectorise.
-    #[inline(always)]
+    /// The magnitudes, to be joined with a sign, of a NaN and of an overflow.
+    fn nan_and_overflow(self) -> (u32, u32) {
+        let largest = self.largest_finite();
+        match self.specials {
+            Specials::Ieee => ((largest + 1) | 1 << (self.mantissa_bits - 1), largest + 1),
+            Specials::LargestIsNan => (largest + 1, largest + 1),
+            Specials::NegativeZeroIsNan => (self.sign_bit(), self.sign_bit()),
+            Specials::None => (largest, largest),
+        }
+    }
+
+    #[inline]
+    pub fn codec(self) -> Codec {
+        let (largest, (nan, overflow)) = (self.largest_finite(), self.nan_and_overflow());
+        Codec {
+            sign_bit: self.sign_bit(),
+            sign_shift: 32 - self.bits(),
+            mantissa_shift: 23 - self.mantissa_bits,
+            rebias: ((127 - self.bias) as u32) << 23,
+            least_denormal: power_of_two(1 - self.bias - self.mantissa_bits as i32) as f32,
+            largest,
+            infinity: if self.specials == Specials::Ieee { largest + 1 } else { u32::MAX },
+            nan,
+            overflow,
+        }
+    }
+
+    /// The value of the low [`bits`](Self::bits) of `code`.
     pub fn decode(self, code: u32) -> f32 {
-        let (sign, magnitude) = (code & self.sign_bit(), code & self.sign_bit().wrapping_sub(1));
-        let least_denormal = power_of_two(1 - self.bias - self.mantissa_bits as i32) as f32;
-        let denormal = (magnitude as i32 as f32 * least_denormal).to_bits();
-        let normal = (magnitude << (23 - self.mantissa_bits)).wrapping_add(((127 - self.bias) as u32) << 23);
-        let finite = if magnitude >> self.mantissa_bits == 0 { denormal } else { normal };
-        let is_negative_zero = (sign != 0) & (magnitude == 0);
-        let is_special =
-            (magnitude > self.largest_finite()) | (is_negative_zero & (self.specials == Specials::NegativeZeroIsNan));
-        let is_infinite = (self.specials == Specials::Ieee) & (magnitude == self.largest_finite() + 1);
-        let special = if is_infinite { f32::INFINITY } else { f32::NAN }.to_bits();
-        f32::from_bits(if is_special { special } else { finite } | sign << (32 - self.bits()))
+        self.codec().decode(code)
     }
 
     /// Rounds `value`. With `saturates`, a finite value that is too large becomes the largest one.
     pub fn encode(self, value: f64, rounding: Rounding, saturates: bool) -> u32 {
         let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
         let largest = self.largest_finite();
-        let (nan, overflow) = match self.specials {
-            Specials::Ieee => (sign | (largest + 1) | 1 << (self.mantissa_bits - 1), sign | (largest + 1)),
-            Specials::LargestIsNan => (sign | (largest + 1), sign | (largest + 1)),
-            Specials::NegativeZeroIsNan => (self.sign_bit(), self.sign_bit()),
-            Specials::None => (sign | largest, sign | largest),
-        };
+        let (nan, overflow) = self.nan_and_overflow();
         if !value.is_finite() {
-            return if value.is_nan() { nan } else { overflow };
+            return sign | if value.is_nan() { nan } else { overflow };
         }
 
         let exponent = ((value.abs().to_bits() >> 52) as i32 - 1023).max(1 - self.bias);
@@ -113,12 +124,55 @@ impl Minifloat {
             0 if self.specials == Specials::NegativeZeroIsNan => 0,
             magnitude if magnitude <= largest => sign | magnitude,
             _ if saturates || truncates => sign | largest,
-            _ => overflow,
+            _ => sign | overflow,
         }
     }
 }
 
-/// Has no branches, so that loops over it vectorise.
+/// A format's constants, for conversions that have no branches, so that loops over them vectorise.
+#[derive(Clone, Copy)]
+pub struct Codec {
+    sign_bit: u32,
+    sign_shift: u32,
+    mantissa_shift: u32,
+    rebias: u32,
+    least_denormal: f32,
+    largest: u32,
+    infinity: u32,
+    nan: u32,
+    overflow: u32,
+}
+
+impl Codec {
+    #[inline(always)]
+    pub fn decode(self, code: u32) -> f32 {
+        let (sign, magnitude) = (code & self.sign_bit, code & self.sign_bit.wrapping_sub(1));
+        let lifted = magnitude << (self.mantissa_shift & 31);
+        let denormal = (magnitude as i32 as f32 * self.least_denormal).to_bits();
+        let finite = if lifted < 1 << 23 { denormal } else { lifted.wrapping_add(self.rebias) };
+        let is_special = (magnitude > self.largest) | ((sign | magnitude == self.nan) & (magnitude == 0));
+        let special = if magnitude == self.infinity { f32::INFINITY } else { f32::NAN }.to_bits();
+        f32::from_bits(if is_special { special } else { finite } | sign << (self.sign_shift & 31))
+    }
+
+    /// [`Minifloat::encode`] to the nearest even value, for formats whose range is less than f32's.
+    #[inline(always)]
+    pub fn encode(self, value: f32, saturates: bool) -> u32 {
+        let shift = self.mantissa_shift & 31;
+        let rebiased = value.abs().to_bits().wrapping_sub(self.rebias);
+        let normal = rebiased.wrapping_add((u32::MAX >> 1 >> (31 - shift) >> 1) + (rebiased >> shift & 1)) >> shift;
+        // The addition rounds, since this number's last place is the least denormal.
+        let shifter = self.least_denormal * (1 << 23) as f32;
+        let denormal = (value.abs() + shifter).to_bits().wrapping_sub(shifter.to_bits());
+        let rounded = if (rebiased as i32) < 1 << 23 { denormal } else { normal };
+        let too_large = if saturates & value.is_finite() { self.largest } else { self.overflow };
+        let number = if rounded > self.largest { too_large } else { rounded };
+        let code = if value.is_nan() { self.nan } else { number };
+        let has_sign = value.is_sign_negative() & ((code != 0) | (self.nan != self.sign_bit));
+        code | if has_sign { self.sign_bit } else { 0 }
+    }
+}
+
 #[inline(always)]
 pub fn f16_to_f32(half: u16) -> f32 {
     let magnitude = u32::from(half & 0x7fff);
@@ -181,6 +235,17 @@ mod tests {
         assert_eq!([0.25, 0.75, 2.5, 3.5].map(|value| round(value, Rounding::NearestEven)), [0.0, 1.0, 2.0, 4.0]);
         let directed = [Rounding::Up, Rounding::Down, Rounding::TowardZero];
         assert_eq!(directed.map(|rounding| round(-2.5, rounding)), [-2.0, -3.0, -2.0]);
+    }
+
+    #[test]
+    fn the_codec_rounds_as_the_general_encoder_does() {
+        for (format, _) in LARGEST {
+            for value in (0..1 << 16).flat_map(|top| [top << 16, top << 16 | 1]).map(f32::from_bits) {
+                let saturates = value.to_bits() & 1 << 17 != 0;
+                let expected = format.encode(value.into(), Rounding::NearestEven, saturates);
+                assert_eq!(format.codec().encode(value, saturates), expected, "{value:e} in {format:?}");
+            }
+        }
     }
 
     #[test]

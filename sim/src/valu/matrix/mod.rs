@@ -12,15 +12,15 @@ use consan_isa::{Generation, Inst, Operand};
 use self::form::{Factor, Form};
 use self::layout::{A, B, Place};
 use self::product::Block;
+use super::builder::Builder;
 use super::float::ieee::truncate;
 use super::float::{Minifloat, Rounding};
 use super::kernel::Operation;
-use super::program::{Builder, Step, Uniform};
+use super::program::Uniform;
 use super::rows::widen_f16;
 use super::source::{Field, Source};
 use super::value::Element;
 use crate::handler::Unsupported;
-use crate::registers::Row;
 
 /// How many steps of the depth share a scale.
 const SCALED_DEPTH: usize = 32;
@@ -159,9 +159,7 @@ impl Lowering<'_, '_> {
     }
 
     fn shuffle(&mut self, row: u16, sources: [usize; 64]) -> u16 {
-        let kernel =
-            move |out: &mut [Row], file: &[Row], _: &_, _| out[0] = sources.map(|lane| file[usize::from(row)][lane]);
-        self.builder.run_kernel(Box::new(kernel), &[], 1)
+        self.builder.apply_across_lanes(1, move |out, file| out[0] = sources.map(|lane| file[usize::from(row)][lane]))
     }
 
     /// Each group of lanes holds the scales of one stretch of the depth, which need not be the one that it holds.
@@ -202,7 +200,7 @@ impl Lowering<'_, '_> {
             _ => product::of_f32(blocks.collect(), self.builder.host),
         };
         let count = form.sums() * words;
-        let mut rows: Vec<u16> = (self.builder.run_kernel(kernel, &[], count)..).take(count).collect();
+        let mut rows: Vec<u16> = (self.builder.apply_across_lanes(count, kernel)..).take(count).collect();
         if zeros.is_some() {
             for (row, &addend) in rows.iter_mut().zip(addends) {
                 *row = self.builder.apply(add_whole_number(self.inst.modifiers.clamp), &[*row, addend]);
@@ -223,7 +221,7 @@ impl Lowering<'_, '_> {
             }
             rows = registers;
         }
-        self.builder.write(Step::IgnoreExec);
+        self.builder.steps.ignores_exec = true;
         self.builder.write_rows(destination, &rows)
     }
 }
@@ -236,9 +234,13 @@ fn unpacker(factor: Factor, shift: u32) -> Option<Operation> {
         Factor::Xf32 => Operation::common(|word: u32| word & !0x1fff),
         Factor::Small(Minifloat::F16) => widen_f16(shift),
         Factor::Small(Minifloat::BF16) => Operation::common(move |word: u32| word >> (shift & 31) << 16),
-        Factor::Small(format) => Operation::common(move |low: u32, high: u32| {
-            format.decode(low >> (shift & 31) | high << 1 << (!shift & 31))
-        }),
+        Factor::Small(format) => {
+            let codec = format.codec();
+            Operation::common(
+                #[inline(always)]
+                move |low: u32, high: u32| codec.decode(low >> (shift & 31) | high << 1 << (!shift & 31)),
+            )
+        }
         Factor::Integer { bits, is_signed } => {
             let (left, right, kept) = (32 - shift - bits, 32 - bits, if is_signed { -1 } else { (1 << bits) - 1 });
             Operation::common(move |word: i32| (word << (left & 31) >> (right & 31) & kept) as f32)

@@ -5,7 +5,10 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use crate::registers::Row;
-use crate::valu::kernel::{Host, Kernel};
+use crate::valu::kernel::Host;
+
+/// Fills its first argument from its second.
+pub type Product = Box<dyn Fn(&mut [Row], &[Row]) + Send + Sync>;
 
 /// Counts words from the start of the first row.
 pub type Offset = usize;
@@ -22,7 +25,7 @@ pub struct Block {
 const TILE_ROWS: usize = 4;
 const TILE_COLUMNS: usize = 16;
 
-pub fn of_f32(blocks: Vec<Block>, host: Host) -> Kernel {
+pub fn of_f32(blocks: Vec<Block>, host: Host) -> Product {
     if host.has_avx2() && blocks.iter().all(|block| block.sums.len() % TILE_COLUMNS == 0) {
         // SAFETY: the host has the features.
         return unsafe { in_tiles(blocks) };
@@ -32,7 +35,7 @@ pub fn of_f32(blocks: Vec<Block>, host: Host) -> Kernel {
 }
 
 /// The high word of each value is in the row after its low word.
-pub fn of_f64(blocks: Vec<Block>) -> Kernel {
+pub fn of_f64(blocks: Vec<Block>) -> Product {
     let read =
         |file: &[u32], offset: Offset| f64::from_bits(u64::from(file[offset]) | u64::from(file[offset + 64]) << 32);
     one_by_one(blocks, read, f64::mul_add, |out, offset, sum| {
@@ -45,8 +48,8 @@ fn one_by_one<F>(
     read: impl Fn(&[u32], Offset) -> F + Send + Sync + 'static,
     multiply_add: impl Fn(F, F, F) -> F + Send + Sync + 'static,
     write: impl Fn(&mut [u32], Offset, F) + Send + Sync + 'static,
-) -> Kernel {
-    Box::new(move |out, file, _, _| {
+) -> Product {
+    Box::new(move |out, file| {
         let (out, file) = (out.as_flattened_mut(), file.as_flattened());
         for Block { factors, sums } in &blocks {
             for (row, &[c, d]) in sums.iter().enumerate() {
@@ -66,8 +69,8 @@ fn words<const N: usize>(file: &[u32], offset: Offset) -> [u32; N] {
 }
 
 #[target_feature(enable = "avx2,fma")]
-fn in_tiles(blocks: Vec<Block>) -> Kernel {
-    Box::new(move |out: &mut [Row], file: &[Row], _, _| {
+fn in_tiles(blocks: Vec<Block>) -> Product {
+    Box::new(move |out: &mut [Row], file: &[Row]| {
         let (out, file) = (out.as_flattened_mut(), file.as_flattened());
         for Block { factors, sums } in &blocks {
             for (tile, rows) in sums.as_chunks::<TILE_ROWS>().0.iter().enumerate() {

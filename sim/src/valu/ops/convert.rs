@@ -131,22 +131,31 @@ fn packing(inst: &Inst) -> Option<Operation> {
 fn small_floats(inst: &Inst, mode: impl FnOnce() -> Mode) -> Option<Operation> {
     let formats = Fp8Formats::of(inst.target);
     let format = inst.op.name().split('_').find_map(|word| formats.named(word))?;
+    let codec = format.codec();
     let op_sel = u32::from(inst.modifiers.op_sel);
     Some(match inst.op {
         VCvtF32Fp8 | VCvtF32Bf8 => {
             // RDNA holds the byte's number with its two bits exchanged.
             let is_exchanged = inst.target.generation() != Generation::Cdna;
             let shift = 8 * if is_exchanged { (op_sel & 1) << 1 | op_sel >> 1 & 1 } else { op_sel & 3 };
-            common(move |word: u32| format.decode(word >> (shift & 31)))
+            common(
+                #[inline(always)]
+                move |word: u32| codec.decode(word >> (shift & 31)),
+            )
         }
-        VCvtPkF32Fp8 | VCvtPkF32Bf8 => common(move |pair: u16| {
-            u64::from(format.decode(pair.into()).to_bits())
-                | u64::from(format.decode((pair >> 8).into()).to_bits()) << 32
-        }),
+        VCvtPkF32Fp8 | VCvtPkF32Bf8 => common(
+            #[inline(always)]
+            move |pair: u16| {
+                u64::from(codec.decode(pair.into()).to_bits())
+                    | u64::from(codec.decode((pair >> 8).into()).to_bits()) << 32
+            },
+        ),
         VCvtPkFp8F32 | VCvtPkBf8F32 => {
             let saturates = mode().saturates_narrow_floats();
-            let encode = move |x: f32| format.encode(x.into(), Rounding::NearestEven, saturates) as u8;
-            rare(move |a: f32, b: f32| u16::from_le_bytes([encode(a), encode(b)]))
+            common(
+                #[inline(always)]
+                move |a: f32, b: f32| (codec.encode(a, saturates) | codec.encode(b, saturates) << 8) as u16,
+            )
         }
         VCvtSrFp8F32 | VCvtSrBf8F32 => {
             let saturates = mode().saturates_narrow_floats();

@@ -86,7 +86,10 @@ fn single(inst: &Inst) -> Option<Operation> {
 
         VDivScaleF32 => common(division::scale::<f32>),
         VDivFmasF32 => common(division::fmas_f32),
-        VDivFixupF32 | VDivFixupF16 | VDivFixupLegacyF16 => common(division::fix_up::<f32>),
+        VDivFixupF32 | VDivFixupF16 | VDivFixupLegacyF16 => common(
+            #[inline(always)]
+            |quotient: f32, bottom: f32, top: f32| division::fix_up(quotient, bottom, top),
+        ),
 
         VCubeidF32 => cube(0),
         VCubescF32 => cube(1),
@@ -104,7 +107,10 @@ fn selection(inst: &Inst) -> Option<Operation> {
         VMaxF32 | VMaxF16 | VPkMaxF16 => common(max_number::<f32>),
         VMin3F32 | VMin3F16 => common(|a: f32, b: f32, c: f32| min_number(min_number(a, b), c)),
         VMax3F32 | VMax3F16 => common(|a: f32, b: f32, c: f32| max_number(max_number(a, b), c)),
-        VMed3F32 | VMed3F16 => common(median),
+        VMed3F32 | VMed3F16 => common(
+            #[inline(always)]
+            |a: f32, b: f32, c: f32| median(a, b, c),
+        ),
         VMinmaxF32 | VMinmaxF16 => chain(min_number, max_number),
         VMaxminF32 | VMaxminF16 => chain(max_number, min_number),
         VMinimumF32 | VMinimumF16 | VPkMinimumF16 => rare(minimum::<f32>),

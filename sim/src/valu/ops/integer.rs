@@ -217,7 +217,10 @@ fn bitwise(inst: &Inst) -> Option<Operation> {
         VBfmB32 => rare(|width: u32, offset: u32| low_bits(width) << (offset & 31)),
         VAlignbitB32 => common(funnel_shift),
         VAlignbyteB32 => common(|high: u32, low: u32, bytes: u32| funnel_shift(high, low, bytes << 3)),
-        VPermB32 => common(permute_bytes),
+        VPermB32 => common(
+            #[inline(always)]
+            |high: u32, low: u32, selectors: u32| permute_bytes(high, low, selectors),
+        ),
         VBfrevB32 => common(u32::reverse_bits),
         VBcntU32B32 => common(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
         VMbcntLoU32B32 => common(|mask: u32, base: u32, LaneId(lane): LaneId| {
