@@ -1,0 +1,5 @@
+//! Replay against the ordering rules.
+
+mod generate;
+mod properties;
+mod reference;

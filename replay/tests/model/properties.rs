@@ -1,0 +1,118 @@
+//! Replay against the reference checker, and against itself, on generated traces.
+
+use std::collections::BTreeSet;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::ops::Range;
+
+use consan_replay::{Cause, Finding, KernelAnalysis, Memory, Options, Severity, Shard, analyse};
+use consan_trace::Trace;
+use consan_trace::table::SiteId;
+
+use crate::generate::Scenario;
+use crate::reference::{self, Verdicts, pair, verdicts};
+
+fn seeds(count: u64) -> Range<u64> {
+    let is_full = std::env::var("CONSAN_TEST_MATRIX").is_ok_and(|matrix| matrix == "full");
+    0..if is_full { 30 * count } else { count }
+}
+
+fn analysis(trace: &Trace, options: &Options) -> KernelAnalysis {
+    analyse(std::slice::from_ref(trace), options).unwrap().remove(0)
+}
+
+fn expected(trace: &Trace, dropped_barrier: Option<SiteId>) -> Verdicts {
+    let mut verdicts = Verdicts::new();
+    trace.dispatches().for_each(|dispatch| reference::check(&dispatch, dropped_barrier, &mut verdicts));
+    verdicts
+}
+
+/// Returns the findings.
+pub fn assert_equals_reference(trace: &Trace, name: &str) -> Vec<Finding> {
+    let findings = analysis(trace, &Options::default()).findings;
+    let (found, expected) = (verdicts(&findings), expected(trace, None));
+    for pair in found.keys().chain(expected.keys()) {
+        assert_eq!(found.get(pair), expected.get(pair), "{name}: {pair:?}");
+    }
+    for finding in &findings {
+        assert!(!finding.overlap.is_empty(), "{name}: {finding:?}");
+        assert_eq!(finding.missing_wait.is_some(), finding.cause == Cause::MissingWait, "{name}: {finding:?}");
+    }
+    findings
+}
+
+#[test]
+fn replay_equals_the_reference() {
+    let (mut kinds, mut clean) = (BTreeSet::new(), 0);
+    for seed in seeds(2000) {
+        let findings = assert_equals_reference(&Scenario::new(seed, 3).trace(), &format!("seed {seed}"));
+        kinds.extend(findings.iter().map(|finding| (finding.severity, finding.cause, finding.memory)));
+        clean += usize::from(findings.is_empty());
+    }
+    assert!(clean > 100, "only {clean} traces were clean");
+    // Lanes never collide with a mere warning, and nothing global is ever in flight.
+    assert_eq!(kinds.len(), 8, "{kinds:?}");
+    assert!(kinds.contains(&(Severity::Warning, Cause::MissingWait, Memory::Lds)));
+}
+
+#[test]
+fn replay_equals_the_reference_on_many_workgroups() {
+    for seed in seeds(40) {
+        assert_equals_reference(&Scenario::new(seed, 120).trace(), &format!("seed {seed}"));
+    }
+}
+
+#[test]
+fn losses_are_handled_as_the_reference_does_and_invent_nothing() {
+    let mut still_found = 0;
+    for seed in seeds(1500) {
+        let scenario = Scenario::new(seed, 3);
+        let whole = verdicts(&analysis(&scenario.trace(), &Options::default()).findings);
+        for finding in assert_equals_reference(&scenario.with_losses(seed).trace(), &format!("seed {seed}")) {
+            let known = whole.get(&pair(&finding));
+            assert!(known.is_some_and(|known| known.gravest.0 <= finding.severity), "seed {seed}: {finding:?}");
+            still_found += 1;
+        }
+    }
+    assert!(still_found > 1000, "only {still_found} races were still found");
+}
+
+#[test]
+fn a_dropped_barrier_gives_what_it_adds() {
+    let mut added = 0;
+    for seed in seeds(500) {
+        let trace = Scenario::new(seed, 3).trace();
+        let dropped =
+            analysis(&trace, &Options { drop_barrier: NonZeroU32::new(1 + seed as u32 % 2), ..Options::default() });
+        let (known, mut expected) = (expected(&trace, None), expected(&trace, dropped.dropped_barrier));
+        expected.retain(|pair, verdict| known.get(pair).is_none_or(|known| verdict.gravest.0 < known.gravest.0));
+        assert_eq!(verdicts(&dropped.findings), expected, "seed {seed}");
+        added += expected.len();
+    }
+    assert!(added > 100, "only {added} races were added");
+}
+
+#[test]
+fn threads_and_shards_change_nothing() {
+    for seed in seeds(12) {
+        let traces = [0, 1].map(|_| Scenario::new(seed, 700).trace());
+        let drop_barrier = NonZeroU32::new(seed as u32 % 2);
+        let run = |jobs, shard| {
+            let options = Options { jobs: NonZeroUsize::new(jobs), shard, drop_barrier, ..Options::default() };
+            analyse(&traces, &options).unwrap().remove(0)
+        };
+        let whole = run(1, Shard::WHOLE);
+        assert_eq!(run(3, Shard::WHOLE), whole, "seed {seed}");
+
+        let parts: Vec<_> = (0..3).map(|index| run(2, Shard::new(index, 3).unwrap())).collect();
+        let lds_accesses = parts.iter().map(|part| part.checked.lds_accesses).sum::<u64>();
+        assert_eq!(lds_accesses, whole.checked.lds_accesses, "seed {seed}");
+        let mut findings: Vec<_> = parts.into_iter().flat_map(|part| part.findings).collect();
+        findings.sort_by_key(|it| (pair(it), it.severity, it.cause, it.memory, it.dispatch, it.accesses[0].workgroup));
+        findings.dedup_by(|later, first| {
+            let is_same = pair(later) == pair(first);
+            first.count += if is_same { later.count } else { 0 };
+            is_same
+        });
+        assert_eq!(findings, whole.findings, "seed {seed}");
+    }
+}
