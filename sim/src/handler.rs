@@ -11,6 +11,14 @@ use crate::wave::Wave;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     Next,
+    /// Lets others run first, because it waits for one of them or for the host.
+    Sleep,
+    /// Sleeps, and then runs the same instruction again.
+    Retry,
+    /// Waits until its workgroup has passed [`BarrierCounts::awaited`](crate::wave::BarrierCounts::awaited).
+    Barrier,
+    /// See [`Wave::fail`].
+    Stop,
 }
 
 pub type Handler = Box<dyn Fn(&mut Wave) -> Flow + Send + Sync>;

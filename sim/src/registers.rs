@@ -23,6 +23,12 @@ pub const APERTURES: u8 = 162;
 /// Whether VCC and EXEC are zero, each as a pair. They are refreshed only before an instruction that names them.
 pub const VCC_IS_ZERO: u8 = 170;
 pub const EXEC_IS_ZERO: u8 = 172;
+/// Where a call is about to go: a pair.
+pub const JUMP_TARGET: u8 = 174;
+
+// Bits of MODE that change what vector instructions do.
+pub const INDEXES_VGPRS: u32 = 1 << 27;
+pub const SKIPS_VECTORS: u32 = 1 << 28;
 
 #[repr(C, align(64))]
 pub struct Registers {
@@ -35,6 +41,8 @@ pub struct Registers {
 }
 
 impl Registers {
+    pub const ZEROED: Self = Self { scalars: [0; 272], rows: [[0; 64]; ROWS + STAGING_ROWS], mode: 0 };
+
     #[inline(always)]
     pub fn scalar(&self, index: u8) -> u32 {
         self.scalars[usize::from(index)]

@@ -1,7 +1,88 @@
 //! The state of one wave.
 
-use crate::registers::Registers;
+use crate::address_space::{Region, RegionCache};
+use crate::device::Device;
+use crate::handler::Flow;
+use crate::observe::Observations;
+use crate::registers::{Registers, Row};
+use crate::stop::Stop;
+use crate::strict::{HostView, Scoreboard};
 
 pub struct Wave {
     pub registers: Registers,
+    pub device: &'static Device,
+    /// The workgroup's LDS, which it lends to the wave that is running.
+    pub lds: Vec<u8>,
+    /// Private memory: a row for each word.
+    pub scratch: Vec<Row>,
+    pub regions: RegionCache,
+    pub barrier: BarrierCounts,
+    /// The generation of the global barrier at which the wave waits.
+    pub global_barrier: Option<u64>,
+    pub host_polls: HostPolls,
+    /// While this is present, every access takes the general path and is noted here.
+    pub observations: Option<Observations>,
+    pub instructions: u64,
+    pub scoreboard: Scoreboard,
+    pub host_view: HostView,
+    /// Why the last instruction gave [`Flow::Stop`].
+    pub stop: Option<Stop>,
+}
+
+/// Barriers pair by count.
+#[derive(Clone, Copy, Default)]
+pub struct BarrierCounts {
+    pub arrivals: u64,
+    pub awaited: u64,
+    /// The most arrivals of any wave in the workgroup.
+    pub furthest: u64,
+}
+
+/// Recognises a wave that spins on host memory without sleeping.
+#[derive(Default)]
+pub struct HostPolls {
+    address: u64,
+    repeats: u32,
+}
+
+impl HostPolls {
+    /// Notes a coherent load.
+    pub fn note(&mut self, address: u64) -> Flow {
+        const PATIENCE: u32 = 8;
+        self.repeats = if address == self.address { (self.repeats + 1) % PATIENCE } else { 0 };
+        self.address = address;
+        if self.repeats == PATIENCE - 1 { Flow::Sleep } else { Flow::Next }
+    }
+}
+
+impl Wave {
+    pub fn new(device: &'static Device) -> Box<Self> {
+        Box::new(Self {
+            registers: Registers::ZEROED,
+            device,
+            lds: Vec::new(),
+            scratch: Vec::new(),
+            regions: RegionCache::default(),
+            barrier: BarrierCounts::default(),
+            global_barrier: None,
+            host_polls: HostPolls::default(),
+            observations: None,
+            instructions: 0,
+            scoreboard: Scoreboard::new(device.config.is_strict),
+            host_view: HostView::default(),
+            stop: None,
+        })
+    }
+
+    /// Whether an access to the region needs nothing more than its bytes moved.
+    #[inline(always)]
+    pub fn may_hurry(&self, region: &Region) -> bool {
+        self.observations.is_none() && !(region.is_host && self.device.config.is_strict)
+    }
+
+    #[cold]
+    pub fn fail(&mut self, stop: Stop) -> Flow {
+        self.stop = Some(stop);
+        Flow::Stop
+    }
 }

@@ -1,0 +1,191 @@
+//! Which addresses the GPU may touch. A GPU address is the same as the host's.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::sync::Unpoisoned;
+
+/// The high words of flat addresses in LDS and in private memory.
+pub const LDS_APERTURE: u32 = 1 << 16;
+pub const PRIVATE_APERTURE: u32 = 2 << 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Region {
+    pub start: u64,
+    pub bytes: u64,
+    /// The host's memory, as against VRAM.
+    pub is_host: bool,
+}
+
+impl Region {
+    pub fn new(range: Range<u64>, is_host: bool) -> Self {
+        Self { start: range.start, bytes: range.end - range.start, is_host }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start + self.bytes
+    }
+
+    #[inline(always)]
+    fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.bytes
+    }
+}
+
+/// Disjoint regions, by their starts.
+type Regions = BTreeMap<u64, Region>;
+
+#[derive(Default)]
+pub struct AddressSpace {
+    regions: RwLock<Regions>,
+    /// Changes whenever a region shrinks or goes.
+    version: AtomicU64,
+}
+
+impl AddressSpace {
+    /// Replaces whatever lay there.
+    pub fn insert(&self, region: Region) {
+        let mut regions = self.regions.write().unpoisoned();
+        self.cut(&mut regions, region.start..region.end());
+        regions.insert(region.start, region);
+    }
+
+    /// Adds host memory wherever the range has nothing yet.
+    pub fn fill(&self, range: Range<u64>) {
+        let mut regions = self.regions.write().unpoisoned();
+        let mut end = range.end;
+        let below = overlapping(&regions, &range).into_iter().map(|region| region.start..region.end());
+        for taken in below.chain(std::iter::once(range.start..range.start)) {
+            if taken.end < end {
+                regions.insert(taken.end, Region::new(taken.end..end, true));
+            }
+            end = taken.start;
+        }
+    }
+
+    pub fn remove(&self, range: Range<u64>) {
+        self.cut(&mut self.regions.write().unpoisoned(), range);
+    }
+
+    fn cut(&self, regions: &mut Regions, range: Range<u64>) {
+        for old in overlapping(regions, &range) {
+            regions.remove(&old.start);
+            for rest in [old.start..range.start, range.end..old.end()].into_iter().filter(|rest| !rest.is_empty()) {
+                regions.insert(rest.start, Region::new(rest, old.is_host));
+            }
+            self.version.fetch_add(1, Ordering::Release);
+        }
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    pub fn find(&self, address: u64) -> Option<Region> {
+        containing(&self.regions.read().unpoisoned(), address)
+    }
+
+    /// Copies as much as is mapped, and returns that part of the buffer.
+    pub fn read<'a>(&self, address: u64, buffer: &'a mut [u8]) -> &'a [u8] {
+        let regions = self.regions.read().unpoisoned();
+        let mut end = address;
+        while let Some(region) = containing(&regions, end).filter(|_| end - address < buffer.len() as u64) {
+            end = region.end();
+        }
+        let length = buffer.len().min((end - address) as usize);
+        if length != 0 {
+            // SAFETY: the bytes lie in regions, which stay mapped while the lock is held.
+            unsafe { std::ptr::copy_nonoverlapping(address as *const u8, buffer.as_mut_ptr(), length) };
+        }
+        &buffer[..length]
+    }
+
+    pub fn read_value<T: bytemuck::Pod>(&self, address: u64) -> Option<T> {
+        let mut value = T::zeroed();
+        let length = self.read(address, bytemuck::bytes_of_mut(&mut value)).len();
+        (length == size_of::<T>()).then_some(value)
+    }
+}
+
+fn containing(regions: &Regions, address: u64) -> Option<Region> {
+    regions.range(..=address).next_back().map(|(_, region)| *region).filter(|region| region.contains(address))
+}
+
+/// From the highest down.
+fn overlapping(regions: &Regions, range: &Range<u64>) -> Vec<Region> {
+    regions.range(..range.end).rev().map(|(_, region)| *region).take_while(|region| region.end() > range.start).collect()
+}
+
+/// The regions that a wave used last, which spare it the lock.
+#[derive(Default)]
+pub struct RegionCache {
+    regions: [Region; 12],
+    used: usize,
+    next_victim: usize,
+    version: u64,
+}
+
+impl RegionCache {
+    /// Forgets everything if some region has gone since the last call, or if other kernels' have piled up.
+    pub fn refresh(&mut self, space: &AddressSpace, starts_kernel: bool) {
+        let version = space.version();
+        if version != self.version || starts_kernel && self.used == self.regions.len() {
+            *self = Self { version, ..Self::default() };
+        }
+    }
+
+    #[inline(always)]
+    pub fn find(&mut self, space: &AddressSpace, address: u64) -> Option<Region> {
+        match self.regions.iter().find(|region| region.contains(address)) {
+            Some(region) => Some(*region),
+            None => self.fetch(space, address),
+        }
+    }
+
+    #[cold]
+    fn fetch(&mut self, space: &AddressSpace, address: u64) -> Option<Region> {
+        let region = space.find(address)?;
+        self.regions[self.next_victim] = region;
+        self.used = self.used.max(self.next_victim + 1);
+        self.next_victim = (self.next_victim + 1) % self.regions.len();
+        Some(region)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_table_of_addresses() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let space = AddressSpace::default();
+        let mut cache = RegionCache::default();
+        let mut expected = [None; 64];
+        for _ in 0..2000 {
+            let start = random.usize(..63);
+            let end = random.usize(start + 1..=(start + 12).min(64));
+            let range = start as u64..end as u64;
+            match random.u8(..3) {
+                0 => {
+                    space.insert(Region::new(range, false));
+                    expected[start..end].fill(Some(false));
+                }
+                1 => {
+                    space.fill(range);
+                    expected[start..end].iter_mut().for_each(|is_host| *is_host = is_host.or(Some(true)));
+                }
+                _ => {
+                    space.remove(range);
+                    expected[start..end].fill(None);
+                }
+            }
+            cache.refresh(&space, false);
+            for (address, is_host) in (0..).zip(expected) {
+                assert_eq!(cache.find(&space, address).map(|region| region.is_host), is_host);
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! A straight run of instructions.
+
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use consan_isa::{Condition, Flow as Control, Inst, MemoryKind, Op, Reg};
+
+use super::{Kernel, instruction};
+use crate::address_space::AddressSpace;
+use crate::device::Device;
+use crate::handler::{Flow, Handler};
+use crate::operand::{scalar_destination, scalar_source};
+use crate::registers::{INDEXES_VGPRS, JUMP_TARGET, M0, Registers, SKIPS_VECTORS};
+use crate::stop::Stop;
+use crate::strict;
+
+pub const MAX_INSTRUCTION_BYTES: usize = 16;
+const MAX_BLOCK_BYTES: usize = 2048;
+/// What an instruction that may be polling costs, so that a wave that spins soon gives way.
+const POLL_COST: i64 = 64;
+
+/// The state that changes what vector instructions mean. Code is compiled afresh for each value that it meets, which
+/// keeps such checks out of all other code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub skips_vectors: bool,
+    /// The low half of M0, while `s_set_gpr_idx_on` is in force.
+    pub indexing: Option<u16>,
+}
+
+impl Variant {
+    pub const PLAIN: Self = Self { skips_vectors: false, indexing: None };
+
+    pub fn of(registers: &Registers) -> Self {
+        Self {
+            skips_vectors: registers.mode & SKIPS_VECTORS != 0,
+            indexing: (registers.mode & INDEXES_VGPRS != 0).then(|| registers.scalar(M0) as u16),
+        }
+    }
+
+    pub fn hash(self) -> usize {
+        usize::from(self.skips_vectors) + usize::from(self.indexing.unwrap_or(0))
+    }
+
+    fn may_change_at(self, inst: &Inst) -> bool {
+        matches!(inst.op, Op::SSetvskip | Op::SSetGprIdxOn | Op::SSetGprIdxOff | Op::SSetregB32 | Op::SSetregImm32B32)
+            || self.indexing.is_some() && inst.writes().overlaps(Reg::M0)
+    }
+}
+
+/// A remembered way to a block.
+pub struct Link(AtomicPtr<Block>);
+
+impl Link {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(std::ptr::null_mut()))
+    }
+
+    pub fn set(&self, block: &Block) {
+        self.0.store(std::ptr::from_ref(block).cast_mut(), Ordering::Release);
+    }
+
+    /// # Safety
+    ///
+    /// The block that was set is still alive.
+    #[inline(always)]
+    pub unsafe fn get(&self) -> Option<&Block> {
+        // SAFETY: as the caller promises.
+        unsafe { self.0.load(Ordering::Acquire).as_ref() }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Jump { target: u64 },
+    Branch { condition: Condition, target: u64 },
+    /// To the address in this pair of scalars.
+    Computed { pointer: u8 },
+    ChangesVariant,
+    End,
+}
+
+pub struct Block {
+    pub address: u64,
+    pub end: u64,
+    pub variant: Variant,
+    /// Instructions that do nothing here have none.
+    pub handlers: Vec<Handler>,
+    pub exit: Exit,
+    pub taken: Link,
+    pub fallthrough: Link,
+    pub instructions: u64,
+    /// What the block takes from a wave's turn.
+    pub cost: i64,
+    /// Where each handler's instruction lies in `code`.
+    offsets: Vec<u16>,
+    code: Vec<u8>,
+}
+
+impl Block {
+    /// What cannot run becomes a handler that stops the wave, since no wave may ever get that far.
+    pub fn compile(device: &Device, kernel: &Kernel, address: u64, variant: Variant) -> Self {
+        let mut block = Self {
+            address,
+            end: address,
+            variant,
+            handlers: Vec::new(),
+            exit: Exit::End,
+            taken: Link::new(),
+            fallthrough: Link::new(),
+            instructions: 0,
+            cost: 0,
+            offsets: Vec::new(),
+            code: Vec::new(),
+        };
+        let mut buffer = [0; MAX_BLOCK_BYTES + MAX_INSTRUCTION_BYTES];
+        let code = device.address_space.read(address, &mut buffer);
+        let mut offset = 0;
+        block.exit = loop {
+            match block.append(device, kernel, &code[offset..]) {
+                Ok(Some(exit)) => break exit,
+                Ok(None) => offset = (block.end - address) as usize,
+                Err(stop) => {
+                    block.push(address + offset as u64, Box::new(move |wave| wave.fail(stop.clone())));
+                    block.end = address + code.len().min(offset + MAX_INSTRUCTION_BYTES) as u64;
+                    break Exit::End;
+                }
+            }
+            if offset >= MAX_BLOCK_BYTES {
+                break Exit::Jump { target: block.end };
+            }
+        };
+        block.code = code[..(block.end - address) as usize].to_vec();
+        block
+    }
+
+    fn push(&mut self, address: u64, handler: Handler) {
+        self.offsets.push((address - self.address) as u16);
+        self.handlers.push(handler);
+    }
+
+    /// Adds the instruction at the start of `code`, and gives the exit if it is the last.
+    fn append(&mut self, device: &Device, kernel: &Kernel, code: &[u8]) -> Result<Option<Exit>, Stop> {
+        let address = self.end;
+        if code.is_empty() {
+            return Err(Stop::BadAddress(address));
+        }
+        let inst = consan_isa::decode(kernel.setup.target, kernel.descriptor.wave_size, code).map_err(Stop::Undecodable)?;
+        self.end += u64::from(inst.size);
+        self.instructions += 1;
+        self.cost += if may_poll(&inst) { POLL_COST } else { 1 };
+        let Some(inst) = instruction::in_variant(inst, self.variant) else { return Ok(None) };
+        instruction::check_registers(&inst, &kernel.descriptor)?;
+
+        let (handler, exit) = match self.transfer(&inst, address)? {
+            Some((handler, exit)) => (handler, Some(exit)),
+            None => (instruction::compile(&inst, &kernel.setup, address)?, None),
+        };
+        let handler = if device.config.is_strict { strict::guard(&inst, &kernel.setup, handler) } else { handler };
+        if let Some(handler) = handler {
+            self.push(address, handler);
+        }
+        let lets_others_in = device.config.interleaves_finely() && inst.class().is_vector_memory();
+        Ok(exit
+            .or(self.variant.may_change_at(&inst).then_some(Exit::ChangesVariant))
+            .or(lets_others_in.then_some(Exit::Jump { target: self.end })))
+    }
+
+    /// The exit of an instruction that transfers control, and what it does before it.
+    fn transfer(&self, inst: &Inst, address: u64) -> Result<Option<(Option<Handler>, Exit)>, Stop> {
+        let relative = |displacement: i32| address.wrapping_add_signed(displacement.into());
+        let call = |link, pointer: u8| -> Result<Option<Handler>, Stop> {
+            let (link, next) = (scalar_destination(&link).ok_or(Stop::Unsupported)?, self.end);
+            Ok(Some(Box::new(move |wave| {
+                // The link may replace the target.
+                wave.registers.set_pair(JUMP_TARGET, wave.registers.pair(pointer));
+                wave.registers.set_pair(link, next);
+                Flow::Next
+            })))
+        };
+        Ok(Some(match inst.flow() {
+            Control::Branch { displacement } => (None, Exit::Jump { target: relative(displacement) }),
+            Control::ConditionalBranch { condition, displacement } => {
+                (None, Exit::Branch { condition, target: relative(displacement) })
+            }
+            Control::Call { link, displacement } => {
+                (call(link, JUMP_TARGET)?, Exit::Jump { target: relative(displacement) })
+            }
+            Control::IndirectCall { link, target } => {
+                (call(link, scalar_source(&target).ok_or(Stop::Unsupported)?)?, Exit::Computed { pointer: JUMP_TARGET })
+            }
+            Control::IndirectJump { target } => {
+                (None, Exit::Computed { pointer: scalar_source(&target).ok_or(Stop::Unsupported)? })
+            }
+            Control::End => (None, Exit::End),
+            _ => return Ok(None),
+        }))
+    }
+
+    pub fn address_of(&self, step: usize) -> u64 {
+        self.address + u64::from(self.offsets.get(step).or(self.offsets.last()).copied().unwrap_or(0))
+    }
+
+    pub fn matches_memory(&self, memory: &AddressSpace) -> bool {
+        let mut buffer = [0; MAX_BLOCK_BYTES + MAX_INSTRUCTION_BYTES];
+        memory.read(self.address, &mut buffer[..self.code.len().max(1)]) == self.code
+    }
+}
+
+fn may_poll(inst: &Inst) -> bool {
+    inst.memory().is_some_and(|memory| match memory.kind {
+        MemoryKind::Load => memory.cache.intersects(inst.target.facts().coherence_bits),
+        MemoryKind::Atomic(atomic) => atomic.returns,
+        _ => false,
+    })
+}

@@ -1,0 +1,232 @@
+//! Kernels, whose code is compiled to blocks of handlers as waves first reach it.
+
+mod block;
+mod instruction;
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use block::{Block, Exit, Link, Variant};
+use consan_isa::{Condition, Descriptor, SgprLayout};
+pub use instruction::register_name;
+use rustc_hash::FxHashMap;
+
+use crate::device::Device;
+use crate::handler::{Flow, Setup};
+use crate::registers::{EXEC, SCC, VCC};
+use crate::stop::Stop;
+use crate::sync::Unpoisoned;
+use crate::wave::Wave;
+
+/// Before this offset, a kernel with preloaded arguments loads them itself, for firmware that does not.
+const PRELOADED_ENTRY: u64 = 256;
+const RECENT_BLOCKS: usize = 256;
+
+/// Kernels by the addresses of their descriptors.
+#[derive(Default)]
+pub struct KernelCache {
+    /// Each with the generation in which it last matched the memory that it came from.
+    kernels: FxHashMap<u64, (Arc<Kernel>, u64)>,
+    generation: u64,
+}
+
+impl KernelCache {
+    /// Code has been loaded, perhaps where other code was.
+    pub fn suspect_all(&mut self) {
+        self.generation += 1;
+    }
+
+    pub fn get(&mut self, device: &Device, address: u64) -> Result<Arc<Kernel>, Stop> {
+        let bytes = device.address_space.read_value(address).ok_or(Stop::BadAddress(address))?;
+        if let Some((kernel, checked)) = self.kernels.get_mut(&address)
+            && kernel.descriptor_bytes == bytes
+            && (*checked == self.generation || kernel.matches_memory(device))
+        {
+            *checked = self.generation;
+            return Ok(Arc::clone(kernel));
+        }
+        let kernel = Arc::new(Kernel::new(device, address, bytes)?);
+        self.kernels.insert(address, (Arc::clone(&kernel), self.generation));
+        Ok(kernel)
+    }
+}
+
+/// Why [`Kernel::run`] returned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pause {
+    Preempted,
+    Sleep,
+    Barrier,
+    End,
+    Stop,
+}
+
+/// A wave's program counter.
+#[derive(Clone, Copy, Hash)]
+pub struct Cursor {
+    kernel: u64,
+    block: NonNull<Block>,
+    block_address: u64,
+    step: usize,
+}
+
+// SAFETY: the pointer is only followed by the kernel that owns the block, and blocks are `Sync`.
+unsafe impl Send for Cursor {}
+
+impl Cursor {
+    pub fn block_address(&self) -> u64 {
+        self.block_address
+    }
+}
+
+pub struct Kernel {
+    pub descriptor: Descriptor,
+    pub inputs: SgprLayout,
+    pub setup: Setup,
+    pub entry: u64,
+    descriptor_bytes: [u8; Descriptor::SIZE],
+    /// No other kernel ever has this one.
+    id: u64,
+    /// Only ever added to, so a block lives as long as its kernel.
+    blocks: Mutex<FxHashMap<(u64, Variant), Arc<Block>>>,
+    /// Spares computed jumps the lock.
+    recent: [Link; RECENT_BLOCKS],
+}
+
+impl Kernel {
+    fn new(device: &Device, address: u64, descriptor_bytes: [u8; Descriptor::SIZE]) -> Result<Self, Stop> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let target = device.config.target;
+        let descriptor = Descriptor::parse(target, &descriptor_bytes).map_err(Stop::BadDescriptor)?;
+        Ok(Self {
+            descriptor,
+            inputs: descriptor.sgpr_layout(),
+            setup: Setup {
+                target,
+                lanes: descriptor.wave_size.lanes() as usize,
+                accum_offset: descriptor.accum_offset.unwrap_or(0),
+                rows: descriptor.vgprs,
+                initial_mode: descriptor.initial_mode(),
+            },
+            entry: address.wrapping_add_signed(descriptor.entry_offset),
+            descriptor_bytes,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            blocks: Mutex::default(),
+            recent: [const { Link::new() }; RECENT_BLOCKS],
+        })
+    }
+
+    fn matches_memory(&self, device: &Device) -> bool {
+        self.blocks.lock().unpoisoned().values().all(|block| block.matches_memory(&device.address_space))
+    }
+
+    pub fn start(&self, device: &Device) -> Cursor {
+        let skipped = if self.descriptor.preload_words == 0 { 0 } else { PRELOADED_ENTRY };
+        self.cursor(self.find(device, self.entry.wrapping_add(skipped), Variant::PLAIN), 0)
+    }
+
+    fn cursor(&self, block: &Block, step: usize) -> Cursor {
+        Cursor { kernel: self.id, block: block.into(), block_address: block.address, step }
+    }
+
+    fn block_of(&self, cursor: &Cursor) -> &Block {
+        assert_eq!(cursor.kernel, self.id);
+        // SAFETY: the block is one of this kernel's.
+        unsafe { cursor.block.as_ref() }
+    }
+
+    fn find(&self, device: &Device, address: u64, variant: Variant) -> &Block {
+        let link = &self.recent[(address as usize / 4 + variant.hash()) % RECENT_BLOCKS];
+        // SAFETY: only `connect` sets links, to this kernel's blocks.
+        match unsafe { link.get() } {
+            Some(block) if (block.address, block.variant) == (address, variant) => block,
+            _ => self.connect(device, link, address, variant),
+        }
+    }
+
+    #[inline(always)]
+    fn follow<'a>(&'a self, device: &Device, link: &'a Link, address: u64, variant: Variant) -> &'a Block {
+        // SAFETY: as in `find`.
+        unsafe { link.get() }.unwrap_or_else(|| self.connect(device, link, address, variant))
+    }
+
+    #[cold]
+    fn connect(&self, device: &Device, link: &Link, address: u64, variant: Variant) -> &Block {
+        let mut blocks = self.blocks.lock().unpoisoned();
+        let compile = || Arc::new(Block::compile(device, self, address, variant));
+        let block = Arc::as_ptr(blocks.entry((address, variant)).or_insert_with(compile));
+        // SAFETY: the block lives as long as `self`.
+        let block = unsafe { &*block };
+        link.set(block);
+        block
+    }
+
+    /// Runs the wave until it has to wait, or until the first end of a block at which `budget` is spent.
+    pub fn run(&self, wave: &mut Wave, cursor: &mut Cursor, budget: &mut i64) -> Pause {
+        let (mut block, mut step) = (self.block_of(cursor), cursor.step);
+        let (device, lanes) = (wave.device, self.setup.lanes);
+        let mut left = *budget;
+        let pause = 'blocks: loop {
+            let mut handlers = block.handlers[step..].iter();
+            while let Some(handler) = handlers.next() {
+                let flow = handler(wave);
+                if flow != Flow::Next {
+                    step = block.handlers.len() - handlers.len() - usize::from(matches!(flow, Flow::Retry | Flow::Stop));
+                    left -= 1;
+                    break 'blocks match flow {
+                        Flow::Next | Flow::Sleep | Flow::Retry => Pause::Sleep,
+                        Flow::Barrier => Pause::Barrier,
+                        Flow::Stop => Pause::Stop,
+                    };
+                }
+            }
+            step = 0;
+            left -= block.cost;
+            wave.instructions += block.instructions;
+            let registers = &wave.registers;
+            block = match block.exit {
+                Exit::Branch { condition, target } if holds(condition, wave, lanes) => {
+                    self.follow(device, &block.taken, target, block.variant)
+                }
+                Exit::Branch { .. } => self.follow(device, &block.fallthrough, block.end, block.variant),
+                Exit::Jump { target } => self.follow(device, &block.taken, target, block.variant),
+                Exit::Computed { pointer } => self.find(device, registers.pair(pointer), block.variant),
+                Exit::ChangesVariant => self.find(device, block.end, Variant::of(registers)),
+                Exit::End => break Pause::End,
+            };
+            if left <= 0 {
+                break Pause::Preempted;
+            }
+        };
+        (*cursor, *budget) = (self.cursor(block, step), left);
+        pause
+    }
+
+    /// The place and the text of the instruction at the cursor.
+    pub fn describe(&self, device: &Device, cursor: &Cursor) -> String {
+        let address = self.block_of(cursor).address_of(cursor.step);
+        let sign = if address < self.entry { '-' } else { '+' };
+        let place = format!("{sign}{:#x}", address.abs_diff(self.entry));
+        let mut buffer = [0; block::MAX_INSTRUCTION_BYTES];
+        let code = device.address_space.read(address, &mut buffer);
+        match consan_isa::decode(self.setup.target, self.descriptor.wave_size, code) {
+            Ok(inst) => format!("{place} `{inst}`"),
+            Err(_) => place,
+        }
+    }
+}
+
+#[inline(always)]
+fn holds(condition: Condition, wave: &Wave, lanes: usize) -> bool {
+    let registers = &wave.registers;
+    match condition {
+        Condition::SccZero => registers.scalar(SCC) == 0,
+        Condition::SccOne => registers.scalar(SCC) != 0,
+        Condition::VccZero => registers.mask(VCC, lanes) == 0,
+        Condition::VccNonZero => registers.mask(VCC, lanes) != 0,
+        Condition::ExecZero => registers.mask(EXEC, lanes) == 0,
+        Condition::ExecNonZero => registers.mask(EXEC, lanes) != 0,
+        Condition::Debug => false,
+    }
+}

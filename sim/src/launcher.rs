@@ -1,0 +1,33 @@
+//! The lines that tell the launcher what happened. With no launcher, failures go to standard error.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+
+pub fn note_first_dispatch() {
+    append(&format!("queue {}\n", std::process::id()));
+}
+
+/// The software GPU could not do its job.
+pub fn note_unsupported(text: &str) {
+    note_failure("unsupported", text);
+}
+
+/// The program did something wrong.
+pub fn note_fault(text: &str) {
+    note_failure("fault", text);
+}
+
+fn note_failure(kind: &str, text: &str) {
+    let text = text.replace(char::is_control, " ");
+    if !append(&format!("{kind} {} {text}\n", std::process::id())) {
+        // Nowhere is left to complain if this fails too.
+        let _ = std::io::stderr().write_all(format!("consan: software GPU: {text}\n").as_bytes());
+    }
+}
+
+fn append(line: &str) -> bool {
+    std::env::var_os("CONSAN_SIM_LOG").is_some_and(|path| {
+        let file = OpenOptions::new().append(true).create(true).open(path);
+        file.and_then(|mut file| file.write_all(line.as_bytes())).is_ok()
+    })
+}

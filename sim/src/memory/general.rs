@@ -1,0 +1,245 @@
+//! Any vector access, one lane at a time.
+
+use std::ops::Range;
+
+use consan_isa::MemoryKind;
+
+use super::atomic::Update;
+use super::buffer::Resource;
+use super::{Access, BufferPlace, Place, global, lanes_of};
+use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE};
+use crate::handler::{Flow, Handler};
+use crate::observe::{LaneAccess, Operation};
+use crate::registers::{M0, ROWS, Registers};
+use crate::stop::Stop;
+use crate::strict::{self, Piece};
+use crate::wave::Wave;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Space {
+    Lds,
+    Scratch,
+    Global,
+}
+
+/// The bytes that one lane reaches. Those out of range are left out: they read as zero, and drop what is written.
+#[derive(Clone, Copy)]
+struct Location {
+    space: Space,
+    address: u64,
+    bytes: usize,
+}
+
+impl Location {
+    fn in_lds(wave: &Wave, address: u32, bytes: usize) -> Self {
+        let room = wave.lds.len().saturating_sub(address as usize);
+        let bytes = if room >= bytes { bytes } else { room / 4 * 4 };
+        Self { space: Space::Lds, address: address.into(), bytes }
+    }
+
+    fn range(&self) -> Range<usize> {
+        self.address as usize..self.address as usize + self.bytes
+    }
+
+    fn note(&self, wave: &mut Wave, access: &Access, lane: usize, operation: Operation) {
+        if let Some(observations) = wave.observations.as_mut().filter(|_| self.space != Space::Scratch) {
+            let (instruction, is_lds) = (access.instruction, self.space == Space::Lds);
+            let Self { address, bytes, .. } = *self;
+            observations.note(LaneAccess { instruction, lane: Some(lane), is_lds, operation, address, bytes });
+        }
+    }
+}
+
+fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
+    let (registers, bytes) = (&wave.registers, access.bytes);
+    let lane_of = |row: Option<u16>| row.map(|row| registers.row(row)[lane]);
+    let location = |space, address| Location { space, address, bytes };
+    let only = match access.place {
+        Place::Lds { base, offset, second } => {
+            let base = lane_of(base).unwrap_or((registers.scalar(M0) & 0xffff) + 4 * lane as u32);
+            return [Some(offset), second].map(|offset| Some(Location::in_lds(wave, base.wrapping_add(offset?), bytes)));
+        }
+        Place::Pointer { row, offset, is_flat } => {
+            let (low, high) = (registers.row(row)[lane], registers.row(row + 1)[lane]);
+            let within = low.wrapping_add(offset as u32);
+            match high {
+                LDS_APERTURE if is_flat => Location::in_lds(wave, within, bytes),
+                PRIVATE_APERTURE if is_flat => location(Space::Scratch, within.into()),
+                _ => location(Space::Global, (u64::from(high) << 32 | u64::from(low)).wrapping_add_signed(offset)),
+            }
+        }
+        Place::Global { base, lane: row, offset } => {
+            let distance = offset + i64::from(lane_of(row).unwrap_or(4 * lane as u32));
+            location(Space::Global, registers.pair(base).wrapping_add_signed(distance))
+        }
+        Place::Scratch { base, lane: row, offset } => {
+            let address = registers.scalar(base).wrapping_add(offset).wrapping_add(lane_of(row).unwrap_or(0));
+            location(Space::Scratch, address.into())
+        }
+        Place::Buffer(BufferPlace { resource, scalar_offset, index, lane_offset, offset, generation }) => {
+            let resource = Resource::read(registers, resource, generation, index.is_some());
+            let (scalar_offset, offset) = (scalar_offset.word(registers), offset.wrapping_add(lane_of(lane_offset).unwrap_or(0)));
+            if let Some(start) = resource.scratch_start(scalar_offset) {
+                location(Space::Scratch, start.wrapping_add(offset).into())
+            } else {
+                let (distance, bytes) = resource.locate(lane, lane_of(index).unwrap_or(0), offset, bytes);
+                Location { space: Space::Global, address: resource.base + u64::from(scalar_offset) + distance, bytes }
+            }
+        }
+    };
+    [Some(only), None]
+}
+
+/// One lane's value, of up to four words.
+type Value = [u32; 4];
+
+fn read_value(registers: &Registers, access: &Access, row: Option<u16>, lane: usize) -> Value {
+    let mut value = [0; 4];
+    if let Some(row) = row {
+        (row..).zip(&mut value[..access.words()]).for_each(|(row, word)| *word = registers.row(row)[lane]);
+        value[0] >>= access.narrowing().shift;
+    }
+    value
+}
+
+/// Reads or writes a wave's own memory.
+fn exchange(wave: &mut Wave, lane: usize, location: Location, value: &mut Value, writes: bool) -> Result<(), Stop> {
+    let bytes = &mut bytemuck::bytes_of_mut(value)[..location.bytes];
+    if location.space == Space::Lds {
+        let lds = &mut wave.lds[location.range()];
+        if writes { lds.copy_from_slice(bytes) } else { bytes.copy_from_slice(lds) }
+        return Ok(());
+    }
+    if location.range().end > 4 * wave.scratch.len() {
+        return Err(Stop::BeyondScratch { offset: location.address as u32, bytes: 4 * wave.scratch.len() });
+    }
+    for (address, byte) in location.range().zip(bytes) {
+        let stored = &mut bytemuck::bytes_of_mut(&mut wave.scratch[address / 4][lane])[address % 4];
+        if writes { *stored = *byte } else { *byte = *stored }
+    }
+    Ok(())
+}
+
+/// What has to wait until all lanes are done.
+#[derive(Default)]
+struct Aftermath {
+    held: Vec<Piece>,
+    polled_host: Option<u64>,
+}
+
+#[inline(never)]
+pub(super) fn run(wave: &mut Wave, access: &Access) -> Flow {
+    let mut aftermath = Aftermath::default();
+    wave.scoreboard.flat_lanes = [false; 2];
+    for lane in lanes_of(access.exec(&wave.registers)) {
+        if let Err(stop) = run_lane(wave, access, lane, &mut aftermath) {
+            return wave.fail(stop);
+        }
+    }
+    if !aftermath.held.is_empty() {
+        strict::store(wave, &aftermath.held, access.memory.cache);
+    }
+    aftermath.polled_host.map_or(Flow::Next, |address| wave.host_polls.note(address))
+}
+
+fn run_lane(wave: &mut Wave, access: &Access, lane: usize, aftermath: &mut Aftermath) -> Result<(), Stop> {
+    // Results may replace addresses and data, so those are all read first.
+    let locations = locate(wave, access, lane);
+    let data = access.data.map(|row| read_value(&wave.registers, access, row, lane));
+    for (part, location) in locations.into_iter().flatten().enumerate() {
+        wave.scoreboard.flat_lanes[usize::from(location.space == Space::Lds)] = true;
+        let value = match access.memory.kind {
+            _ if location.bytes == 0 => Value::default(),
+            MemoryKind::Store => {
+                location.note(wave, access, lane, Operation::Write);
+                store(wave, lane, location, data[part], aftermath)?;
+                continue;
+            }
+            MemoryKind::Atomic(_) if location.bytes < access.bytes => Value::default(),
+            MemoryKind::Atomic(atomic) => {
+                location.note(wave, access, lane, Operation::Atomic);
+                let [data, data2] = [data[part], data[1]].map(low_pair);
+                let old = update(wave, lane, location, &Update { atomic, bytes: access.bytes, data, data2 })?;
+                bytemuck::cast([old, 0])
+            }
+            _ => {
+                location.note(wave, access, lane, Operation::Read);
+                load(wave, lane, location, access.is_coherent, aftermath)?
+            }
+        };
+        if let Some(result) = access.result {
+            let rows = &mut wave.registers.rows[usize::from(result) + part * access.words()..][..access.words()];
+            rows.iter_mut().zip(value).for_each(|(row, word)| row[lane] = access.narrowing().merge(row[lane], word));
+        }
+    }
+    Ok(())
+}
+
+fn low_pair(value: Value) -> u64 {
+    u64::from(value[0]) | u64::from(value[1]) << 32
+}
+
+fn load(wave: &mut Wave, lane: usize, at: Location, is_coherent: bool, after: &mut Aftermath) -> Result<Value, Stop> {
+    if at.space != Space::Global {
+        let mut value = Value::default();
+        return exchange(wave, lane, at, &mut value, false).map(|()| value);
+    }
+    let mut piece = Piece { address: at.address, data: [0; 16], length: at.bytes };
+    if global::load(wave, &mut piece, is_coherent)? && is_coherent {
+        after.polled_host = Some(at.address);
+    }
+    Ok(bytemuck::cast(piece.data))
+}
+
+fn store(wave: &mut Wave, lane: usize, at: Location, mut value: Value, after: &mut Aftermath) -> Result<(), Stop> {
+    if at.space != Space::Global {
+        return exchange(wave, lane, at, &mut value, true);
+    }
+    global::store(wave, &Piece { address: at.address, data: bytemuck::cast(value), length: at.bytes }, &mut after.held)
+}
+
+fn update(wave: &mut Wave, lane: usize, at: Location, update: &Update) -> Result<u64, Stop> {
+    if at.space == Space::Global {
+        return global::update(wave, at.address, update);
+    }
+    let mut old = Value::default();
+    exchange(wave, lane, at, &mut old, false)?;
+    exchange(wave, lane, at, &mut bytemuck::cast([update.apply(low_pair(old)), 0]), true)?;
+    Ok(low_pair(old))
+}
+
+/// The second half of a direct-to-LDS load, whose first has left the data in the staging rows.
+pub(super) fn write_to_lds(access: Access, offset: i32, stride: u8) -> Handler {
+    Box::new(move |wave| {
+        let start = (wave.registers.scalar(M0) & 0x3_ffff).wrapping_add_signed(offset);
+        for lane in lanes_of(access.exec(&wave.registers)) {
+            let at = Location::in_lds(wave, start.wrapping_add(lane as u32 * u32::from(stride)), 4 * access.words());
+            if at.bytes != 0 {
+                at.note(wave, &access, lane, Operation::Write);
+                for (word, row) in wave.lds[at.range()].as_chunks_mut().0.iter_mut().zip(&wave.registers.rows[ROWS..]) {
+                    *word = row[lane].to_le_bytes();
+                }
+            }
+        }
+        Flow::Next
+    })
+}
+
+/// `ds_append` and `ds_consume` move a counter by the number of active lanes, which all get its old value.
+pub(super) fn count_lanes(access: Access, adds: bool) -> Handler {
+    Box::new(move |wave| {
+        let exec = access.exec(&wave.registers);
+        let [Some(at), _] = locate(wave, &access, 0) else { return Flow::Next };
+        let counter = wave.lds.get_mut(at.range()).and_then(|bytes| bytes.first_chunk_mut());
+        let old = counter.map_or(0, |counter| {
+            let old = u32::from_le_bytes(*counter);
+            let step = if adds { exec.count_ones() } else { exec.count_ones().wrapping_neg() };
+            *counter = old.wrapping_add(step).to_le_bytes();
+            old
+        });
+        if let Some(result) = access.result {
+            lanes_of(exec).for_each(|lane| wave.registers.row_mut(result)[lane] = old);
+        }
+        Flow::Next
+    })
+}

@@ -1,0 +1,101 @@
+//! Single checked accesses to global memory, which other threads and the host use at the same time.
+
+use std::arch::x86_64::__m128i;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use super::atomic::Update;
+use crate::stop::Stop;
+use crate::strict::{self, Piece};
+use crate::wave::Wave;
+
+/// Copies a value with one load and one store where its size allows, so that nobody sees half of it.
+///
+/// # Safety
+///
+/// Both ranges are valid, and do not overlap.
+#[inline(always)]
+pub unsafe fn copy_whole(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match bytes {
+            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            16 => to.cast::<__m128i>().write_unaligned(from.cast::<__m128i>().read_unaligned()),
+            _ => std::ptr::copy_nonoverlapping(from, to, bytes),
+        }
+    }
+}
+
+/// Checks a range of at least one byte, and says whether it is the host's.
+fn check(wave: &mut Wave, address: u64, bytes: usize) -> Result<bool, Stop> {
+    let space = &wave.device.address_space;
+    let region = wave.regions.find(space, address).ok_or(Stop::BadAddress(address))?;
+    if address + bytes as u64 > region.end() {
+        wave.regions.find(space, region.end()).ok_or(Stop::BadAddress(region.end()))?;
+    }
+    Ok(region.is_host)
+}
+
+/// Fills `piece`, and says whether it came from the host.
+pub fn load(wave: &mut Wave, piece: &mut Piece, is_coherent: bool) -> Result<bool, Stop> {
+    let is_host = check(wave, piece.address, piece.length)?;
+    if is_host && wave.device.config.is_strict {
+        strict::load(wave, piece, is_coherent);
+        return Ok(true);
+    }
+    // SAFETY: the range has been checked, and the piece has room for it.
+    unsafe { copy_whole(piece.address as *const u8, piece.data[..piece.length].as_mut_ptr(), piece.length) };
+    note_read(wave, is_host);
+    Ok(is_host)
+}
+
+fn note_read(wave: &mut Wave, is_host: bool) {
+    if let Some(observations) = &mut wave.observations {
+        observations.traffic.read_host_memory |= is_host;
+        observations.traffic.read_vram |= !is_host;
+    }
+}
+
+/// In strict mode a store to the host goes to `held`, which the caller passes on to [`strict::store`].
+pub fn store(wave: &mut Wave, piece: &Piece, held: &mut Vec<Piece>) -> Result<(), Stop> {
+    let is_host = check(wave, piece.address, piece.length)?;
+    let new = &piece.data[..piece.length];
+    if let Some(observations) = &mut wave.observations {
+        let mut old = piece.data;
+        // SAFETY: the range has been checked, and is no longer than the piece.
+        unsafe { copy_whole(piece.address as *const u8, old.as_mut_ptr(), new.len()) };
+        observations.traffic.changed_global_memory |= old != piece.data;
+    }
+    if is_host && wave.device.config.is_strict {
+        held.push(*piece);
+    } else {
+        // SAFETY: the range has been checked.
+        unsafe { copy_whole(new.as_ptr(), piece.address as *mut u8, new.len()) };
+    }
+    Ok(())
+}
+
+/// Gives the old value.
+pub fn update(wave: &mut Wave, address: u64, update: &Update) -> Result<u64, Stop> {
+    let is_host = check(wave, address, update.bytes)?;
+    if !address.is_multiple_of(update.bytes as u64) {
+        return Err(Stop::MisalignedAtomic(address));
+    }
+    if is_host && wave.device.config.is_strict {
+        strict::before_atomic(wave);
+    }
+    // SAFETY: the range has been checked, and is aligned.
+    let old = unsafe {
+        if update.bytes == 8 {
+            AtomicU64::from_ptr(address as *mut u64).update(SeqCst, SeqCst, |old| update.apply(old))
+        } else {
+            let word = AtomicU32::from_ptr(address as *mut u32);
+            word.update(SeqCst, SeqCst, |old| update.apply(old.into()) as u32).into()
+        }
+    };
+    note_read(wave, is_host);
+    if let Some(observations) = &mut wave.observations {
+        observations.traffic.changed_global_memory |= update.apply(old) != old;
+    }
+    Ok(old)
+}

@@ -1,0 +1,138 @@
+//! One launch of a kernel.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use crate::code::{Kernel, KernelCache};
+use crate::device::Device;
+use crate::driver::kernel_name;
+use crate::observe::Totals;
+use crate::queue::DispatchPacket;
+use crate::stop::{Failure, Stop};
+
+/// The room in one processor. A workgroup takes the share that its occupancy implies.
+pub const PROCESSOR_ROOM: i64 = 1 << 30;
+const MAX_PRIVATE_BYTES: u32 = 1 << 20;
+/// On hardware, other waves run on for a while after one has stopped, and what they do may explain it.
+const AFTERMATH: Duration = Duration::from_millis(100);
+const AFTERMATH_TURNS: u64 = 256;
+
+struct FirstFailure {
+    failure: Failure,
+    time: Instant,
+    turn: u64,
+}
+
+pub struct Dispatch {
+    pub kernel: Arc<Kernel>,
+    pub packet: DispatchPacket,
+    pub queue_address: u64,
+    pub id: u64,
+    pub workgroups: [u32; 3],
+    pub room: i64,
+    /// The workgroups that have started and not ended. It changes only under the scheduler's lock.
+    pub resident: AtomicU32,
+    /// How often its workgroups have come back to the scheduler.
+    pub turns: AtomicU64,
+    pub totals: Totals,
+    workgroup_count: u64,
+    claimed: AtomicU64,
+    is_cancelled: AtomicBool,
+    failure: OnceLock<FirstFailure>,
+    name: OnceLock<String>,
+}
+
+fn name_of(device: &Device, descriptor: u64) -> String {
+    kernel_name(device, descriptor).unwrap_or_else(|| format!("{descriptor:#x}"))
+}
+
+impl Dispatch {
+    pub fn new(
+        device: &Device,
+        kernels: &mut KernelCache,
+        packet: DispatchPacket,
+        queue_address: u64,
+        id: u64,
+    ) -> Result<Self, Failure> {
+        let refuse = |stop| Failure { stop, place: format!("kernel {}", name_of(device, packet.descriptor)) };
+        let kernel = kernels.get(device, packet.descriptor).map_err(refuse)?;
+        let threads: u64 = packet.workgroup_size.iter().copied().map(u64::from).product();
+        let fitting = kernel.descriptor.occupancy(threads.try_into().unwrap_or(u32::MAX), packet.lds_bytes).workgroups;
+        if fitting == 0 || threads == 0 {
+            let (vgprs, lds_bytes) = (kernel.descriptor.vgprs, packet.lds_bytes);
+            return Err(refuse(Stop::DoesNotFit { threads, vgprs, lds_bytes }));
+        }
+        if packet.private_bytes > MAX_PRIVATE_BYTES {
+            return Err(refuse(Stop::TooMuchScratch(packet.private_bytes)));
+        }
+        let workgroups = std::array::from_fn(|axis| packet.grid[axis].div_ceil(packet.workgroup_size[axis]));
+        Ok(Self {
+            kernel,
+            packet,
+            queue_address,
+            id,
+            workgroups,
+            room: PROCESSOR_ROOM / i64::from(fitting),
+            resident: AtomicU32::new(0),
+            turns: AtomicU64::new(0),
+            totals: Totals::default(),
+            workgroup_count: workgroups.iter().fold(1, |total: u64, count| total.saturating_mul((*count).into())),
+            claimed: AtomicU64::new(0),
+            is_cancelled: AtomicBool::new(false),
+            failure: OnceLock::new(),
+            name: OnceLock::new(),
+        })
+    }
+
+    pub fn name(&self, device: &Device) -> &str {
+        self.name.get_or_init(|| name_of(device, self.packet.descriptor))
+    }
+
+    /// The number of the next workgroup to start, with x fastest.
+    pub fn claim(&self) -> Option<u64> {
+        let number = (!self.is_cancelled()).then(|| self.claimed.fetch_add(1, Ordering::Relaxed));
+        number.filter(|number| *number < self.workgroup_count)
+    }
+
+    pub fn unstarted(&self) -> u64 {
+        if self.is_cancelled() { 0 } else { self.workgroup_count.saturating_sub(self.claimed.load(Ordering::Relaxed)) }
+    }
+
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Ordering::Relaxed)
+    }
+
+    /// Only the first failure is reported.
+    pub fn fail(&self, failure: impl FnOnce() -> Failure) {
+        let turn = self.turns.load(Ordering::Relaxed);
+        self.failure.get_or_init(|| FirstFailure { failure: failure(), time: Instant::now(), turn });
+    }
+
+    pub fn count_turn(&self) {
+        let turn = self.turns.fetch_add(1, Ordering::Relaxed);
+        let is_over = |first: &FirstFailure| turn > first.turn + AFTERMATH_TURNS && first.time.elapsed() > AFTERMATH;
+        if self.failure.get().is_some_and(is_over) {
+            self.cancel();
+        }
+    }
+
+    /// Whether it has ended and the host can see all that it wrote. Once that is so, do not ask again.
+    pub fn conclude(&self, device: &Device) -> Result<bool, Failure> {
+        if self.unstarted() != 0 || self.resident.load(Ordering::Relaxed) != 0 {
+            return Ok(false);
+        }
+        if let Some(first) = self.failure.get() {
+            return Err(first.failure.clone());
+        }
+        let is_visible = device.held_stores.release();
+        if is_visible {
+            device.logs.note_dispatch(&self.totals, || self.name(device));
+        }
+        Ok(is_visible)
+    }
+}

@@ -1,0 +1,142 @@
+//! Which registers still wait for a load.
+//!
+//! Vector memory and LDS operations each complete in order, so a wait for N leaves the N youngest. Scalar loads
+//! complete in any order, so only a wait for zero covers one.
+
+use consan_isa::{Class, Counter, Counters, Facts, Generation, Inst, Reg, Wait};
+
+use crate::handler::Setup;
+use crate::registers::{EXEC, ROWS, Registers};
+
+/// The counters whose operations complete in order. Only the first two bring results.
+const ORDERED: [Counter; 3] = [Counter::VectorMemory, Counter::Lds, Counter::VectorStore];
+
+/// A vector register that an instruction names.
+struct Named {
+    reg: Reg,
+    row: u16,
+    /// The counters whose loads must have landed in it. A load need not wait for an earlier one in its own queue.
+    awaits: [bool; 2],
+}
+
+/// What one instruction needs and starts.
+pub struct Usage {
+    scalars: u128,
+    vectors: Vec<Named>,
+    counters: Counters,
+    loaded_scalars: u128,
+    loaded_rows: std::ops::Range<usize>,
+    is_flat: bool,
+    lanes: usize,
+    /// How many operations each counter can hold.
+    depths: [u64; 3],
+}
+
+fn scalar_mask(regs: &[Reg]) -> u128 {
+    let indices = regs.iter().filter(|reg| reg.is_scalar()).flat_map(|reg| reg.indices());
+    indices.fold(0, |mask, index| mask | 1_u128.checked_shl(index as u32).unwrap_or(0))
+}
+
+impl Usage {
+    pub fn of(inst: &Inst, setup: &Setup) -> Self {
+        let (reads, writes) = (inst.reads(), inst.writes());
+        let is_vector_memory = inst.class().is_vector_memory();
+        let counters = if is_vector_memory { inst.counters() } else { Counters::NONE };
+        let is_cdna = inst.target.generation() == Generation::Cdna;
+        let loaded = writes.iter().copied().find(|reg| is_vector_memory && !reg.is_scalar());
+        let keeps_half = inst.memory().is_some_and(|memory| memory.half.is_some());
+        let is_only_loaded = |reg: Reg| Some(reg) == loaded && (keeps_half || !reads.overlaps(reg));
+        let vectors = reads.iter().chain(writes.iter()).filter(|reg| !reg.is_scalar()).flat_map(|reg| {
+            let awaits = [0, 1].map(|queue| !(is_only_loaded(*reg) && counters.contains(ORDERED[queue])));
+            reg.words().map(move |reg| Named { reg, row: setup.row_of(reg), awaits })
+        });
+        // RDNA's halves are registers of their own, so the other may be used while one is loading.
+        let loaded = loaded.filter(|_| is_cdna || !keeps_half);
+        let first_row = loaded.map_or(0, |reg| usize::from(setup.row_of(reg)));
+        Self {
+            scalars: scalar_mask(&reads) | scalar_mask(&writes),
+            vectors: vectors.collect(),
+            counters,
+            loaded_scalars: if is_vector_memory || inst.counters().is_empty() { 0 } else { scalar_mask(&writes) },
+            loaded_rows: first_row..first_row + loaded.map_or(0, |reg| usize::from(reg.count)),
+            is_flat: inst.class() == Class::Flat,
+            lanes: setup.lanes,
+            depths: [63, if is_cdna { 15 } else { 63 }, 63],
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.scalars == 0 && self.vectors.is_empty() && self.counters.is_empty()
+    }
+}
+
+pub struct Scoreboard {
+    /// Operations are numbered from 1 on each of the ordered counters.
+    issued: [u64; 3],
+    retired: [u64; 3],
+    pending_scalars: u128,
+    /// For each row, the last operation on each counter that loads it.
+    loads: Vec<[u64; 2]>,
+    /// Whether the last flat instruction had lanes outside LDS, and lanes inside.
+    pub flat_lanes: [bool; 2],
+}
+
+impl Scoreboard {
+    pub fn new(is_used: bool) -> Self {
+        let loads = vec![[0; 2]; if is_used { ROWS } else { 0 }];
+        Self { issued: [0; 3], retired: [0; 3], pending_scalars: 0, loads, flat_lanes: [false; 2] }
+    }
+
+    pub fn reset(&mut self) {
+        (self.retired, self.pending_scalars) = (self.issued, 0);
+    }
+
+    /// A register that the instruction may not use yet.
+    pub fn conflict(&self, usage: &Usage) -> Option<Reg> {
+        let scalars = self.pending_scalars & usage.scalars;
+        if scalars != 0 {
+            return Some(Reg::scalar(scalars.trailing_zeros() as u16, 1));
+        }
+        let is_pending = |named: &&Named| {
+            let loads = self.loads[usize::from(named.row)];
+            (0..2).any(|queue| named.awaits[queue] && loads[queue] > self.retired[queue])
+        };
+        usage.vectors.iter().find(is_pending).map(|named| named.reg)
+    }
+
+    pub fn issue(&mut self, usage: &Usage, registers: &Registers) {
+        self.pending_scalars |= usage.loaded_scalars;
+        if usage.counters.is_empty() {
+            return;
+        }
+        let has_lanes = registers.mask(EXEC, usage.lanes) != 0;
+        for queue in (0..3).filter(|queue| usage.counters.contains(ORDERED[*queue])) {
+            self.issued[queue] += 1;
+            self.retire(queue, usage.depths[queue]);
+            if queue < 2 && has_lanes && (!usage.is_flat || self.flat_lanes[queue]) {
+                self.loads[usage.loaded_rows.clone()].iter_mut().for_each(|load| load[queue] = self.issued[queue]);
+            }
+        }
+    }
+
+    fn retire(&mut self, queue: usize, outstanding: u64) {
+        self.retired[queue] = self.retired[queue].max(self.issued[queue].saturating_sub(outstanding));
+    }
+
+    pub fn wait(&mut self, wait: Wait, facts: &Facts) {
+        for (queue, counter) in ORDERED.into_iter().enumerate() {
+            if let Some(outstanding) = wait.get(counter) {
+                self.retire(queue, outstanding.into());
+            }
+        }
+        if wait.get(facts.scalar_counter) == Some(0) {
+            self.pending_scalars = 0;
+        }
+    }
+
+    /// The numbers of the last operation that the store counter has retired, and of the last that it has seen.
+    pub fn stores(&self, facts: &Facts) -> (u64, u64) {
+        let queue = if facts.store_counter == Counter::VectorStore { 2 } else { 0 };
+        (self.retired[queue], self.issued[queue])
+    }
+}
