@@ -42,16 +42,19 @@ impl Device {
     pub fn open() -> Option<&'static Self> {
         let seen = DEVICE.load(Ordering::Acquire);
         Self::current().or_else(|| {
-            let device = Self::new().inspect_err(|error| launcher::note_unsupported(&error.to_string())).ok()?;
+            let device = Self::from_environment().inspect_err(|error| launcher::note_unsupported(&error.to_string())).ok()?;
             // If another thread was first, its device is as good.
             let _ = DEVICE.compare_exchange(seen, Box::leak(Box::new(device)), Ordering::AcqRel, Ordering::Acquire);
             Self::current()
         })
     }
 
-    fn new() -> Result<Self, Box<dyn std::error::Error>> {
-        let config = Config::from_environment()?;
-        Ok(Self {
+    fn from_environment() -> Result<Self, Box<dyn std::error::Error>> {
+        Ok(Self::new(Config::from_environment()?, Logs::from_environment()?))
+    }
+
+    pub fn new(config: Config, logs: Logs) -> Self {
+        Self {
             process: std::process::id(),
             config,
             allocations: Mutex::default(),
@@ -61,9 +64,9 @@ impl Device {
             scheduler: Scheduler::new(&config),
             global_barriers: GlobalBarriers::default(),
             held_stores: HeldStores::default(),
-            logs: Logs::from_environment()?,
+            logs,
             loaded_objects: AtomicU64::new(0),
-        })
+        }
     }
 
     /// Makes a range unreachable, and waits until no wave can still be using it.

@@ -52,7 +52,7 @@ impl Setup {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unsupported;
 
-/// Whether the host has the instructions that [`vectorised`] may use.
+/// Whether the host has the instructions that vectorised handlers use.
 pub fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("fma")
@@ -61,21 +61,4 @@ pub fn has_avx2() -> bool {
         && is_x86_feature_detected!("bmi2")
         && is_x86_feature_detected!("lzcnt")
         && is_x86_feature_detected!("popcnt")
-}
-
-/// Compiles `body` with and without AVX2, and picks the one that the host can run. Only what is inlined gains, so
-/// mark the closure and what it calls `#[inline(always)]`.
-pub fn vectorised(body: impl Fn(&mut Wave) -> Flow + Send + Sync + 'static) -> Handler {
-    #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
-    fn with_avx2(body: impl Fn(&mut Wave) -> Flow + Send + Sync + 'static) -> Handler {
-        // This closure inherits the features, which `body` itself does not have.
-        Box::new(move |wave: &mut Wave| body(wave))
-    }
-
-    if has_avx2() {
-        // SAFETY: the host has the features.
-        unsafe { with_avx2(body) }
-    } else {
-        Box::new(body)
-    }
 }

@@ -75,6 +75,7 @@ pub struct LogError {
     source: std::io::Error,
 }
 
+#[derive(Default)]
 pub struct Logs {
     accesses: Option<File>,
     statistics: Option<File>,

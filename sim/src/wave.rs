@@ -74,6 +74,12 @@ impl Wave {
         })
     }
 
+    #[cfg(test)]
+    pub fn for_test(target: consan_isa::Target) -> Box<Self> {
+        let config = crate::config::Config { target, is_strict: false, seed: 0, compute_units: 2, jobs: 1 };
+        Self::new(Box::leak(Box::new(Device::new(config, crate::observe::Logs::default()))))
+    }
+
     /// Whether an access to the region needs nothing more than its bytes moved.
     #[inline(always)]
     pub fn may_hurry(&self, region: &Region) -> bool {
