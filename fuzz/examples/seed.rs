@@ -11,6 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let seeds = match target.as_str() {
         "bundle" => consan_fuzz::bundle::seeds(),
         "decoder" => consan_fuzz::decoder::seeds(),
+        "rewriter" => consan_fuzz::rewriter::seeds(),
         "trace" => consan_fuzz::trace::seeds(),
         _ => return Err(format!("there is no fuzz target `{target}`").into()),
     };

@@ -5,6 +5,7 @@
 
 pub mod bundle;
 pub mod decoder;
+pub mod rewriter;
 pub mod trace;
 #[cfg(test)]
 mod twins;

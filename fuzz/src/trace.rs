@@ -4,7 +4,9 @@
 //! they are, and with their checksums mended. This module knows the frames only from `docs/trace-format.md`.
 
 use std::fs;
+use std::num::NonZeroU32;
 
+use consan_replay::{Options, analyse};
 use consan_trace::{Dispatch, Entry, Trace, active_lanes};
 
 const FILE_HEADER_BYTES: usize = 16;
@@ -32,6 +34,9 @@ pub fn run(input: &[u8]) -> bool {
             Entry::Damage(_) => is_whole = false,
             _ => {}
         }
+    }
+    for drop_barrier in [None, NonZeroU32::new(1)] {
+        analyse(std::slice::from_ref(&trace), &Options { drop_barrier, ..Options::default() }).unwrap();
     }
     is_whole && trace.damage_in_records().is_none()
 }

@@ -41,6 +41,11 @@ fn decoder() {
 }
 
 #[test]
+fn rewriter() {
+    twin(crate::rewriter::seeds(), crate::rewriter::run, 500);
+}
+
+#[test]
 fn trace() {
     twin(crate::trace::seeds(), crate::trace::run, 1000);
 }
