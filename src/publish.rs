@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
@@ -10,7 +10,7 @@ use std::path::{self, Path, PathBuf};
 use clap::Args;
 
 use crate::error::Error;
-use crate::options::{expand, output_path};
+use crate::options::{create, expand, is_stream, output_path};
 use crate::report::format::{self, html, junit, sarif, text};
 use crate::report::suppressions::{self, Suppressions};
 use crate::report::verdict::{Policy, judge};
@@ -156,17 +156,7 @@ impl Publisher {
 type Render = fn(&Report, &[PathBuf]) -> String;
 
 fn write(path: &Path, text: &str) -> Result<(), Error> {
-    let attempt = || -> io::Result<()> {
-        let mut file = if is_stream(path) { File::options().append(true).open(path)? } else { File::create(path)? };
-        file.write_all(text.as_bytes())
-    };
-    attempt().map_err(Error::file("write", path))
-}
-
-/// What is written there cannot be replaced, and must not replace what others wrote.
-fn is_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|stream| path.starts_with(stream))
-        || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+    create(path)?.write_all(text.as_bytes()).map_err(Error::file("write", path))
 }
 
 /// In a garbled command line, the word after `--json` may be a trace or the program.

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anstream::{AutoStream, ColorChoice};
 
 use crate::error::Error;
+use crate::options::create;
 
 /// Spells out the characters that would steer a terminal or reorder a line. Names, paths, labels and source text
 /// come from the program under test, so all of them pass through here.
@@ -46,7 +47,7 @@ pub enum Console {
 
 impl Console {
     pub fn log(path: &Path) -> Result<Self, Error> {
-        Ok(Self::Log(File::create(path).map_err(Error::file("write", path))?, path.to_owned()))
+        Ok(Self::Log(create(path)?, path.to_owned()))
     }
 
     /// It follows the terminal, `NO_COLOR` and `CLICOLOR_FORCE`.

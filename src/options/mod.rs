@@ -12,7 +12,7 @@ use clap::{Args, ValueHint};
 use consan_trace::request::KernelFilter;
 use regex::Regex;
 
-pub use self::output_path::{expand, output_path};
+pub use self::output_path::{create, expand, is_stream, output_path};
 use crate::error::Error;
 
 #[derive(Clone, Debug, Default, Args)]

@@ -24,15 +24,18 @@ pub fn hint(finding: &Finding) -> String {
              its own element, let one thread store, or use an atomic"
         )
     } else if finding.severity == Severity::Warning {
+        let pair = if earlier == later { format!("two runs of {earlier}") } else { format!("{earlier} and {later}") };
         format!(
-            "{earlier} and {later} are unordered, but agreed on the value in this run; if they can ever differ, let \
-             one thread store and put {barrier} after it"
+            "{pair} are unordered, but agreed on the value this time; if they can ever differ, let one thread store \
+             and put {barrier} after it"
         )
     } else if finding.memory == Memory::Global && first.workgroup != second.workgroup {
         format!(
             "{earlier} and {later} are in different workgroups, which no barrier orders; put `grid.sync()` between \
              them, use atomics on both sides, or split the kernel in two"
         )
+    } else if finding.accesses.iter().any(|access| access.operation == Operation::Atomic) {
+        format!("no barrier lies between {earlier} and {later}; put {barrier} between them, or make both atomic")
     } else if is_one_line && reads {
         format!(
             "no barrier lies between {earlier} and {later}; in a loop, end each pass with {barrier}; if one pass \

@@ -107,6 +107,8 @@ fn emptiness(report: &Report) -> Option<String> {
         "the filters matched nothing: every dispatch was left out".into()
     } else if capture.hooked_processes > 0 {
         "no dispatch: the program started ROCm, but launched no kernel".into()
+    } else if report.program_status == Some(Status::NOT_FOUND) {
+        "the hook never loaded: a library or a command is missing; `consan doctor` looks for ROCm".into()
     } else {
         "the hook never loaded: no process started ROCm, so there was no dispatch".into()
     };

@@ -51,7 +51,7 @@ warning[missing-barrier]: write-write race on LDS in `reduce(int*, int const*)`
   = note: label: test_ops.py::test_reduce[256] (call)
   = note: ranks: 0, 3
   = note: 128 racing accesses; id:07d3a9e4f5c80000
-  = help: the write at two words.h:4 and the write at two words.h:4 are unordered, but agreed on the value in this run; if they can ever differ, let one thread store and put `__syncthreads()` after it</failure></testcase>
+  = help: two runs of the write at two words.h:4 are unordered, but agreed on the value this time; if they can ever differ, let one thread store and put `__syncthreads()` after it</failure></testcase>
     <testcase classname="consan" name="scan"></testcase>
   </testsuite>
 </testsuites>
