@@ -35,7 +35,7 @@ SHARED = [
 PACKED = numbered("NEG", 61, 62, 63) | numbered("ABS", 8, 9, 10) | numbered("SEL", 11, 12, 13) | {"CLAMP": 15}
 VOP3 = Format(
     "Vop3", 0x34 << 26, 16, range(896), {"Dst": 0, "Carry": 8} | SOURCES, PACKED | {"SEL3": 14, "OMOD": 59},
-    (0, 1 << 40, 1 << 40 | 1 << 49, 1 << 40 | 1 << 49 | 1 << 58),
+    (0, 1 << 40, 1 << 40 | 1 << 49, 1 << 40 | 1 << 49 | 1 << 58, 0x7E),
 )  # fmt: skip
 VOP3P = Format(
     "Vop3p", 0x1A7 << 23, 16, range(128), {"Dst": 0} | SOURCES, PACKED | numbered("SEL_HI", 59, 60, 14),
@@ -59,7 +59,7 @@ CDNA = [
         {"Dst": 64, "Scale0": 32, "Scale1": 41} | numbered("Src", 96, 105, 114),
         numbered("SEL", 11, 12) | numbered("SEL_HI", 59, 60), words=4,
     ),
-    replace(DS, opcode=17, extras=(0, 1 << 16)),
+    replace(DS, opcode=17, modifiers={"GDS": 16}, extras=(0, 1 << 16)),
     replace(SMEM, bits=0x30 << 26, extras=(1 << 14 | 1 << 17, 0)),
     Format("Flat", 0x37 << 26, 18, range(128), FLAT, extras=(1 << 16, 0)),
     Format("Global", 0x37 << 26 | 2 << 14, 18, range(128), FLAT | {"Base": 48}, {"LDS": 13}, (1 << 16, 0)),
@@ -71,7 +71,7 @@ RDNA = [
     *SHARED,
     replace(VOP3, bits=0x35 << 26, opcodes=range(1024)),
     replace(VOP3P, bits=0xCC << 24),
-    replace(DS, extras=(0, 1 << 17)),
+    replace(DS, modifiers={"GDS": 17}, extras=(0, 1 << 17)),
     # The Y half, beside an X half that is a move.
     Format("Vopd", 0x32 << 26 | 8 << 22, 17, range(32), {"Dst": 48, "Src0": 32, "Src1": 41}),
 ]

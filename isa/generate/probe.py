@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from formats import Format
 from llvm import Disassembler, Variant
+from names import canonical
 
 # A distinct register for each field, aligned for any width.
 MARKERS = {
@@ -16,6 +17,7 @@ VGPR, ONE, HALF_FLOAT, LITERAL = 256, 129, 240, 255
 LITERAL_VALUE = 0x12345678
 # Instructions whose destination field is read instead.
 DATA_IN_DST = re.compile(r"s_(cmpk|setreg|waitcnt_|cbranch_i_fork|atc_probe|\w*prefetch_)|(s_|t?buffer_)\w*(store|atomic)")
+TAKES_MASK = re.compile(r"v_(cndmask|addc|subb)")
 MATRIX = re.compile(r"v_s?mfmac?_[fi]")
 
 
@@ -91,7 +93,9 @@ class Prober:
         """Puts its marker in each field that names a register, and returns those fields."""
         marked = []
         for field in self.layout.operands:
-            for value in [VGPR + MARKERS[field]] * self.is_source(field) + [MARKERS[field]]:
+            # LLVM lets a VGPR pass as a lane mask in wave32.
+            is_mask = field == "Src2" and bool(TAKES_MASK.match(canonical(self.mnemonic)))
+            for value in [VGPR + MARKERS[field]] * (self.is_source(field) and not is_mask) + [MARKERS[field]]:
                 bits = self.put(field, value)
                 text = self.raw_text(bits)
                 found = self.register(text, field)
@@ -154,11 +158,17 @@ class Prober:
             slots = [Slot("Data0", s.kind, s.words, s.style) if s.field == "Dst" else s for s in slots]
         return tuple(slots)
 
-    def modifier_flags(self, has_carry: bool) -> list[str]:
+    def modifier_flags(self, slots: tuple[Slot, ...]) -> list[str]:
+        has_carry = any(slot.field == "Carry" for slot in slots)
         text, flags, listed = self.text(self.bits), [], ""
         for flag, position in self.layout.modifiers.items():
             changed = self.text(self.bits ^ 1 << position)
-            if changed in ("", text) or (has_carry and 8 <= position < 15) or (flag == "LDS" and "lds" not in changed):
+            if flag in ("GDS", "LDS"):
+                flags += [flag] * (f" {flag.lower()}" in text + changed and "_lds_" not in text)
+                continue
+            # A bit that means nothing to a 16-bit instruction makes LLVM print it with whole registers.
+            is_fallback = ".l" in text and not re.search(r"\d\.[lh]", changed)
+            if changed in ("", text) or (has_carry and 8 <= position < 15) or is_fallback:
                 continue
             flags.append(flag)
             flags += ["NEG_IS_SEXT" + flag[-1]] * ("sext(" in changed)
@@ -166,7 +176,8 @@ class Prober:
                 listed = found[1]
         if listed:
             count = len(listed.split(","))
-            lists_result = self.layout.name == "Vop3" and "permlane" not in self.mnemonic
+            lists_result = "SEL3" in flags or count > sum(slot.field.startswith("Src") for slot in slots)
+            lists_result &= self.layout.name == "Vop3"
             flags += [f"LISTS{index}" for index in range(count - lists_result)] + ["LISTS3"] * lists_result
         return flags
 
@@ -179,13 +190,19 @@ class Prober:
             "SDWA": (0xF9, 0, "src0_sel"),
             "SDWA_DST": (0xF9, 0, "dst_sel"),
         }
+        if self.layout.words == 1:
+            for index, (dpp, sdwa) in enumerate([(20, 19), (22, 27)]):
+                forms[f"NEG{index}"] = (0xFA, 0xFF015100 | 1 << dpp, r"-v|sext")
+                forms[f"NEG_IS_SEXT{index}"] = (0xFA, 0xFF015100 | 1 << dpp, "sext")
+                forms[f"ABS{index}"] = (0xFA, 0xFF015100 | 2 << dpp, r"\|")
+                forms[f"SDWA_SEXT{index}"] = (0xF9, 1 << sdwa, "sext")
+                forms[f"SDWA_FLOAT{index}"] = (0xF9, 2 << sdwa, "-v")
         return [
             flag
             for flag, (source, word, sign) in forms.items()
-            if sign in self.disassembler(self.put("Src0", source) | word << 32 * self.layout.words)
+            if re.search(sign, self.disassembler(self.put("Src0", source) | word << 32 * self.layout.words))
         ]
 
     def shape(self) -> Shape:
         slots = self.slots()
-        has_carry = any(slot.field == "Carry" for slot in slots)
-        return Shape(slots, tuple(self.modifier_flags(has_carry) + self.extension_flags()))
+        return Shape(slots, tuple(self.modifier_flags(slots) + self.extension_flags()))

@@ -104,10 +104,13 @@ impl<'a> Decoder<'a> {
         self.take_bits(Bits { word: self.layout.words, ..bits }, u32::MAX)
     }
 
-    /// A bit for each of the first two sources that the instruction has.
-    fn take_extra_mask(&mut self, bits: [Bits; 2]) -> u8 {
-        let second = if self.shape.slot(Field::Src1).is_some() { self.take_extra(bits[1]) } else { 0 };
-        (self.take_extra(bits[0]) | second << 1) as u8
+    /// A bit for each of the first two sources, where the pair of flags that starts at `flag` allows it.
+    fn take_extra_mask(&mut self, bits: [Bits; 2], flag: u32) -> u8 {
+        let allowed = self.shape.mask(flag, 2);
+        (0..2)
+            .filter(|index| allowed >> index & 1 != 0)
+            .map(|index| (self.take_extra(bits[index]) as u8) << index)
+            .sum()
     }
 
     fn literal(&mut self) -> Option<Operand> {
@@ -160,8 +163,8 @@ impl<'a> Decoder<'a> {
 
     fn dpp(&mut self) -> Option<Dpp> {
         if self.layout.words == 1 {
-            self.inst.modifiers.neg = self.take_extra_mask(extension::DPP_NEG);
-            self.inst.modifiers.abs = self.take_extra_mask(extension::DPP_ABS);
+            self.inst.modifiers.neg = self.take_extra_mask(extension::DPP_NEG, flag::NEG0);
+            self.inst.modifiers.abs = self.take_extra_mask(extension::DPP_ABS, flag::ABS0);
         }
         let target = self.inst.target;
         Some(Dpp {
@@ -174,11 +177,11 @@ impl<'a> Decoder<'a> {
     }
 
     fn sdwa(&mut self) -> Option<Sdwa> {
-        self.inst.modifiers.neg = self.take_extra_mask(extension::SDWA_NEG);
-        self.inst.modifiers.abs = self.take_extra_mask(extension::SDWA_ABS);
+        self.inst.modifiers.neg = self.take_extra_mask(extension::SDWA_NEG, flag::SDWA_FLOAT0);
+        self.inst.modifiers.abs = self.take_extra_mask(extension::SDWA_ABS, flag::SDWA_FLOAT0);
         let [first, second] = extension::SELECT.map(|bits| SdwaSelect::from_code(self.take_extra(bits)));
         let second = if self.shape.slot(Field::Src1).is_some() { second? } else { SdwaSelect::Dword };
-        let sext = self.take_extra_mask(extension::SEXT);
+        let sext = self.take_extra_mask(extension::SEXT, flag::SDWA_SEXT0);
         let mut sdwa = Sdwa { dst: SdwaSelect::Dword, unused: SdwaUnused::Pad, src: [first?, second], sext };
         if self.inst.format != Format::Vopc {
             sdwa.dst = SdwaSelect::from_code(self.take_extra(extension::DST_SELECT))?;
@@ -215,17 +218,24 @@ impl<'a> Decoder<'a> {
             offen: self.take(Field::Offen) != 0,
             idxen: self.take(Field::Idxen) != 0,
             lds: self.take_if(Field::Lds, flag::LDS) != 0,
-            gds: self.take(Field::Gds) != 0,
+            gds: self.take_if(Field::Gds, flag::GDS) != 0,
             format: self.take(Field::BufferFormat) as u8,
-            cache: Cache(CACHE_FIELDS.iter().rev().fold(0, |bits, field| bits << 1 | self.take(*field) as u8)),
+
             ..Modifiers::default()
         };
+        if Traits::of(self.inst.op).has_cache_bits {
+            modifiers.cache =
+                Cache(CACHE_FIELDS.iter().rev().fold(0, |bits, field| bits << 1 | self.take(*field) as u8));
+        }
+        if self.inst.op == Op::BufferStoreLdsDword {
+            self.take(Field::Lds);
+        }
         let spare_bits = 32 - self.layout.bits(Field::Offset).width;
         let is_signed = spare_bits == 8 || matches!(self.inst.format, Format::Smem | Format::Global | Format::Scratch);
         let has_address = self.shape.slot(Field::Base).is_some();
         modifiers.is_offset_omitted =
             self.layout.has(Field::HasOffset) && self.take(Field::HasOffset) == 0 && has_address;
-        if !modifiers.is_offset_omitted {
+        if !modifiers.is_offset_omitted && !self.shape.slots.is_empty() {
             let offset = self.take(Field::Offset) as i32;
             modifiers.offset = if is_signed { offset << spare_bits >> spare_bits } else { offset };
         }
@@ -337,7 +347,13 @@ impl<'a> Decoder<'a> {
         let is_accumulator = slot.kind == Kind::Accumulator
             || self.inst.accumulator_field(slot).is_some_and(|field| self.take(field) != 0);
         let file = if is_accumulator { File::Accumulator } else { File::Vector };
-        (number + u32::from(count) <= 256).then_some(Operand::Reg(Reg { file, index: number as u16, count }))
+        let needs_alignment =
+            count > 1 && self.inst.target.facts().aligns_vgpr_ranges && self.inst.op != Op::DsReadB96TrB6;
+        (number + u32::from(count) <= 256 && !(needs_alignment && number & 1 != 0)).then_some(Operand::Reg(Reg {
+            file,
+            index: number as u16,
+            count,
+        }))
     }
 
     fn has_optional_base(&self) -> bool {

@@ -259,7 +259,7 @@ impl Inst {
         if !matches!(self.format, Format::Mubuf | Format::Smem) || !self.modifiers.cache.contains(Cache::RETURN) {
             return None;
         }
-        let access = Traits::of(self.op).access.filter(|_| Traits::of(self.op).is_atomic())?;
+        let access = Traits::of(self.op).access.filter(|_| Traits::of(self.op).is_atomic)?;
         Some(self.operands[0].reg()?.part(0, access.bytes / 4))
     }
 

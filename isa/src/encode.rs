@@ -98,6 +98,9 @@ impl Encoder<'_> {
     fn run(&mut self) -> Option<()> {
         let row = self.inst.row()?;
         self.put(Field::Opcode, row.opcode);
+        if row.shape().slots.is_empty() {
+            self.put(Field::Dst, false);
+        }
         if self.layout.has(Field::Offset) {
             self.memory_modifiers(row);
         } else {

@@ -126,7 +126,7 @@ impl Inst {
     }
 
     pub(crate) fn has_optional_result(&self) -> bool {
-        matches!(self.format, Format::Flat | Format::Global | Format::Scratch) && Traits::of(self.op).is_atomic()
+        matches!(self.format, Format::Flat | Format::Global | Format::Scratch) && Traits::of(self.op).is_atomic
     }
 
     /// The bit that turns this operand's VGPRs into AGPRs, in formats that have it.

@@ -15,6 +15,8 @@ mod operand;
 mod print;
 mod tables;
 mod target;
+#[cfg(test)]
+mod tests;
 mod traits;
 mod wait;
 

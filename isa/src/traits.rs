@@ -23,6 +23,9 @@ pub(crate) struct Traits {
     pub has_signed_immediate: bool,
     pub is_mixed_precision: bool,
     pub is_message: bool,
+    pub has_cache_bits: bool,
+    /// An atomic outside LDS, which a cache bit makes return.
+    pub is_atomic: bool,
     /// A memory instruction that no counter tracks.
     pub is_uncounted: bool,
 }
@@ -57,10 +60,6 @@ impl Traits {
         TRAITS[op as usize].get_or_init(|| Self::new(op.name()))
     }
 
-    pub fn is_atomic(&self) -> bool {
-        matches!(self.access, Some(Access { kind: MemoryKind::Atomic(_), .. }))
-    }
-
     fn new(name: &str) -> Self {
         let starts = |prefixes| starts_with_any(name, prefixes);
         let class = class(name);
@@ -91,6 +90,9 @@ impl Traits {
             has_signed_immediate: starts(SIGNED_IMMEDIATE)
                 || starts("s_movk s_cmovk s_addk s_mulk s_cmpk") && name.ends_with("_i32"),
             is_mixed_precision: starts("v_fma_mix"),
+            is_atomic: name.contains("_atomic_"),
+            has_cache_bits: access.is_some()
+                || starts("buffer_wbl2 buffer_inv global_inv global_wb") && name != "buffer_invl2",
             is_message: starts("s_sendmsg s_get_barrier_state s_barrier_signal_isfirst"),
             is_uncounted: name.contains("prefetch") || starts("buffer_gl0_inv buffer_gl1_inv"),
         }

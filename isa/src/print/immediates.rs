@@ -18,7 +18,7 @@ pub(super) fn write(f: &mut Formatter<'_>, inst: &Inst, slot: &Slot, value: u16)
             limits(f, value, waitcnt_fields(generation).iter().map(|(counter, mask)| (name(*counter), *mask)))
         }
         Op::SWaitcntDepctr if value & 0x60 == 0 => limits(f, value, DEPENDENCY_COUNTERS.into_iter()),
-        Op::SWaitcntDepctr => write!(f, "{value:#x}"),
+
         Op::SDelayAlu => delay(f, value),
         Op::SGetregB32 | Op::SSetregB32 | Op::SSetregImm32B32 => hardware_register(f, inst.target, value),
         Op::SSendmsg | Op::SSendmsghalt | Op::SSendmsgRtnB32 | Op::SSendmsgRtnB64 => message(f, generation, value),
@@ -27,6 +27,7 @@ pub(super) fn write(f: &mut Formatter<'_>, inst: &Inst, slot: &Slot, value: u16)
                 ["SRC0", "SRC1", "SRC2", "DST"].into_iter().enumerate().filter(|(bit, _)| value >> bit & 1 != 0);
             write!(f, "gpr_idx({})", modes.map(|(_, name)| name).collect::<Vec<_>>().join(","))
         }
+        Op::SWaitcntDepctr | Op::SSetGprIdxOn | Op::SSetGprIdxMode | Op::SVersion => write!(f, "{value:#x}"),
         _ if slot.is(style::DECIMAL) => write!(f, "{value}"),
         _ if slot.is(style::HEX) || value > 64 => write!(f, "{value:#x}"),
         _ => write!(f, "{value}"),
@@ -163,5 +164,31 @@ pub(super) fn swizzle(f: &mut Formatter<'_>, pattern: u16) -> fmt::Result {
                 |bit: u16| ['0', 'p', 'i', '1'][usize::from((from_zero >> bit & 1) << 1 | from_one >> bit & 1)];
             write!(f, "swizzle(BITMASK_PERM,\"{}\")", (0..5).rev().map(letter).collect::<String>())
         }
+    }
+}
+
+/// The default formats have no name here, since they are not printed.
+pub(super) fn buffer_format(f: &mut Formatter<'_>, generation: Generation, format: u16) -> fmt::Result {
+    const DATA: &str = "INVALID - 16 8_8 32 16_16 10_11_11 11_11_10 10_10_10_2 2_10_10_10 8_8_8_8 32_32 16_16_16_16 32_32_32 \
+        32_32_32_32 RESERVED_15";
+    const NUMBER: &str = "- SNORM USCALED SSCALED UINT SINT RESERVED_6 FLOAT";
+    const UNIFIED: &str = "INVALID - 8_SNORM 8_USCALED 8_SSCALED 8_UINT 8_SINT 16_UNORM 16_SNORM 16_USCALED 16_SSCALED 16_UINT \
+        16_SINT 16_FLOAT 8_8_UNORM 8_8_SNORM 8_8_USCALED 8_8_SSCALED 8_8_UINT 8_8_SINT 32_UINT 32_SINT \
+        32_FLOAT 16_16_UNORM 16_16_SNORM 16_16_USCALED 16_16_SSCALED 16_16_UINT 16_16_SINT 16_16_FLOAT \
+        10_11_11_FLOAT 11_11_10_FLOAT 10_10_10_2_UNORM 10_10_10_2_SNORM 10_10_10_2_UINT 10_10_10_2_SINT \
+        2_10_10_10_UNORM 2_10_10_10_SNORM 2_10_10_10_USCALED 2_10_10_10_SSCALED 2_10_10_10_UINT \
+        2_10_10_10_SINT 8_8_8_8_UNORM 8_8_8_8_SNORM 8_8_8_8_USCALED 8_8_8_8_SSCALED 8_8_8_8_UINT \
+        8_8_8_8_SINT 32_32_UINT 32_32_SINT 32_32_FLOAT 16_16_16_16_UNORM 16_16_16_16_SNORM \
+        16_16_16_16_USCALED 16_16_16_16_SSCALED 16_16_16_16_UINT 16_16_16_16_SINT 16_16_16_16_FLOAT \
+        32_32_32_UINT 32_32_32_SINT 32_32_32_FLOAT 32_32_32_32_UINT 32_32_32_32_SINT 32_32_32_32_FLOAT";
+    let names = match generation {
+        Generation::Cdna => [("DATA_FORMAT", name_in(DATA, format & 15)), ("NUM_FORMAT", name_in(NUMBER, format >> 4))],
+        _ => [("FMT", name_in(UNIFIED, format)), ("", None)],
+    };
+    let names: Vec<_> = names.into_iter().filter_map(|(kind, name)| Some(format!("BUF_{kind}_{}", name?))).collect();
+    match format {
+        1 => Ok(()),
+        _ if names.is_empty() => write!(f, " format:{format}"),
+        _ => write!(f, " format:[{}]", names.join(",")),
     }
 }

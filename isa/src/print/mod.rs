@@ -7,6 +7,7 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::layout::Field;
 use crate::tables::{Kind, Shape, Slot, Table, flag, style};
+use crate::traits::Traits;
 use crate::{Extension, File, Format, Generation, InlineFloat, Inst, Op, Operand, Reg, Special};
 
 impl Display for Inst {
@@ -24,6 +25,9 @@ impl Display for Inst {
         for (slot, operand) in self.slots() {
             if slot.field != Field::VccSource || self.format != Format::Vopd {
                 f.write_str(std::mem::replace(&mut separator, ", "))?;
+                if slot.field == Field::ScalarOffset && self.is_prefetch() {
+                    write!(f, "{}, ", SignedHex(self.modifiers.offset))?;
+                }
                 self.write_operand(f, row.shape(), slot, operand)?;
             }
         }
@@ -41,7 +45,7 @@ impl Inst {
             (Format::Vopc, Extension::Dpp(_) | Extension::Dpp8 { .. }) => "",
             (_, Extension::Dpp(_) | Extension::Dpp8 { .. }) => "_dpp",
             (_, Extension::Sdwa(_)) => "_sdwa",
-            _ if self.operand_count == 0 && self.format == Format::Vop1 => "",
+            _ if self.operand_count == 0 => "",
             _ if self.op == Op::VReadfirstlaneB32 => "",
             (Format::Vop1 | Format::Vop2 | Format::Vopc, _) if has_twin() => "_e32",
             (Format::Vop3, _) if has_twin() => "_e64",
@@ -52,12 +56,10 @@ impl Inst {
     fn write_operand(&self, f: &mut Formatter<'_>, shape: &Shape, slot: &Slot, operand: Operand) -> fmt::Result {
         let modifiers = &self.modifiers;
         let bit = slot.field.modifier_bit();
-        let is_packed = self.format == Format::Vop3p && !crate::traits::Traits::of(self.op).is_mixed_precision;
+        let is_packed = self.format == Format::Vop3p && !Traits::of(self.op).is_mixed_precision;
         let sext = match modifiers.extension {
             Extension::Sdwa(sdwa) => sdwa.sext,
-            _ => {
-                modifiers.neg & (u8::from(shape.has(flag::NEG_IS_SEXT0)) | u8::from(shape.has(flag::NEG_IS_SEXT1)) << 1)
-            }
+            _ => modifiers.neg & shape.mask(flag::NEG_IS_SEXT0, 2),
         };
         let has_abs = modifiers.abs & bit != 0;
         let is_constant = matches!(operand, Operand::Int(_) | Operand::Float(_) | Operand::Literal(_));
@@ -76,6 +78,7 @@ impl Inst {
 
     fn write_bare_operand(&self, f: &mut Formatter<'_>, slot: &Slot, operand: Operand) -> fmt::Result {
         match operand {
+            Operand::Off if self.is_prefetch() => f.write_str("null"),
             Operand::Off if self.format == Format::Smem => match self.modifiers.offset {
                 0 if self.target.generation() == Generation::Rdna3 => f.write_str("null"),
                 offset => SignedHex(offset).fmt(f),
@@ -98,6 +101,11 @@ impl Inst {
         }
     }
 
+    /// These print their offset before their offset register.
+    fn is_prefetch(&self) -> bool {
+        self.format == Format::Smem && self.op.name().contains("prefetch")
+    }
+
     fn is_double(&self, slot: &Slot) -> bool {
         match self.format {
             Format::Vop3p => false,
@@ -106,15 +114,18 @@ impl Inst {
         }
     }
 
-    /// A literal that an inline constant could stand for prints as that constant.
+    /// A literal that an inline constant could stand for is marked, so that it assembles to a literal again.
     fn write_literal(&self, f: &mut Formatter<'_>, slot: &Slot, bits: u32) -> fmt::Result {
         let bits = if slot.is(style::NARROW) { bits & 0xffff } else { bits };
-        let is_plain = slot.kind != Kind::Immediate || self.op == Op::SSetregImm32B32;
-        match Operand::constant(bits) {
-            Operand::Int(value) if is_plain && (slot.words < 2 || value >= 0) => value.fmt(f),
-            Operand::Float(value) if is_plain && slot.words < 2 => f.write_str(float_text(value, false)),
-            _ => write!(f, "{bits:#x}"),
-        }
+        let is_inlinable = match Operand::constant(bits) {
+            Operand::Int(value) if self.op == Op::SSetregImm32B32 => return value.fmt(f),
+            Operand::Float(value) if self.op == Op::SSetregImm32B32 => return f.write_str(float_text(value, false)),
+            _ if slot.kind == Kind::Immediate || slot.is(style::HEX_FLOAT) => false,
+            Operand::Int(value) => slot.words < 2 || value >= 0,
+            Operand::Float(_) => slot.words < 2,
+            _ => false,
+        };
+        if is_inlinable { write!(f, "lit({bits:#x})") } else { write!(f, "{bits:#x}") }
     }
 }
 

@@ -52,10 +52,12 @@ fn vector(f: &mut Formatter<'_>, inst: &Inst, shape: &Shape) -> fmt::Result {
     if let Extension::TruthTable(table) = modifiers.extension {
         if table > 10 { write!(f, " bitop3:{table:#x}")? } else { number(f, "bitop3", table)? }
     }
-    let listed = shape.mask(flag::LISTS0, 4);
+    let has_dpp = matches!(modifiers.extension, Extension::Dpp(_) | Extension::Dpp8 { .. });
+    let listed = shape.mask(flag::LISTS0, if has_dpp && inst.op.name().starts_with("v_cmp") { 3 } else { 4 });
     bit_list(f, "op_sel", modifiers.op_sel, listed, 0)?;
     // Where the bits are not a list, they are a number.
-    let unlisted = if listed == 0 { modifiers.op_sel & shape.mask(flag::SEL0, 4) } else { 0 };
+    let unlisted =
+        if listed == 0 && inst.op != Op::VCndmaskB16 { modifiers.op_sel & shape.mask(flag::SEL0, 4) } else { 0 };
     match inst.format {
         Format::Vop3 if shape.has(flag::SEL2) => number(f, "byte_sel", unlisted >> 2)?,
         Format::Vop3 if shape.has(flag::SEL1) => number(f, "byte_sel", unlisted >> 1 | (unlisted & 1) << 1)?,
@@ -132,11 +134,12 @@ fn sdwa(f: &mut Formatter<'_>, sdwa: Sdwa, shape: &Shape) -> fmt::Result {
 fn memory(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
     let modifiers = &inst.modifiers;
     if inst.format == Format::Mtbuf {
-        write!(f, " format:{}", modifiers.format)?;
+        immediates::buffer_format(f, inst.target.generation(), modifiers.format.into())?;
     }
     word_if(f, modifiers.idxen, "idxen")?;
     word_if(f, modifiers.offen, "offen")?;
     match inst.format {
+        Format::Smem if inst.is_prefetch() => {}
         Format::Smem => {
             let has_register =
                 inst.slots().any(|(slot, operand)| slot.field == Field::ScalarOffset && operand != Operand::Off);
@@ -179,7 +182,7 @@ fn hint_and_scope(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
         Some(MemoryKind::Store | MemoryKind::Irregular { writes: true })
     );
     let (kind, name) = match hint {
-        _ if inst.op.name().contains("_atomic_") => {
+        _ if Traits::of(inst.op).is_atomic => {
             let cascades = scope >= 2;
             let name = match hint {
                 1..=3 => ["RETURN", "NT", "NT_RETURN"][usize::from(hint - 1)],
@@ -195,6 +198,7 @@ fn hint_and_scope(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
     };
     match (hint, name) {
         (0, _) => {}
+        (_, "") if kind == "ATOMIC" => write!(f, " th:TH_ATOMIC_{hint:#x}")?,
         (_, "") => write!(f, " th:{hint:#x}")?,
         _ => write!(f, " th:TH_{kind}_{name}")?,
     }
