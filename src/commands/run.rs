@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{process, thread};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use consan_trace::request::{Ranges, Request};
 
 use crate::error::Error;
 use crate::launch::device::{self, Device};
 use crate::launch::{HeldSignals, Launch, Outcome, TraceFile};
-use crate::options::{Jobs, KernelFilters, Program, SimOptions, output_path, size};
+use crate::options::{CheckedMemory, Jobs, KernelFilters, Program, SimOptions, output_path, size};
 use crate::publish::Publisher;
 use crate::report::format::counted;
 use crate::report::{LaunchNote, Report, Selection, assemble};
@@ -29,9 +29,8 @@ pub struct Run {
     /// Run on this machine's AMD GPU, or fail
     #[arg(long)]
     gpu: bool,
-    /// Choose which memory is checked: lds, or lds,global
-    #[arg(long, value_name = "SPACES", value_delimiter = ',', action = clap::ArgAction::Set, default_value = "lds", ignore_case = true)]
-    memory: Vec<Memory>,
+    #[command(flatten)]
+    memory: CheckedMemory,
     /// Keep the trace here [default: keep it only on status 89, 90 or 92]
     #[arg(short, long, value_name = "FILE", value_parser = output_path())]
     output: Option<PathBuf>,
@@ -71,12 +70,6 @@ pub struct Run {
     program: Program,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Memory {
-    Lds,
-    Global,
-}
-
 impl Run {
     pub fn execute(mut self) -> Result<Status, Error> {
         let signals = HeldSignals::hold();
@@ -96,9 +89,6 @@ impl Run {
 
     /// Leaves the trace in `kept`, since its fate depends on the verdict.
     fn check(&self, signals: &HeldSignals, console: &Console, kept: &mut Option<TraceFile>) -> Result<Report, Error> {
-        if !self.memory.contains(&Memory::Lds) {
-            return Err(Error::Usage("--memory takes lds or lds,global: LDS is always checked".into()));
-        }
         let device = self.device()?;
         let mut launch = Launch::new(self.program.command())?;
         let trace = kept.insert(match &self.output {
@@ -139,7 +129,7 @@ impl Run {
     fn request(&self, trace: &Path) -> Request {
         Request {
             trace_path: trace.into(),
-            checks_global: self.memory.contains(&Memory::Global),
+            checks_global: self.memory.checks_global(),
             kernels: self.kernels.kernel.clone(),
             skipped_kernels: self.kernels.skip_kernel.clone(),
             dispatches: self.dispatches.clone(),
@@ -162,7 +152,7 @@ impl Run {
         LaunchNote {
             run: fastrand::u64(..),
             target: Some(device.target().to_string()),
-            checks_global: self.memory.contains(&Memory::Global),
+            checks_global: self.memory.checks_global(),
             program_status: status,
             escaped_processes: messages.escaped().len() as u64,
             remarks: faults.chain(daemons).collect(),

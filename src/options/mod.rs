@@ -15,6 +15,28 @@ use regex::Regex;
 pub use self::output_path::{create, expand, is_stream, output_path};
 use crate::error::Error;
 
+#[derive(Clone, Copy, Debug, Args)]
+pub struct CheckedMemory {
+    /// Choose which memory is checked: lds, or lds,global
+    #[arg(long = "memory", value_name = "SPACES", value_parser = includes_global, default_value = "lds")]
+    #[arg(action = clap::ArgAction::Set)]
+    checks_global: bool,
+}
+
+impl CheckedMemory {
+    pub fn checks_global(self) -> bool {
+        self.checks_global
+    }
+}
+
+fn includes_global(spaces: &str) -> Result<bool, &'static str> {
+    match spaces.to_lowercase().as_str() {
+        "lds" => Ok(false),
+        "lds,global" | "global,lds" => Ok(true),
+        _ => Err("--memory takes lds or lds,global: LDS is always checked"),
+    }
+}
+
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Selection")]
 pub struct KernelFilters {

@@ -3,3 +3,4 @@
 mod command;
 mod conformance;
 mod damage;
+mod inspect;

@@ -1,0 +1,118 @@
+//! Summarises a trace from its metadata, without analysing its records.
+
+use std::collections::BTreeMap;
+
+use consan_trace::{Entry, Note, Process, Trace};
+use serde::Serialize;
+
+use super::input::Input;
+use super::kernel::{Coverage, KernelSummary};
+use super::{Inspect, Listing};
+use crate::error::Error;
+use crate::report::format::counted;
+use crate::status::Status;
+
+#[derive(Default, Serialize)]
+struct Summary {
+    bytes: u64,
+    processes: Vec<Process>,
+    dispatches: u64,
+    workgroups: u64,
+    /// Why the trace holds less than was selected, and how often each happened.
+    gaps: BTreeMap<String, u64>,
+    coverage: Coverage,
+    kernels: Vec<KernelSummary>,
+}
+
+pub fn inspect(options: &Inspect, input: &Input) -> Result<Status, Error> {
+    if options.dump.is_some() {
+        return Err(Error::Usage("--dump needs a file of GPU code; a trace holds none".into()));
+    }
+    let trace = input.trace().map_err(|error| Error::content(&input.path, error))?;
+    let summary = summarise(&trace, options)?;
+    summary.listing(input).print()?;
+    let is_complete = summary.gaps.is_empty() && summary.kernels.iter().all(KernelSummary::is_complete);
+    options.write_json(if is_complete { Status::CLEAN } else { Status::INCOMPLETE }, &summary)
+}
+
+fn summarise(trace: &Trace, options: &Inspect) -> Result<Summary, Error> {
+    let (filter, target) = (options.kernels.compile()?, options.target()?);
+    let mut summary = Summary { bytes: trace.file_bytes(), ..Summary::default() };
+    // Each process has its own copy of a kernel.
+    let mut kernels = BTreeMap::new();
+    for entry in trace.entries() {
+        let gap = match entry {
+            Entry::Process(process) => {
+                summary.processes.push(Process::clone(&process));
+                None
+            }
+            Entry::Dispatch(dispatch) => {
+                let (table, file) = (dispatch.table(), dispatch.kernel.library());
+                if !filter.selects(&table.name, &table.demangled) || target.is_some_and(|t| t.name() != table.target) {
+                    continue;
+                }
+                summary.dispatches += 1;
+                summary.workgroups = summary.workgroups.saturating_add(dispatch.launch.selected_workgroup_count());
+                let new = || KernelSummary { file: file.to_owned(), ..KernelSummary::of_table(table, options.sites) };
+                let kernel =
+                    kernels.entry((table.name.clone(), file.to_owned(), table.coverage.sites)).or_insert_with(new);
+                *kernel.dispatches.get_or_insert(0) += 1;
+                (!dispatch.is_complete())
+                    .then(|| format!("a dispatch of {} was not recorded to its end", table.demangled))
+            }
+            Entry::Note(_, Note::NotRewritten { name, demangled, library, reason, coverage }) => {
+                if filter.selects(&name, &demangled) {
+                    let key = (name.clone(), library.clone(), coverage.sites);
+                    let (file, coverage, problem) = (library, coverage.into(), Some(reason));
+                    kernels
+                        .insert(key, KernelSummary { name, demangled, file, coverage, problem, ..Default::default() });
+                }
+                None
+            }
+            Entry::Note(_, note) => gap(note),
+            Entry::Damage(damage) => Some(damage.kind.to_string().trim_end_matches(',').to_owned()),
+            Entry::Kernel(_) | Entry::Finish(_) => None,
+        };
+        if let Some(gap) = gap {
+            *summary.gaps.entry(gap).or_default() += 1;
+        }
+    }
+    summary.kernels = kernels.into_values().collect();
+    summary.kernels.iter().for_each(|kernel| summary.coverage += kernel.coverage);
+    Ok(summary)
+}
+
+fn gap(note: Note) -> Option<String> {
+    match note {
+        Note::UnsupportedTarget { target } => {
+            Some(format!("kernels for {target}, which is not supported, ran unchecked"))
+        }
+        Note::SizeLimit { bytes } => Some(format!("recording stopped at the limit of {bytes} bytes")),
+        Note::EventsLost { reason } | Note::Failure { reason } | Note::Fault { message: reason } => Some(reason),
+        Note::NotRewritten { .. } | Note::NothingToCheck { .. } | Note::Tally(_) => None,
+    }
+}
+
+impl Summary {
+    fn listing(&self, input: &Input) -> Listing {
+        let mut listing = Listing::default();
+        listing.line(format_args!(
+            "{}: a trace of {} bytes, with {} of {} in {}",
+            input.path.display(),
+            self.bytes,
+            counted(self.workgroups, "workgroup"),
+            counted(self.dispatches, "dispatch"),
+            counted(self.processes.len() as u64, "process"),
+        ));
+        for Process { pid, host, program, rank } in &self.processes {
+            let rank = rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+            listing.line(format_args!("  process {pid} on {host}{rank}: {program}"));
+        }
+        self.kernels.iter().for_each(|kernel| kernel.list(&mut listing));
+        listing.line(format_args!("{} of {} sites instrumented", self.coverage.instrumented, self.coverage.sites));
+        for (gap, count) in &self.gaps {
+            listing.line(format_args!("incomplete: {gap} ({})", counted(*count, "time")));
+        }
+        listing
+    }
+}
