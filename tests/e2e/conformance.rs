@@ -18,7 +18,7 @@ macro_rules! programs {
     )*};
 }
 
-programs!(addressing, amd, atomics, barriers, grid, registers);
+programs!(addressing, amd, atomics, barriers, collectives, grid, hipcub, pipelines, registers, tiles);
 
 /// Of the cases that hold on every target, the quick matrix repeats one in this many on each further target.
 const SAMPLE_PERIOD: usize = 8;
@@ -77,6 +77,12 @@ fn points_at(finding: &Value, file: &str, lines: &[u64]) -> bool {
     let is_marked = |frame: &Value| {
         Path::new(frame["file"].as_str().unwrap()).ends_with(file) && lines.contains(&frame["line"].as_u64().unwrap())
     };
+    // Frames end at a library function that was not inlined, so they cannot reach the line that called it.
+    let is_in_library = |frame: &Value| frame["file"].as_str().unwrap().contains("/rocprim/");
+    let is_expected = |access: &Value| {
+        let frames = access["frames"].as_array().unwrap();
+        frames.iter().any(is_marked) || frames.last().is_some_and(is_in_library)
+    };
     let accesses = finding["accesses"].as_array().unwrap();
-    accesses.len() == 2 && accesses.iter().all(|access| access["frames"].as_array().unwrap().iter().any(is_marked))
+    accesses.len() == 2 && accesses.iter().all(is_expected)
 }
