@@ -3,3 +3,6 @@
 mod generate;
 mod properties;
 mod reference;
+mod rules;
+mod scale;
+mod script;
