@@ -142,7 +142,6 @@ impl Run {
     }
 
     fn note(&self, device: Device, Outcome { status, messages, left_running }: Outcome) -> LaunchNote {
-        let faults = messages.faults.iter().map(|fault| format!("the software GPU stopped the program: {fault}"));
         let daemons = (left_running > 0).then(|| {
             format!(
                 "the program left {} running, which consan no longer covers",
@@ -155,7 +154,7 @@ impl Run {
             checks_global: self.memory.checks_global(),
             program_status: status,
             escaped_processes: messages.escaped().len() as u64,
-            remarks: faults.chain(daemons).collect(),
+            remarks: messages.faults.into_iter().chain(daemons).collect(),
             failures: messages.failures,
         }
     }

@@ -49,7 +49,9 @@ impl Messages {
                 (Some("unsupported"), _, Some(text)) => {
                     self.failures.insert(format!("the software GPU stopped: {text}"))
                 }
-                (Some("fault"), _, Some(text)) => self.faults.insert(text.to_owned()),
+                (Some("fault"), _, Some(text)) => {
+                    self.faults.insert(format!("the software GPU stopped the program: {text}"))
+                }
                 _ => continue,
             };
         }
@@ -81,6 +83,6 @@ mod tests {
         messages.add_hook_log("hooked 7\nhooked 9\nfailed 9 no room\n");
         assert_eq!(messages.escaped(), [8]);
         assert_eq!(Vec::from_iter(&messages.failures), ["no room", "the software GPU stopped: v_new at +0x4"]);
-        assert_eq!(Vec::from_iter(&messages.faults), ["a bad address"]);
+        assert_eq!(Vec::from_iter(&messages.faults), ["the software GPU stopped the program: a bad address"]);
     }
 }

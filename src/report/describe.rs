@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
 
 use consan_isa::Target;
 use consan_replay::{self as replay, KernelAnalysis};
@@ -79,12 +80,25 @@ pub fn site(table: &KernelTable, id: SiteId) -> Site {
     let site = &table.sites[id.index()];
     let frame = |frame: &table::Frame| Frame {
         function: frame.function.clone(),
-        file: frame.file.clone(),
+        file: tidy(&frame.file),
         line: frame.line,
         column: frame.column,
         text: frame.text.clone(),
     };
     Site { instruction: site.instruction.clone(), offset: site.offset, frames: site.frames.iter().map(frame).collect() }
+}
+
+/// Out-of-tree builds name their sources like `build/../src/k.hip`, which no glob or code-scanning service expects.
+fn tidy(file: &str) -> String {
+    let mut path = PathBuf::new();
+    for part in Path::new(file).components().filter(|&part| part != Component::CurDir) {
+        if part == Component::ParentDir && path.file_name().is_some() {
+            path.pop();
+        } else {
+            path.push(part);
+        }
+    }
+    path.display().to_string()
 }
 
 fn access(table: &KernelTable, access: &replay::RacingAccess) -> Access {
@@ -157,4 +171,15 @@ fn listing(table: &KernelTable, code: &BTreeMap<i64, &str>, race: &replay::Findi
         ListingLine { offset: at, instruction: code[&at].to_owned(), follows_gap }
     };
     shown.into_iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_lose_their_detours() {
+        assert_eq!(tidy("/project/build/./../src//k.hip"), "/project/src/k.hip");
+        assert_eq!(tidy("./../../k.hip"), "../../k.hip");
+    }
 }
