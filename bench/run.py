@@ -2,6 +2,7 @@
 """Measures consan's speed on the software GPU, with Oclgrind beside it, and prints Markdown tables."""
 
 import argparse
+import json
 import os
 import re
 import sys
@@ -14,6 +15,7 @@ import oclgrind
 from measure import Command, Finished, median, peak_anonymous_bytes, run
 
 BENCH = Path(__file__).resolve().parent
+TRITON = BENCH.parent / "fixtures" / "triton"
 TARGET = "gfx942"
 
 
@@ -42,12 +44,15 @@ class Bench:
         self.trace = work / "trace"
         self.repeats = 1 if options.trial else 3
 
-    def compile(self, output: str, source: str, *flags: str) -> Path:
-        run([self.options.hipcc, "-O2", f"--offload-arch={TARGET}", BENCH / source, *flags, "-o", self.work / output])
+    def compile(self, output: str, source: Path, *flags: str) -> Path:
+        common = ["-O2", "-std=c++17", f"--offload-arch={TARGET}"]
+        run([self.options.hipcc, *common, source, *flags, "-o", self.work / output])
         return self.work / output
 
     def workloads(self) -> list[Workload]:
-        program = self.compile("workloads", "workloads.hip")
+        program = self.compile("workloads", BENCH / "workloads.hip")
+        launcher = self.compile("launch", TRITON / "launch.hip")
+        run([sys.executable, "-B", TRITON / "compile.py", TARGET, self.work, "matmul"])
 
         def hip(name: str, scale: int, memory: str = "lds") -> Workload:
             return Workload(name, scale, lambda scale: [program, name, str(scale)], memory)
@@ -58,6 +63,7 @@ class Bench:
             hip("transpose", 500),
             hip("histogram", 500),
             hip("gather", 50, "lds,global"),
+            Workload("triton", 100, lambda scale: [launcher, self.work, f"M={256 * scale}", "matmul"]),
         ]
 
     def simulate(self, program: Command) -> Command:
@@ -78,6 +84,14 @@ class Bench:
         runs = sorted((run(command) for _ in range(self.repeats)), key=lambda finished: finished.printed("seconds"))
         return runs[len(runs) // 2]
 
+    def accesses(self, recorded: Finished) -> float:
+        """Those in the workload's source. Triton's names none, so there each lane of an LDS instruction is one."""
+        if "accesses=" in recorded.stdout:
+            return recorded.printed("accesses")
+        report = self.work / "report.json"
+        run([*self.replay(), "--json", report])
+        return sum(kernel["accesses"] for kernel in json.loads(report.read_text())["kernels"])
+
     def executed(self, command: Command) -> Executed:
         counts = self.work / "counts"
         counts.unlink(missing_ok=True)
@@ -92,13 +106,14 @@ class Bench:
         small_recording = self.kernel(self.record(workload, tenth)).printed("seconds")
         small_replay = self.wall_seconds(self.replay())
         small_memory = peak_anonymous_bytes(self.replay())
-        reference = run([self.options.reference, self.trace]).wall_seconds
+        both = run([self.options.reference, self.trace])
 
         plain = self.kernel(self.simulate(workload.command(10 * tenth))).printed("seconds")
         recorded = self.kernel(self.record(workload, 10 * tenth))
-        accesses, recording = recorded.printed("accesses"), recorded.printed("seconds")
+        accesses, recording = self.accesses(recorded), recorded.printed("seconds")
         replay = self.wall_seconds(self.replay())
         memory = peak_anonymous_bytes(self.replay())
+        lead = both.printed("reference_seconds") / both.printed("replay_seconds")
         rate = accesses / (recording + replay)
         peer = oclgrind.accesses_a_second(workload.name, self.work, self.options.trial)
         return {
@@ -110,14 +125,14 @@ class Bench:
             "Oclgrind's, millions": f"{peer / 1e6:.2f}" if peer else "",
             "Against Oclgrind": f"{rate / peer:.0f}x" if peer else "",
             "Recording against `consan sim`": f"{recording / plain:.1f}x",
-            "Replay's speed against the reference checker's": f"{reference / small_replay:.0f}x",
+            "Replay's speed against the reference checker's": f"{lead:.0f}x",
             "Trace, bytes an access": f"{self.trace.stat().st_size / accesses:.2g}",
             "Time for ten times the work": f"{(recording + replay) / (small_recording + small_replay):.1f}x",
             "Replay's memory, a tenth and all, MB": f"{small_memory / 1e6:.0f}, {memory / 1e6:.0f}",
         }
 
     def probe_cost(self, workload: Workload) -> dict[str, str]:
-        accesses = run(self.simulate(workload.command(1))).printed("accesses")
+        accesses = self.accesses(run(self.record(workload, 1)))
         plain = self.executed(self.simulate(workload.command(1)))
         probed = self.executed(self.record(workload, 1))
         # Doubling the grid under this filter adds only waves that are not selected.
@@ -140,8 +155,9 @@ class Bench:
         return comparison(ours, seconds("llvm-objdump-22", "-d"))
 
     def start_up(self) -> dict[str, str]:
-        self.compile("liblarge.so", "library.hip", "-fPIC", "-shared")
-        program = self.compile("small", "library.hip", "-DPROGRAM", f"-L{self.work}", "-llarge", "-Wl,-rpath,$ORIGIN")
+        source = BENCH / "library.hip"
+        self.compile("liblarge.so", source, "-fPIC", "-shared")
+        program = self.compile("small", source, "-DPROGRAM", f"-L{self.work}", "-llarge", "-Wl,-rpath,$ORIGIN")
         plain = self.simulate([program])
         checked = [self.options.consan, "run", "--sim", TARGET, "--", program]
         run(plain)

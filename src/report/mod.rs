@@ -4,7 +4,7 @@
 //! verdict follows from, so `merge` can add reports up and judge the sum afresh.
 
 mod assemble;
-mod describe;
+pub mod describe;
 mod finding;
 pub mod format;
 mod hint;

@@ -2,10 +2,11 @@
 
 use std::ops::AddAssign;
 
-use consan_trace::table::{self, KernelTable, SiteKind};
+use consan_trace::table::{self, KernelTable, SiteId, SiteKind};
 use serde::Serialize;
 
 use super::Listing;
+use crate::report::describe;
 use crate::report::format::counted;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -51,7 +52,7 @@ pub struct SiteSummary {
     offset: i64,
     kind: &'static str,
     instruction: String,
-    /// Of the innermost frame.
+    /// In the user's own code.
     file: Option<String>,
     line: Option<u32>,
 }
@@ -63,7 +64,8 @@ impl KernelSummary {
             demangled: table.demangled.clone(),
             target: table.target.clone(),
             coverage: table.coverage.into(),
-            site_list: lists_sites.then(|| table.sites.iter().map(SiteSummary::new).collect()),
+            site_list: lists_sites
+                .then(|| (0..table.sites.len() as u32).map(|id| SiteSummary::new(table, SiteId(id))).collect()),
             ..Self::default()
         }
     }
@@ -83,17 +85,18 @@ impl KernelSummary {
         for SiteSummary { offset, kind, instruction, file, line } in self.site_list.iter().flatten() {
             let offset = format!("{}{:#x}", if *offset < 0 { '-' } else { '+' }, offset.unsigned_abs());
             let place = file.as_ref().zip(*line).map(|(file, line)| format!("{file}:{line}")).unwrap_or_default();
-            listing.line(format!("    {offset:>9}  {kind:<12}  {instruction:<48}  {place}").trim_end());
+            listing.line(format!("    {offset:>9}  {kind:<12}  {instruction:<40}  {place}").trim_end());
         }
     }
 }
 
 impl SiteSummary {
-    fn new(site: &table::Site) -> Self {
-        let frame = site.frames.first();
+    fn new(table: &KernelTable, id: SiteId) -> Self {
+        let site = describe::site(table, id);
+        let frame = site.own_frame();
         Self {
             offset: site.offset,
-            kind: match site.kind {
+            kind: match table.sites[id.index()].kind {
                 SiteKind::Access => "access",
                 SiteKind::Barrier => "barrier",
                 SiteKind::BarrierWait => "barrier-wait",
