@@ -22,6 +22,7 @@ const SET_EVENT: u8 = 0x0a;
 const RESET_EVENT: u8 = 0x0b;
 const WAIT_EVENTS: u8 = 0x0c;
 const SET_SCRATCH_BACKING_VA: u8 = 0x11;
+const GET_TILE_CONFIG: u8 = 0x12;
 const SET_TRAP_HANDLER: u8 = 0x13;
 const GET_PROCESS_APERTURES_NEW: u8 = 0x14;
 const ACQUIRE_VM: u8 = 0x15;
@@ -51,6 +52,11 @@ pub(super) fn answer(device: &'static Device, request: u8, argument: Foreign) ->
         // Pages are never faulted in, so XNACK stays off. A negative value is a query.
         SET_XNACK_MODE if argument.read::<i32>(0) > 0 => return Err(Errno(libc::EPERM)),
         SET_XNACK_MODE => argument.write(0, 0_i32),
+        // The runtime sets its image library up even for programs that have no images.
+        GET_TILE_CONFIG => {
+            argument.write(16, [0_u32; 2]);
+            argument.write(28, [0_u32; 3]);
+        }
         RUNTIME_ENABLE => enable_runtime(device, argument),
 
         ALLOC_MEMORY_OF_GPU => {
