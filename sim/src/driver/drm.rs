@@ -3,6 +3,8 @@
 use std::ffi::{c_char, c_int, c_ulong};
 use std::sync::atomic::{AtomicI32, Ordering};
 
+use consan_isa::Generation;
+
 use super::allocations::{EXPORT_ALIGNMENT, SHARED_MAPPINGS, map_device_memory};
 use super::interpose::{open_device_file, system_mmap};
 use crate::address_space::Region;
@@ -49,11 +51,19 @@ extern "C" fn amdgpu_get_marketing_name(_handle: usize) -> *const c_char {
     c"consan software GPU".as_ptr()
 }
 
-/// `info` is the start of an `amdgpu_gpu_info`, as far as `gpu_counter_freq`, which is in kHz.
+/// `info` is the start of an `amdgpu_gpu_info`, as far as the last field that matters.
 #[unsafe(no_mangle)]
 extern "C" fn amdgpu_query_gpu_info(_handle: usize, info: &mut [u32; 19]) -> c_int {
+    const FAMILY: usize = 3;
+    const COUNTER_KILOHERTZ: usize = 18;
+    let Some(device) = Device::current() else { return -libc::ENODEV };
     *info = [0; 19];
-    info[18] = (clock::TICKS_PER_SECOND / 1000) as u32;
+    info[FAMILY] = match device.config.target.generation() {
+        Generation::Cdna => 141,
+        Generation::Rdna3 => 145,
+        Generation::Rdna4 => 152,
+    };
+    info[COUNTER_KILOHERTZ] = (clock::TICKS_PER_SECOND / 1000) as u32;
     0
 }
 
