@@ -187,16 +187,16 @@ class Prober:
         forms = {
             "DPP": (0xFA, 0xFF015100, "row_mask"),
             "DPP8": (0xE9, 0, "dpp8"),
-            "SDWA": (0xF9, 0, "src0_sel"),
-            "SDWA_DST": (0xF9, 0, "dst_sel"),
+            "SDWA": (0xF9, 0x600, "src0_sel"),
+            "SDWA_DST": (0xF9, 0x600, "dst_sel"),
         }
         if self.layout.words == 1:
             for index, (dpp, sdwa) in enumerate([(20, 19), (22, 27)]):
                 forms[f"NEG{index}"] = (0xFA, 0xFF015100 | 1 << dpp, r"-v|sext")
                 forms[f"NEG_IS_SEXT{index}"] = (0xFA, 0xFF015100 | 1 << dpp, "sext")
                 forms[f"ABS{index}"] = (0xFA, 0xFF015100 | 2 << dpp, r"\|")
-                forms[f"SDWA_SEXT{index}"] = (0xF9, 1 << sdwa, "sext")
-                forms[f"SDWA_FLOAT{index}"] = (0xF9, 2 << sdwa, "-v")
+                forms[f"SDWA_SEXT{index}"] = (0xF9, 0x600 | 1 << sdwa, "sext")
+                forms[f"SDWA_FLOAT{index}"] = (0xF9, 0x600 | 2 << sdwa, "-v")
         return [
             flag
             for flag, (source, word, sign) in forms.items()

@@ -141,6 +141,11 @@ impl<'a> Decoder<'a> {
             let unused = if self.inst.format == Format::Vop3p { !shape.mask(flag::SEL_HI0, 3) & 7 } else { 0 };
             modifiers.op_sel_hi = (self.take(Field::OpSelHi) | self.take(Field::OpSelHi2) << 2) as u8 | unused;
         }
+        if self.inst.format == Format::ScaledMai {
+            // AMD's own assembler sets the selectors of a third scale, which does not exist.
+            self.take(Field::OpSel);
+            modifiers.op_sel_hi &= 3;
+        }
         if self.layout.has(Field::Cbsz) {
             let [cbsz, abid, blgp] = [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| self.take(field) as u8);
             modifiers.extension = Extension::Mfma { cbsz, abid, blgp };

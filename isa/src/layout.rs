@@ -269,7 +269,7 @@ fn cdna(target: Target) -> Vec<Layout> {
             .scaled(Base, 2)
     };
     let scale_prefix = Layout::new(Format::ScaledMai, 4, 0xd3ac, 16)
-        .with(&[(Scale0, 32, 9), (Scale1, 41, 9), (OpSel, 11, 3), (OpSelHi, 59, 2)])
+        .with(&[(Scale0, 32, 9), (Scale1, 41, 9), (OpSel, 11, 3), (OpSelHi2, 14, 1), (OpSelHi, 59, 2)])
         .fixed(64 + 23, 9, 0x1a7)
         .fixed(64 + 11, 4, 1);
     vec![

@@ -59,7 +59,10 @@ impl Inst {
         let is_packed = self.format == Format::Vop3p && !Traits::of(self.op).is_mixed_precision;
         let sext = match modifiers.extension {
             Extension::Sdwa(sdwa) => sdwa.sext,
-            _ => modifiers.neg & shape.mask(flag::NEG_IS_SEXT0, 2),
+            _ if shape.has(flag::NEG_IS_SEXT0 | flag::NEG_IS_SEXT1) => {
+                modifiers.neg & shape.mask(flag::NEG_IS_SEXT0, 2)
+            }
+            _ => 0,
         };
         let has_abs = modifiers.abs & bit != 0;
         let is_constant = matches!(operand, Operand::Int(_) | Operand::Float(_) | Operand::Literal(_));

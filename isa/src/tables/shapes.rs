@@ -4,7 +4,7 @@ use super::{Kind::*, Shape, flag::*, shape, slot, style::*};
 use crate::layout::Field::*;
 
 #[rustfmt::skip]
-pub(super) static SHAPES: [Shape; 478] = [
+pub(super) static SHAPES: [Shape; 479] = [
     shape(&[slot(Data0, Vector, 1, 0), slot(Address, Vector, 1, 0), slot(Base, Scalar, 4, 0), slot(ScalarOffset, ScalarSource, 1, 0)], 0),
     shape(&[slot(Data0, Vector, 1, 0), slot(Address, Vector, 1, 0), slot(Base, Scalar, 4, 0), slot(ScalarOffset, Scalar, 1, 0)], 0),
     shape(&[slot(Data0, Vector, 2, 0), slot(Address, Vector, 1, 0), slot(Base, Scalar, 4, 0), slot(ScalarOffset, ScalarSource, 1, 0)], 0),
@@ -308,7 +308,7 @@ pub(super) static SHAPES: [Shape; 478] = [
     shape(&[slot(Dst, Vector, 1, HALF), slot(Src0, Any, 1, HALF | HEX_FLOAT | LITERAL | NARROW)], DPP | DPP8),
     shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, HEX_FLOAT)], CLAMP | OMOD),
     shape(&[slot(Dst, Vector, 1, HALF), slot(Src0, Any, 1, HALF | HEX_FLOAT | LITERAL | NARROW)], SEL0 | CLAMP | SEL3 | OMOD | LISTS0 | LISTS3 | DPP | DPP8),
-    shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, LITERAL)], DPP),
+    shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, LITERAL)], DPP | SDWA | SDWA_SEXT0),
     shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, 0)], CLAMP | OMOD),
     shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, LITERAL)], SEL0 | SEL1 | DPP | DPP8),
     shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, HALF | LITERAL | NARROW)], DPP | DPP8 | NEG0 | ABS0),
@@ -331,6 +331,7 @@ pub(super) static SHAPES: [Shape; 478] = [
     shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, HALF | HEX_FLOAT | LITERAL | NARROW)], SEL0 | SEL3 | LISTS0 | LISTS3 | DPP | DPP8),
     shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, 0), slot(Src1, Any, 1, 0)], NEG0 | NEG1 | ABS0 | ABS1 | SEL0 | SEL1 | SEL3 | LISTS0 | LISTS1 | LISTS3),
     shape(&[slot(Dst, Vector, 1, HALF), slot(Src0, Any, 1, LITERAL), slot(Src1, Any, 1, LITERAL)], NEG0 | NEG1 | ABS0 | ABS1 | SEL0 | SEL1 | SEL3 | LISTS0 | LISTS1 | LISTS3 | DPP | DPP8),
+    shape(&[slot(Dst, Vector, 2, 0), slot(Src0, Any, 1, LITERAL)], DPP | SDWA | SDWA_SEXT0),
     shape(&[slot(Dst, Vector, 2, 0), slot(Src0, Any, 1, HALF | LITERAL | NARROW)], 0),
     shape(&[slot(Dst, Vector, 2, 0), slot(Src0, Any, 1, HALF | LITERAL | NARROW)], SEL0 | SEL3 | LISTS0 | LISTS3),
     shape(&[slot(Dst, Vector, 1, 0), slot(Src0, Any, 1, LITERAL), slot(Src1, Any, 1, LITERAL)], NEG0 | NEG1 | ABS0 | ABS1 | CLAMP | DPP | DPP8),
