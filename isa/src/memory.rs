@@ -209,10 +209,15 @@ impl Inst {
             }
             _ => {}
         }
+        // A global transposing load fills half as many registers in wave64.
+        let bytes = match kind {
+            MemoryKind::TransposingLoad { .. } => 4 * result?.count,
+            _ => access.bytes,
+        };
         Some(Memory {
             kind,
             address: self.address(&parts, access.bytes)?,
-            bytes: access.bytes,
+            bytes,
             is_signed: access.is_signed,
             half: access.half,
             result,

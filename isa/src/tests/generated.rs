@@ -21,7 +21,7 @@ fn bytes_of(words: Words) -> Vec<u8> {
 fn seed(table: &Table, row: &Row) -> Words {
     let layout = table.layout(row.format).unwrap();
     let mut words = std::array::from_fn(|index| layout.signature[index] | layout.filler[index]);
-    words[usize::from(layout.words)] = 0x1234_5678;
+    words[usize::from(layout.words)] = 0x5678;
     let mut set = |field, value: u32| layout.bits(field).set(&mut words, value);
     set(Field::Opcode, row.opcode.into());
     set(Field::Gds, row.op.name().starts_with("ds_gws").into());
