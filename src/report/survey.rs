@@ -36,6 +36,8 @@ pub struct Survey {
     pub capture: Capture,
     /// With their dispatches, but no accesses. A kernel may be listed more than once.
     pub kernels: Vec<Kernel>,
+    /// Whether the filter selects any of the kernels that had nothing to check. Their dispatches are counted together.
+    selects_idle_kernel: Option<bool>,
 }
 
 /// Entries share these by pointer. Holding one keeps its address from being used again.
@@ -125,13 +127,20 @@ impl Survey {
             Note::EventsLost { reason } => drop(gaps.insert(format!("events were lost: {reason}"))),
             Note::Fault { message } => drop(remarks.insert(format!("the GPU stopped the program: {message}"))),
             Note::Failure { reason } => drop(failures.insert(reason)),
-            Note::NothingToCheck { target, .. } => self.target = Some(target),
+            Note::NothingToCheck { name, demangled, target } => {
+                *self.selects_idle_kernel.get_or_insert(false) |= filter.selects(&name, &demangled);
+                self.target = Some(target);
+            }
             Note::NotRewritten { .. } | Note::Tally(_) => {}
         }
     }
 
     fn add_tally(&mut self, tally: &Tally) {
-        self.capture.nothing_to_check = self.capture.nothing_to_check.saturating_add(tally.nothing_to_check);
+        if self.selects_idle_kernel == Some(false) {
+            self.capture.leave_out(KERNEL_FILTERS, tally.nothing_to_check);
+        } else {
+            self.capture.nothing_to_check = self.capture.nothing_to_check.saturating_add(tally.nothing_to_check);
+        }
         self.capture.leave_out(KERNEL_FILTERS, tally.skipped_by_kernel);
         self.capture.leave_out("--dispatches", tally.skipped_by_dispatches);
         self.capture.leave_out("--per-kernel", tally.skipped_by_per_kernel);

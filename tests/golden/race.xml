@@ -7,7 +7,7 @@
 7 |   s[tid] = in[tid];  // stage
   |   ^^^^^^^^^^^^^^^^^ write by thread (128, 0, 0) in wave 2
 8 |   out[tid] = s[255 - tid];
-  |   ------------------------ read by thread (127, 0, 0) in wave 1
+  |              ------------ read by thread (127, 0, 0) in wave 1
   |
   = note: both touch LDS bytes 512..516, at byte 512 of `s`
   = note: write: `ds_write_b32 v1, v2` at +0x5c, 4 bytes after 0 barriers

@@ -160,7 +160,7 @@ impl Page<'_> {
                     source.clear();
                 }
                 // A store's column is that of its `=`, which says little.
-                let span = span(frame, text, is_one_line && access.operation == Operation::Read);
+                let span = span(frame, text, access.operation == Operation::Read);
                 let shown = |end: usize| source.len() + clean(&text[..end]).len();
                 annotations.push(kind.span(shown(span.start)..shown(span.end)).label(label(finding, access)));
                 source += &(clean(text) + "\n");

@@ -4,38 +4,34 @@ use std::fs;
 
 use consan_harness::*;
 
+/// Builds the CMake example with this source, and runs ctest. Returns whether it passed, and what it printed.
+fn ctest(source: &str) -> (bool, String) {
+    let example = repository().join("docs/examples/cmake");
+    let [project, launcher] =
+        ["CMakeLists.txt", "under-consan.sh"].map(|name| (name, fs::read_to_string(example.join(name)).unwrap()));
+    let files = [project, launcher, ("reverse_test.cpp", source.to_owned())];
+    let compiler = format!("-DCMAKE_CXX_COMPILER={}", Toolchain::primary().hipcc.display());
+    let consan = format!("-DCONSAN={}", consan_binary().display());
+    let folder = cached("cmake", (&files, &compiler, &consan), |folder| {
+        files.iter().for_each(|(name, text)| fs::write(folder.join(name), text).unwrap());
+        succeed(tool("cmake").args(["-B", "build", &compiler, &consan]).current_dir(folder));
+        succeed(tool("cmake").args(["--build", "build"]).current_dir(folder));
+    });
+    let scratch = tempfile::tempdir().unwrap();
+    let mut ctest = tool("ctest");
+    ctest.args(["--test-dir", "build", "--output-on-failure", "--no-tests=error"]).current_dir(folder);
+    let output = ctest.env("TMPDIR", scratch.path()).env("CONSAN_OPTIONS", "--sim gfx942").output().unwrap();
+    (output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
 #[test]
 fn the_cmake_example_fails_until_the_hint_is_applied() {
-    let folder = tempfile::tempdir().unwrap();
-    succeed(tool("cp").arg("-r").arg(repository().join("docs/examples/cmake/.")).arg(folder.path()));
-    let in_project = |name: &str| {
-        let mut command = tool(name);
-        command.current_dir(&folder).env("TMPDIR", folder.path()).env("CONSAN_OPTIONS", "--sim gfx942");
-        command
-    };
-    let compiler = format!("-DCMAKE_CXX_COMPILER={}", Toolchain::primary().hipcc.display());
-    succeed(in_project("cmake").args(["-B", "build", &compiler, &format!("-DCONSAN={}", consan_binary().display())]));
-    let test = || {
-        succeed(in_project("cmake").args(["--build", "build"]));
-        in_project("ctest").args(["--test-dir", "build", "--output-on-failure"]).output().unwrap()
-    };
-    let racy = test();
-    let text = String::from_utf8_lossy(&racy.stdout);
-    assert!(
-        !racy.status.success() && text.contains("and the read at reverse_test.cpp:9; put `__syncthreads()`"),
-        "{text}"
-    );
-
-    let source = folder.path().join("reverse_test.cpp");
-    fs::write(
-        &source,
-        fs::read_to_string(&source)
-            .unwrap()
-            .replace("  data[threadIdx.x] =", "  __syncthreads();\n  data[threadIdx.x] ="),
-    )
-    .unwrap();
-    let mended = test();
-    assert!(mended.status.success(), "{}", String::from_utf8_lossy(&mended.stdout));
+    let source = fs::read_to_string(repository().join("docs/examples/cmake/reverse_test.cpp")).unwrap();
+    let (has_passed, text) = ctest(&source);
+    assert!(!has_passed && text.contains("and the read at reverse_test.cpp:9; put `__syncthreads()`"), "{text}");
+    let (has_passed, text) =
+        ctest(&source.replace("  data[threadIdx.x] =", "  __syncthreads();\n  data[threadIdx.x] ="));
+    assert!(has_passed, "{text}");
 }
 
 #[test]
