@@ -4,3 +4,4 @@ mod command;
 mod conformance;
 mod damage;
 mod inspect;
+mod recorder;

@@ -1,0 +1,25 @@
+//! The software GPU is the only witness that chunks reach the host whole, so it must notice when they would not.
+
+use consan_harness::CLEAN;
+
+use super::{Expectations, runtimes};
+
+/// 128 threads write and read once in each of 200 rounds, which fills several chunks for each wave.
+const ALL_CHECKED: &str = "checked 51,200 accesses";
+
+#[test]
+fn a_chunk_closed_without_its_wait_or_its_cache_bit_loses_records() {
+    for runtime in runtimes() {
+        let tool = runtime.build("weakening_tool", "-shared -fPIC");
+        let module = runtime.module("-DRACY=0 -DROUNDS=200");
+        let without = |part| {
+            let command = runtime.run_plain(&[("memory", &module)]).env("HSA_TOOLS_LIB", &tool).env("WEAKEN", part);
+            command.finish().says("found a release")
+        };
+        without("nothing").exited(CLEAN).recorded_whole(1).says(ALL_CHECKED);
+        for part in ["wait", "cache-bit"] {
+            let outcome = without(part);
+            assert!(outcome.status != CLEAN || !outcome.stderr.contains(ALL_CHECKED), "without its {part}: {outcome}");
+        }
+    }
+}
