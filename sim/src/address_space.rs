@@ -115,7 +115,12 @@ fn containing(regions: &Regions, address: u64) -> Option<Region> {
 
 /// From the highest down.
 fn overlapping(regions: &Regions, range: &Range<u64>) -> Vec<Region> {
-    regions.range(..range.end).rev().map(|(_, region)| *region).take_while(|region| region.end() > range.start).collect()
+    regions
+        .range(..range.end)
+        .rev()
+        .map(|(_, region)| *region)
+        .take_while(|region| region.end() > range.start)
+        .collect()
 }
 
 /// The regions that a wave used last, which spare it the lock.

@@ -42,7 +42,8 @@ impl Device {
     pub fn open() -> Option<&'static Self> {
         let seen = DEVICE.load(Ordering::Acquire);
         Self::current().or_else(|| {
-            let device = Self::from_environment().inspect_err(|error| launcher::note_unsupported(&error.to_string())).ok()?;
+            let device =
+                Self::from_environment().inspect_err(|error| launcher::note_unsupported(&error.to_string())).ok()?;
             // If another thread was first, its device is as good.
             let _ = DEVICE.compare_exchange(seen, Box::leak(Box::new(device)), Ordering::AcqRel, Ordering::Acquire);
             Self::current()

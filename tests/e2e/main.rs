@@ -5,3 +5,5 @@ mod conformance;
 mod damage;
 mod inspect;
 mod recorder;
+mod triton;
+mod vector_alu;

@@ -71,10 +71,17 @@ impl Link {
 
 #[derive(Clone, Copy)]
 pub enum Exit {
-    Jump { target: u64 },
-    Branch { condition: Condition, target: u64 },
+    Jump {
+        target: u64,
+    },
+    Branch {
+        condition: Condition,
+        target: u64,
+    },
     /// To the address in this pair of scalars.
-    Computed { pointer: u8 },
+    Computed {
+        pointer: u8,
+    },
     ChangesVariant,
     End,
 }
@@ -144,7 +151,8 @@ impl Block {
         if code.is_empty() {
             return Err(Stop::BadAddress(address));
         }
-        let inst = consan_isa::decode(kernel.setup.target, kernel.descriptor.wave_size, code).map_err(Stop::Undecodable)?;
+        let inst =
+            consan_isa::decode(kernel.setup.target, kernel.descriptor.wave_size, code).map_err(Stop::Undecodable)?;
         self.end += u64::from(inst.size);
         self.instructions += 1;
         self.cost += if may_poll(&inst) { POLL_COST } else { 1 };

@@ -34,7 +34,9 @@ pub fn check_registers(inst: &Inst, descriptor: &Descriptor) -> Result<(), Stop>
             File::Scalar if reg.index >= inst.target.facts().sgprs => continue,
             File::Scalar => (descriptor.sgpr_limit(), "SGPRs"),
             File::Vector => (descriptor.vgprs, "VGPRs"),
-            File::Accumulator => (descriptor.vgprs.saturating_sub(descriptor.accum_offset.unwrap_or(u16::MAX)), "AGPRs"),
+            File::Accumulator => {
+                (descriptor.vgprs.saturating_sub(descriptor.accum_offset.unwrap_or(u16::MAX)), "AGPRs")
+            }
         };
         if reg.indices().end > allocated.into() {
             let register = register_name(reg.word(reg.count - 1));

@@ -172,7 +172,8 @@ impl Kernel {
             while let Some(handler) = handlers.next() {
                 let flow = handler(wave);
                 if flow != Flow::Next {
-                    step = block.handlers.len() - handlers.len() - usize::from(matches!(flow, Flow::Retry | Flow::Stop));
+                    step =
+                        block.handlers.len() - handlers.len() - usize::from(matches!(flow, Flow::Retry | Flow::Stop));
                     left -= 1;
                     break 'blocks match flow {
                         Flow::Next | Flow::Sleep | Flow::Retry => Pause::Sleep,

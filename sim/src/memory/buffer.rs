@@ -37,7 +37,8 @@ pub struct Resource {
 impl Resource {
     #[inline(always)]
     pub fn read(registers: &Registers, index: u8, generation: Generation, is_indexed: bool) -> Self {
-        let (address, records, flags) = (registers.pair(index), registers.scalar(index + 2), registers.scalar(index + 3));
+        let (address, records, flags) =
+            (registers.pair(index), registers.scalar(index + 2), registers.scalar(index + 3));
         let stride = (address >> 48) as u32 & 0x3fff;
         let adds_lane = flags & ADDS_LANE != 0;
         let is_cdna = generation == Generation::Cdna;

@@ -68,7 +68,9 @@ fn handler(access: Access, plan: Plan) -> Option<Handler> {
         Place::Global { base, lane: Some(row), offset } => attempt!(|wave, exec| {
             plan.global(wave, wave.registers.pair(base).wrapping_add_signed(offset), Some(row), 0, exec)
         }),
-        Place::Pointer { row, offset, is_flat } => attempt!(|wave, exec| plan.pointer(wave, row, offset, is_flat, exec)),
+        Place::Pointer { row, offset, is_flat } => {
+            attempt!(|wave, exec| plan.pointer(wave, row, offset, is_flat, exec))
+        }
         Place::Scratch { base, lane, offset } => {
             attempt!(|wave, exec| plan.scratch(wave, lane, wave.registers.scalar(base).wrapping_add(offset), exec))
         }

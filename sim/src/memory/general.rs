@@ -57,7 +57,8 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
     let only = match access.place {
         Place::Lds { base, offset, second } => {
             let base = lane_of(base).unwrap_or((registers.scalar(M0) & 0xffff) + 4 * lane as u32);
-            return [Some(offset), second].map(|offset| Some(Location::in_lds(wave, base.wrapping_add(offset?), bytes)));
+            return [Some(offset), second]
+                .map(|offset| Some(Location::in_lds(wave, base.wrapping_add(offset?), bytes)));
         }
         Place::Pointer { row, offset, is_flat } => {
             let (low, high) = (registers.row(row)[lane], registers.row(row + 1)[lane]);
@@ -78,7 +79,8 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
         }
         Place::Buffer(BufferPlace { resource, scalar_offset, index, lane_offset, offset, generation }) => {
             let resource = Resource::read(registers, resource, generation, index.is_some());
-            let (scalar_offset, offset) = (scalar_offset.word(registers), offset.wrapping_add(lane_of(lane_offset).unwrap_or(0)));
+            let (scalar_offset, offset) =
+                (scalar_offset.word(registers), offset.wrapping_add(lane_of(lane_offset).unwrap_or(0)));
             if let Some(start) = resource.scratch_start(scalar_offset) {
                 location(Space::Scratch, start.wrapping_add(offset).into())
             } else {
@@ -107,7 +109,11 @@ fn exchange(wave: &mut Wave, lane: usize, location: Location, value: &mut Value,
     let bytes = &mut bytemuck::bytes_of_mut(value)[..location.bytes];
     if location.space == Space::Lds {
         let lds = &mut wave.lds[location.range()];
-        if writes { lds.copy_from_slice(bytes) } else { bytes.copy_from_slice(lds) }
+        if writes {
+            lds.copy_from_slice(bytes)
+        } else {
+            bytes.copy_from_slice(lds)
+        }
         return Ok(());
     }
     if location.range().end > 4 * wave.scratch.len() {

@@ -55,7 +55,9 @@ pub fn compile(inst: &Inst, setup: &Setup, address: u64) -> Result<Option<Handle
 
 fn compile_other(inst: &Inst, setup: &Setup) -> Result<Option<Handler>, Unsupported> {
     Ok(Some(match inst.op {
-        Op::DsPermuteB32 | Op::DsBpermuteB32 | Op::DsBpermuteFiB32 | Op::DsSwizzleB32 => exchange::compile(inst, setup)?,
+        Op::DsPermuteB32 | Op::DsBpermuteB32 | Op::DsBpermuteFiB32 | Op::DsSwizzleB32 => {
+            exchange::compile(inst, setup)?
+        }
         Op::DsGwsInit | Op::DsGwsBarrier => global_barrier::compile(inst, setup)?,
         Op::SMemtime | Op::SMemrealtime => scalar::read_clock(inst)?,
         // The host's caches are coherent, but it lets a load pass an earlier store.
@@ -82,12 +84,28 @@ fn compile_other(inst: &Inst, setup: &Setup) -> Result<Option<Handler>, Unsuppor
 #[derive(Clone, Copy)]
 enum Place {
     /// With no `base`, M0 plus four bytes a lane. The second offset is that of a two-address instruction.
-    Lds { base: Option<u16>, offset: u32, second: Option<u32> },
+    Lds {
+        base: Option<u16>,
+        offset: u32,
+        second: Option<u32>,
+    },
     /// A 64-bit address in each lane. If it `is_flat`, it may lie in LDS or scratch.
-    Pointer { row: u16, offset: i64, is_flat: bool },
+    Pointer {
+        row: u16,
+        offset: i64,
+        is_flat: bool,
+    },
     /// With no `lane`, four bytes a lane.
-    Global { base: u8, lane: Option<u16>, offset: i64 },
-    Scratch { base: u8, lane: Option<u16>, offset: u32 },
+    Global {
+        base: u8,
+        lane: Option<u16>,
+        offset: i64,
+    },
+    Scratch {
+        base: u8,
+        lane: Option<u16>,
+        offset: u32,
+    },
     Buffer(BufferPlace),
 }
 
@@ -124,7 +142,9 @@ impl Access {
                 Place::Lds { base: Some(row(base)), offset: offsets[0], second: Some(offsets[1]) }
             }
             Address::LdsByLane { offset } => Place::Lds { base: None, offset, second: None },
-            Address::Flat { pointer, offset } => Place::Pointer { row: row(pointer), offset: offset.into(), is_flat: true },
+            Address::Flat { pointer, offset } => {
+                Place::Pointer { row: row(pointer), offset: offset.into(), is_flat: true }
+            }
             Address::Global { base: None, lane, offset } => {
                 Place::Pointer { row: row(lane), offset: offset.into(), is_flat: false }
             }

@@ -111,7 +111,8 @@ pub fn extent(offsets: &Row, bias: u32, mask: u64) -> (u32, u32) {
         complement = _mm256_max_epu32(complement, _mm256_andnot_si256(offsets, active));
         greatest = _mm256_max_epu32(greatest, _mm256_and_si256(offsets, active));
     }
-    let both = _mm256_max_epu32(_mm256_unpacklo_epi32(complement, greatest), _mm256_unpackhi_epi32(complement, greatest));
+    let both =
+        _mm256_max_epu32(_mm256_unpacklo_epi32(complement, greatest), _mm256_unpackhi_epi32(complement, greatest));
     let both = _mm_max_epu32(_mm256_castsi256_si128(both), _mm256_extracti128_si256::<1>(both));
     let both = _mm_cvtsi128_si64(_mm_max_epu32(both, _mm_unpackhi_epi64(both, both)));
     (!(both as u32), (both >> 32) as u32)
@@ -124,7 +125,8 @@ pub fn is_uniform(row: &Row, value: u32, mask: u64) -> bool {
     let value = _mm256_set1_epi32(value as i32);
     let mut equal = 0;
     for (first, _) in groups(mask) {
-        equal |= (_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(group_of(row, first), value))) as u64) << first;
+        equal |=
+            (_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(group_of(row, first), value))) as u64) << first;
     }
     mask & !equal == 0
 }
@@ -297,7 +299,9 @@ unsafe fn store<const WORDS: usize, const PARTS: usize>(span: &Span, operands: &
                     _mm256_storeu_si256(at(first).cast(), words(0));
                 } else if WORDS == 4 {
                     let lanes = transpose([words(0), words(1), words(2), words(3)]);
-                    (0..4).for_each(|lane| _mm_storeu_si128(at(first + lane).cast(), _mm256_castsi256_si128(lanes[lane])));
+                    (0..4).for_each(|lane| {
+                        _mm_storeu_si128(at(first + lane).cast(), _mm256_castsi256_si128(lanes[lane]))
+                    });
                     (0..4).for_each(|lane| {
                         _mm_storeu_si128(at(first + 4 + lane).cast(), _mm256_extracti128_si256::<1>(lanes[lane]));
                     });
@@ -329,7 +333,8 @@ unsafe fn load_narrow<const BYTES: usize>(span: &Span, operands: &Operands) {
     unsafe {
         each_lane(span.mask, |lane| {
             let address = span.address(lane);
-            loaded[lane % 64] = if BYTES == 1 { (*address).into() } else { address.cast::<u16>().read_unaligned().into() };
+            loaded[lane % 64] =
+                if BYTES == 1 { (*address).into() } else { address.cast::<u16>().read_unaligned().into() };
         });
         for (first, active) in groups(span.mask) {
             let [extension, shift] = [narrowing.extension, narrowing.shift].map(|bits| _mm_cvtsi32_si128(bits as i32));

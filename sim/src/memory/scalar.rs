@@ -5,6 +5,7 @@ use consan_isa::{Address, Generation, Inst, Memory, MemoryKind, Reg};
 use super::atomic::Update;
 use super::buffer::Resource;
 use super::global::{self, copy_whole};
+use crate::clock;
 use crate::handler::{Flow, Handler, Unsupported};
 use crate::observe::{LaneAccess, Operation};
 use crate::operand::scalar_destination;
@@ -12,7 +13,6 @@ use crate::registers::{DISCARD, Registers, ZERO};
 use crate::stop::Stop;
 use crate::strict::{self, Piece};
 use crate::wave::Wave;
-use crate::clock;
 
 #[derive(Clone, Copy)]
 struct ScalarAccess {
@@ -30,7 +30,9 @@ pub(super) fn compile(inst: &Inst, memory: &Memory, instruction: u64) -> Result<
     let (base, index, offset, generation) = match (memory.address, memory.kind) {
         (_, MemoryKind::Irregular { .. }) => return Err(Unsupported),
         (Address::Scalar { base, index, offset }, _) => (base, index, offset, None),
-        (Address::ScalarBuffer { resource, index, offset }, _) => (resource, index, offset, Some(inst.target.generation())),
+        (Address::ScalarBuffer { resource, index, offset }, _) => {
+            (resource, index, offset, Some(inst.target.generation()))
+        }
         _ => return Err(Unsupported),
     };
     let access = ScalarAccess {

@@ -60,7 +60,9 @@ pub(super) fn compile(inst: &Inst, o: Operands, address: u64) -> Option<Handler>
             o.plain(move |(), ()| next)
         }
         Op::SSleep | Op::SSleepVar => Box::new(|_| Flow::Sleep),
-        Op::STrap | Op::SSethalt | Op::SSendmsghalt | Op::SSetkill | Op::SCodeEnd => Box::new(|wave| wave.fail(Stop::Trap)),
+        Op::STrap | Op::SSethalt | Op::SSendmsghalt | Op::SSetkill | Op::SCodeEnd => {
+            Box::new(|wave| wave.fail(Stop::Trap))
+        }
         Op::SSendmsg if immediate == MESSAGE_INTERRUPT => Box::new(|wave| {
             wave.device.events.set(wave.registers.scalar(M0) & 0xff_ffff);
             Flow::Next

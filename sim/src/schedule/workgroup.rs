@@ -71,7 +71,17 @@ pub struct Workgroup {
 impl Workgroup {
     pub fn new(device: &'static Device, dispatch: Arc<Dispatch>, number: u64, storage: Storage) -> Self {
         let random = fastrand::Rng::with_seed(0);
-        Self { device, dispatch, storage, waves: 0, next: Some(number), id: [0; 3], furthest_arrival: 0, random, inquiry: 0 }
+        Self {
+            device,
+            dispatch,
+            storage,
+            waves: 0,
+            next: Some(number),
+            id: [0; 3],
+            furthest_arrival: 0,
+            random,
+            inquiry: 0,
+        }
     }
 
     /// Runs about `budget` instructions. When the workgroup ends early, the dispatch's next takes its place.

@@ -17,6 +17,8 @@ mod result;
 mod rows;
 mod scaled;
 mod source;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use consan_isa::{Inst, Op};
