@@ -38,8 +38,9 @@ pub fn hint(finding: &Finding) -> String {
         format!("no barrier lies between {earlier} and {later}; put {barrier} between them, or make both atomic")
     } else if is_one_line && reads {
         format!(
-            "no barrier lies between {earlier} and {later}; in a loop, end each pass with {barrier}; if one pass \
-             reads what it overwrites, read into a local and put one before the write too"
+            "no barrier lies between the {} and {later}; in a loop, end each pass with {barrier}; if threads overwrite \
+             what others read in the same pass, read into a local and put a barrier before the write",
+            first.operation
         )
     } else if is_one_line {
         format!(

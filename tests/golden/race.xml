@@ -38,7 +38,7 @@ warning[missing-barrier]: write-write race on LDS in `reduce(int*, int const*)`
  --&gt; src/two words.h:4:5
   |
 4 |     flag[0] = 1;
-  |     ^^^^^^^^^^^^
+  |     ^^^^^^^^^
   |     |
   |     write by thread (0, 0, 0) in wave 0
   |     write by thread (64, 0, 0) in wave 1

@@ -159,8 +159,7 @@ impl Page<'_> {
                 if is_one_line {
                     source.clear();
                 }
-                // A store's column is that of its `=`, which says little.
-                let span = span(frame, text, access.operation == Operation::Read);
+                let span = span(frame, text, access.operation, is_one_line);
                 let shown = |end: usize| source.len() + clean(&text[..end]).len();
                 annotations.push(kind.span(shown(span.start)..shown(span.end)).label(label(finding, access)));
                 source += &(clean(text) + "\n");
@@ -226,13 +225,15 @@ fn disassembly(finding: &Finding) -> Quotation {
     Snippet::source(source).line_numbering(false).fold(false).annotations(annotations)
 }
 
-/// The line's code, or only the term at the frame's column.
-fn span(frame: &Frame, text: &str, is_narrow: bool) -> Range<usize> {
+/// A read's column is that of its term. A store's is that of its `=`, which says little by itself.
+fn span(frame: &Frame, text: &str, operation: Operation, shares_line: bool) -> Range<usize> {
     let code = code_of(text, &frame.file);
-    let column = (frame.column as usize).checked_sub(1).filter(|_| is_narrow);
-    match column.and_then(|start| Some((start, code.get(start..).filter(|rest| !rest.is_empty())?))) {
-        Some((start, rest)) => start..start + term_length(rest),
-        None => code.len() - code.trim_start().len()..code.len(),
+    let line = code.len() - code.trim_start().len()..code.len();
+    let column = (frame.column as usize).checked_sub(1).filter(|column| line.contains(column));
+    match column.and_then(|start| Some(start..start + term_length(code.get(start..)?))) {
+        Some(term) if operation == Operation::Read => term,
+        Some(term) if shares_line => line.start..term.end,
+        _ => line,
     }
 }
 

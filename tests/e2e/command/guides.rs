@@ -1,6 +1,9 @@
 //! The examples that the guides show, and the reference's completeness.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use consan_harness::*;
 
@@ -32,6 +35,41 @@ fn the_cmake_example_fails_until_the_hint_is_applied() {
     let (has_passed, text) =
         ctest(&source.replace("  data[threadIdx.x] =", "  __syncthreads();\n  data[threadIdx.x] ="));
     assert!(has_passed, "{text}");
+}
+
+#[test]
+fn the_pytest_example_fails_until_the_hint_is_applied() {
+    // A toolchain's runtime may need its own loader and C library, so Python starts as its programs do.
+    let toolchain = Toolchain::all().last().unwrap();
+    let program = Build::fixture("command/kernels.hip").toolchain(toolchain).compile();
+    let headers = succeed(tool("readelf").arg("--program-headers").arg(&program));
+    let loader = headers.split_once("interpreter: ").and_then(|(_, rest)| rest.split(']').next()).unwrap();
+    let libraries = succeed(Command::new(loader).arg("--list").arg(&program));
+    let hip = libraries.split(' ').find(|word| word.contains("/libamdhip64.so")).map(Path::new).unwrap();
+
+    let example = repository().join("docs/examples/pytest");
+    let pytest = |source: &str| {
+        let conftest = fs::read_to_string(example.join("conftest.py")).unwrap();
+        // Triton's cache is keyed by paths, so the files stay in one place.
+        let folder = cached("pytest", (source, &conftest, hip), |folder| {
+            fs::write(folder.join("test_kernels.py"), source)
+                .and(fs::write(folder.join("conftest.py"), &conftest))
+                .unwrap();
+        });
+        let consan = Consan::run("gfx942").args(["--memory", "lds,global"]).env("TRITON_LIBHIP_PATH", hip);
+        let python = [OsStr::new("--library-path"), hip.parent().unwrap().as_os_str(), tool("python").get_program()]
+            .map(OsStr::to_owned);
+        let consan = consan.env("TRITON_CACHE_DIR", folder.join("cache")).program(loader).program_args(python);
+        consan.program_args(["-m", "pytest"]).program_args([folder.join("test_kernels.py")])
+    };
+    let source = fs::read_to_string(example.join("test_kernels.py")).unwrap();
+    pytest(&source)
+        .exits(RACE)
+        .says("::test_reverse_in_place (call)")
+        .says("test_kernels.py:16; put `tl.debug_barrier()`");
+    pytest(&source.replace("    tl.store(data", "    tl.debug_barrier()\n    tl.store(data"))
+        .exits(CLEAN)
+        .says("2 passed");
 }
 
 #[test]

@@ -54,7 +54,8 @@ function timeline(finding, frames) {
   const lanes = lanesOf(finding);
   const events = eventsOf(finding);
   const laneY = (lane) => 52 + 34 * lane;
-  const bottom = laneY(lanes.length - 1) + 14;
+  const bottom = laneY(lanes.length - 1) + 22;
+  const sideY = (side) => laneY(lanes.findIndex((lane) => lane.sides.includes(side)));
   const parts = lanes.flatMap((lane, at) => [
     label(0, laneY(at) + 4, lane.name, lane.sides.length ? "" : "faint", "start"),
     line(LEFT, laneY(at), RIGHT, laneY(at), "lane"),
@@ -69,14 +70,16 @@ function timeline(finding, frames) {
     }
     const access = finding.accesses[event.side];
     const style = SIDES[event.side];
-    const y = laneY(lanes.findIndex((lane) => lane.sides.includes(event.side)));
+    const y = sideY(event.side);
+    // Captions go on the side away from the line that joins the accesses.
+    const [outer, inner] = y > sideY(1 - event.side) ? [y + 20, y - 6] : [y - 12, y + 15];
     points.push({ x, y });
     if (finding.wait?.access === event.side) {
       const reach = (RIGHT - LEFT) * Math.min(1.6 / events.length, 1 - (at + 0.5) / events.length);
-      marks.push(line(x, y, x + reach, y, style), label(x + 12, y + 15, "still in flight", style, "start"));
+      marks.push(line(x, y, x + reach, y, style), label(x + reach, inner, "still in flight", style, "end"));
     }
     marks.push(svg("circle", { cx: x, cy: y, r: 7, class: style }));
-    marks.push(label(x, y - 12, `${access.operation} ${place(access, frames[event.side])}`, style));
+    marks.push(label(x, outer, `${access.operation} ${place(access, frames[event.side])}`, style));
   });
   const [from, to] = points;
   parts.push(line(from.x, from.y, to.x, to.y, "both dashed"));
@@ -147,7 +150,7 @@ function body(finding, frames) {
 // A finding is drawn when it is first opened, so a thousand of them cost a thousand lines.
 function entryOf(finding, number) {
   const frames = finding.accesses.map((access, side) => access.frames[ownFrames[number][side]]);
-  const places = finding.accesses.map((access, side) => place(access, frames[side])).join(" and ");
+  const places = [...new Set(finding.accesses.map((access, side) => place(access, frames[side])))].join(" and ");
   const severity = finding.suppressed_by ? "suppressed" : finding.severity;
   const card = html("details", "", html("summary", "", html("strong", severity, severity), html("span", "", `${finding.kind}, ${finding.cause}`),
     html("span", "faint", `${places}, ${finding.count.toLocaleString("en")} times`), html("code", "", finding.kernel)));
@@ -170,7 +173,7 @@ function showFindings() {
     const fits = (entry) =>
       ["", entry.kernel].includes(kernel.value) && ["", entry.severity].includes(severity.value) && entry.words.includes(search.value.toLowerCase());
     for (const entry of entries) entry.card.hidden = !fits(entry);
-    byId("shown").textContent = `${entries.filter(fits).length} of ${entries.length} findings`;
+    byId("shown").textContent = `${entries.filter(fits).length} of ${entries.length} shown`;
   };
   for (const event of ["input", "change"]) byId("filters").addEventListener(event, filter);
   byId("filters").hidden = entries.length === 0;
