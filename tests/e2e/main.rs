@@ -5,5 +5,6 @@ mod conformance;
 mod damage;
 mod inspect;
 mod recorder;
+mod software_gpu;
 mod triton;
 mod vector_alu;
