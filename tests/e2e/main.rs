@@ -8,3 +8,4 @@ mod recorder;
 mod software_gpu;
 mod triton;
 mod vector_alu;
+mod witness;
