@@ -36,6 +36,8 @@ pub enum KnownKernel {
 pub struct SelectedKernel {
     pub identity: KernelIdentity,
     pub metadata: Metadata,
+    /// LDS is allocated in blocks of this many bytes.
+    pub lds_block: u32,
     kernel: Kernel,
     demangled: String,
     target: String,
@@ -92,6 +94,7 @@ impl KnownKernel {
         Ok(Self::Selected(Box::new(SelectedKernel {
             identity: KernelIdentity { name: kernel.name.as_str().into(), code_hash },
             metadata: object.metadata(kernel)?,
+            lds_block: object.target().facts().lds_block,
             kernel: kernel.clone(),
             demangled,
             target: object.target().to_string(),

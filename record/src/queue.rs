@@ -172,6 +172,8 @@ impl Queue {
 
         let label = process.request.label_variable.as_ref().and_then(env::var_os);
         launch.label = label.map(|label| label.to_string_lossy().into_owned());
+        // Accesses just past the requested size still reach memory, and can race.
+        launch.lds_bytes = launch.lds_bytes.checked_next_multiple_of(kernel.lds_block).unwrap_or(u32::MAX);
         launch.grid_sync_word = self.grid_sync_word(kernel, packet);
         let packer = process.journal.begin(&clone.written, launch).inspect_err(|_| slot.released.fire())?;
         station.feed.record(Recording {

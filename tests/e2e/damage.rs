@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
-use consan_harness::{Build, CLEAN, Consan, FAILED, INCOMPLETE, Outcome, RACE, fixture};
+use consan_harness::{Build, CLEAN, Consan, FAILED, INCOMPLETE, Outcome, RACE};
 
 const DAMAGES: u64 = 1000;
 const ADDRESS_SPACE: libc::rlim_t = 2 << 30;

@@ -65,8 +65,8 @@ impl History {
                 operation: operation.to_owned(),
                 bytes: number(address) as u64..(number(address) + number(bytes)) as u64,
             };
-            // The runtime copies and fills with kernels of its own.
-            if !kernel.starts_with("__amd_rocclr") && !kernel.starts_with('(') {
+            // The runtime copies and fills with kernels of its own, some of them nameless.
+            if !kernel.starts_with("__amd_rocclr") && !kernel.starts_with("0x") {
                 history.add(&wave, touch);
             }
         }
