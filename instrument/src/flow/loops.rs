@@ -54,7 +54,7 @@ impl Loops {
         loops
     }
 
-    /// The loops in which every block is admitted.
+    /// The loops in which every block is admitted, inner ones first.
     pub fn made_of(&self, admits: impl Fn(BlockId) -> bool) -> Vec<Loop> {
         let body = |&(latch, header): &(BlockId, BlockId)| {
             let mut blocks = BTreeSet::from([header]);
@@ -68,6 +68,8 @@ impl Loops {
             }
             Some(Loop { header, latch, blocks })
         };
-        self.back_edges.iter().filter_map(body).collect()
+        let mut loops: Vec<_> = self.back_edges.iter().filter_map(body).collect();
+        loops.sort_by_key(|found| found.blocks.len());
+        loops
     }
 }

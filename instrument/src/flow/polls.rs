@@ -168,7 +168,7 @@ impl Spin<'_> {
         }
     }
 
-    /// A callee's access may be in several loops. It belongs to the first that is found.
+    /// An access may be in several loops. It belongs to the first that is found, which is the innermost.
     fn add_doubtful(&self, polls: &mut Polls, accesses: &[NodeId], flat_stores: Vec<NodeId>) {
         let kind = PollKind::Doubtful(polls.doubtful_loops.len());
         polls.doubtful_loops.push(DoubtfulLoop { blocks: &self.body.blocks | &self.callees, flat_stores });
