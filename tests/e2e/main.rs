@@ -4,6 +4,7 @@ mod command;
 mod conformance;
 mod damage;
 mod inspect;
+mod model;
 mod recorder;
 mod software_gpu;
 mod triton;
