@@ -75,10 +75,23 @@ impl<'a> Decoder<'a> {
         }
         let y_start = usize::from(self.inst.operand_count);
         self.operands()?;
+        if matches!(self.inst.format, Format::Vop3 | Format::Vop3p) {
+            self.unused_sources();
+        }
         if self.inst.second.is_some() {
             self.finish_pair(y_start)?;
         }
         (0..usize::from(self.inst.size / 4)).all(|index| self.words[index] & !self.used[index] == 0).then_some(())
+    }
+
+    /// An unused source holds zero, or on RDNA, from compilers newer than LLVM 22, the code of the constant zero.
+    fn unused_sources(&mut self) {
+        const CONSTANT_ZERO: u32 = 128;
+        for field in [Field::Src0, Field::Src1, Field::Src2] {
+            if self.inst.target.generation() != Generation::Cdna && self.shape.slot(field).is_none() {
+                self.take_bits(self.layout.bits(field), CONSTANT_ZERO);
+            }
+        }
     }
 
     fn take_bits(&mut self, bits: Bits, mask: u32) -> u32 {

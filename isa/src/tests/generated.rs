@@ -106,6 +106,15 @@ fn is_spelled_differently(inst: &Inst) -> bool {
 }
 
 #[test]
+fn an_unused_source_may_be_the_constant_zero() {
+    // As Triton 3.9 encodes it.
+    let bytes = [0xd444_0000u32, 0x0202_0402].map(u32::to_le_bytes).concat();
+    for target in [Target::Gfx1100, Target::Gfx1201] {
+        assert_eq!(decode(target, WaveSize::Wave32, &bytes).unwrap().to_string(), "v_cmp_gt_i32_e64 s0, s2, v2");
+    }
+}
+
+#[test]
 fn every_opcode_prints_as_llvm_does() {
     const NOP: [u8; 4] = [0, 0, 0x80, 0xbf];
     for (target, wave_size) in variants() {
