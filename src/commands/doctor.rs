@@ -179,13 +179,15 @@ fn runtime(outcome: &Outcome, device: Device, origin: &str, last_words: &str) ->
     if outcome.status == Status::CLEAN {
         return Check::Fine(format!("{origin} starts on {device}"));
     }
+    let said = outcome.messages.failures.first().map_or(last_words, String::as_str);
+    let cause = if said.is_empty() { format!("status {}", outcome.status) } else { said.to_owned() };
     let hides = ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
         .into_iter()
         .find(|name| env::var_os(name).is_some());
     let install =
         "install ROCm 6 or 7 and set ROCM_PATH, or name a program that brings its own: `consan doctor -- ./app`";
     Check::Needed {
-        lack: format!("{origin} does not start on {device}: status {}; {last_words}", outcome.status),
+        lack: format!("{origin} does not start on {device}: {cause}"),
         remedy: hides
             .map_or_else(|| install.into(), |name| format!("unset {name}, which may hide the device; or {install}")),
     }

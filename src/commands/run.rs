@@ -153,7 +153,7 @@ impl Run {
             target: Some(device.target().to_string()),
             checks_global: self.memory.checks_global(),
             program_status: status,
-            escaped_processes: messages.escaped().len() as u64,
+            escaped_processes: messages.escaped(),
             remarks: messages.faults.into_iter().chain(daemons).collect(),
             failures: messages.failures,
         }

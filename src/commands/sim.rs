@@ -26,7 +26,7 @@ impl Sim {
     pub fn execute(self) -> Result<Status, Error> {
         let signals = HeldSignals::hold();
         let target = device::parse_target(&self.target)?;
-        let mut launch = Launch::new(self.program.command())?;
+        let mut launch = Launch::uninstrumented(self.program.command())?;
         launch.simulate(target, &self.options, self.jobs)?;
         let outcome = launch.run(&signals)?;
         outcome.messages.faults.iter().for_each(terminal::say);

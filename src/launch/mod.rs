@@ -17,7 +17,7 @@ use std::process::Command;
 use consan_isa::Target;
 use consan_trace::request::{REQUEST_VARIABLE, Request};
 
-use self::libraries::{HOOK, SOFTWARE_GPU, Unpacked};
+use self::libraries::{HOOK, Library, SOFTWARE_GPU, Unpacked};
 use self::logs::Log;
 pub use self::logs::Messages;
 use self::supervisor::Supervisor;
@@ -42,9 +42,18 @@ pub struct Outcome {
 }
 
 impl Launch {
-    pub fn new(mut command: Command) -> Result<Self, Error> {
+    pub fn new(command: Command) -> Result<Self, Error> {
+        Self::unpacking(&[&SOFTWARE_GPU, &HOOK], command)
+    }
+
+    /// It cannot record.
+    pub fn uninstrumented(command: Command) -> Result<Self, Error> {
+        Self::unpacking(&[&SOFTWARE_GPU], command)
+    }
+
+    fn unpacking(libraries: &[&Library], mut command: Command) -> Result<Self, Error> {
         command.env("CONSAN", "1");
-        Ok(Self { command, libraries: Unpacked::new(&[&SOFTWARE_GPU, &HOOK])?, software_gpu_log: None, hook_log: None })
+        Ok(Self { command, libraries: Unpacked::new(libraries)?, software_gpu_log: None, hook_log: None })
     }
 
     /// A folder that has proved writable.
@@ -93,7 +102,7 @@ impl Launch {
         let spawned = self.command.spawn().map(|child| child.id());
         let program = spawned.map_err(|source| Error::Start { program: self.command.get_program().into(), source })?;
         let ending = Supervisor::new(signals, self.software_gpu_log.is_none()).wait(program);
-        let mut messages = Messages { gpu_users: ending.hardware_users, ..Messages::default() };
+        let mut messages = Messages { gpu_users: Vec::from_iter(ending.hardware_users), ..Messages::default() };
         if let Some(log) = self.software_gpu_log {
             messages.add_software_gpu_log(&log.read()?);
         }

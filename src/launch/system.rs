@@ -1,4 +1,4 @@
-//! The system calls that the standard library lacks. All of the command's `unsafe` is here.
+//! The system calls that the standard library lacks.
 
 use std::ffi::{CStr, CString};
 use std::fs::File;
@@ -56,7 +56,10 @@ impl HeldSignals {
             // If it were ignored, the program's status would be thrown away.
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             libc::sigaddset(&mut signals.held, libc::SIGCHLD);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &signals.held, &mut signals.original_mask);
+            // Never taken: past a limit on file sizes, a write should fail as on a full disk.
+            let mut blocked = signals.held;
+            libc::sigaddset(&mut blocked, libc::SIGXFSZ);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut signals.original_mask);
             signals
         }
     }

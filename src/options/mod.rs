@@ -4,7 +4,7 @@ pub mod defaults;
 mod output_path;
 
 use std::ffi::OsString;
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::process::Command;
 use std::thread;
 
@@ -69,7 +69,7 @@ pub struct SimOptions {
     pub seed: Option<u64>,
     /// Set the number of compute units
     #[arg(long, value_name = "N")]
-    pub sim_cus: Option<NonZeroU32>,
+    pub sim_cus: Option<NonZeroU16>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Args)]

@@ -32,7 +32,7 @@ class Array:
         pointer = ctypes.POINTER(ctypes.c_int32 * len(values))()
         assert hip.hipHostMalloc(ctypes.byref(pointer), ctypes.c_size_t(4 * len(values)), 0) == 0
         self.hip, self.values = hip, pointer.contents
-        self.values[:] = values
+        self.values[:] = list(values)
 
     def data_ptr(self) -> int:
         return ctypes.addressof(self.values)

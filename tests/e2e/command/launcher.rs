@@ -80,3 +80,16 @@ fn a_trace_in_use_is_refused_and_no_stale_report_stands_meanwhile() {
     first.finish().exited(128 + libc::SIGTERM);
     writing().program("true").exits(EMPTY);
 }
+
+#[test]
+fn having_no_room_for_the_libraries_gives_92() {
+    let script = r#"ulimit -f 16; exec "$0" run --sim gfx942 -- true"#;
+    let outcome = Consan::at(Path::new("sh"), "-c").arg(script).arg(consan_binary()).exits(FAILED).says("set TMPDIR");
+    assert_eq!(files_in(&outcome.path("")), [""; 0]);
+}
+
+#[test]
+fn ctrl_c_on_a_terminal_reaches_the_program_once() {
+    let output = succeed(tool("python").arg(fixture("command/interrupt.py")).arg(consan_binary()));
+    assert!(output.contains("interrupted 1 times") && output.contains("the program failed with status 5"), "{output}");
+}
