@@ -133,7 +133,7 @@ impl Spin<'_> {
     fn add_polls(&self, polls: &mut Polls) {
         let all = || self.own.iter().chain(&self.called);
         let atomics = all().filter(|(_, memory)| matches!(memory.kind, MemoryKind::Atomic(_))).count();
-        if all().next().is_none() {
+        if all().next().is_none() || self.calls_for_each_lane() {
             return;
         }
         let flat_stores: Vec<NodeId> =
@@ -166,6 +166,13 @@ impl Spin<'_> {
         if !doubtful.is_empty() {
             self.add_doubtful(polls, &doubtful, flat_stores);
         }
+    }
+
+    /// Whether the loop only calls each lane's function pointer in turn. Its one pass, when the lanes agree, could
+    /// never be refuted.
+    fn calls_for_each_lane(&self) -> bool {
+        self.program.nodes_of(self.body.header).iter().any(|node| node.inst.op == Op::VReadfirstlaneB32)
+            && self.nodes().any(|node| matches!(node.flow, Flow::IndirectCall { .. }))
     }
 
     /// An access may be in several loops. It belongs to the first that is found, which is the innermost.
