@@ -20,6 +20,15 @@ macro_rules! programs {
 
 programs!(addressing, amd, atomics, barriers, collectives, grid, hipcub, pipelines, registers, tiles);
 
+/// Unoptimised, a spin inside another loop is told from that loop only by the trace.
+#[test]
+fn nested_spins_are_recognised_at_o0() {
+    let program = Build::fixture("conformance/pipelines.hip").flags("-O0").compile();
+    for name in ["ring_buffer", "counter_barrier"] {
+        Consan::run("gfx942").program(&program).program_args([name]).exits(CLEAN);
+    }
+}
+
 /// Of the cases that hold on every target, the quick matrix repeats one in this many on each further target.
 const SAMPLE_PERIOD: usize = 8;
 

@@ -1,9 +1,12 @@
 //! `consan inspect`.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use consan_harness::{Build, CLEAN, Consan, EMPTY, FAILED, INCOMPLETE, Outcome, RACE, TARGETS, USAGE, succeed, tool};
+use consan_harness::{
+    Build, CLEAN, Consan, EMPTY, FAILED, INCOMPLETE, Outcome, RACE, TARGETS, USAGE, consan_binary, succeed, tool,
+};
 use serde_json::{Value, json};
 
 fn kernels() -> Build {
@@ -35,6 +38,19 @@ fn every_kind_of_file_gives_the_same_kernels() {
             assert_eq!(column(listed(&outcome), field), column(listed(&bare), field), "{outcome}");
         }
     }
+}
+
+#[test]
+fn a_file_of_several_gigabytes_is_read_in_little_memory() {
+    let object = fs::read(kernels().code_object().compile()).unwrap();
+    let (id, far) = (b"hipv4-amdgcn-amd-amdhsa--gfx942", 5 << 30);
+    let fields = [1, far, object.len() as u64, id.len() as u64].map(u64::to_le_bytes).concat();
+    let sparse = tempfile::NamedTempFile::new().unwrap();
+    sparse.as_file().write_all_at(&[b"__CLANG_OFFLOAD_BUNDLE__".as_slice(), &fields, id].concat(), 0).unwrap();
+    sparse.as_file().write_all_at(&object, far).unwrap();
+
+    let shell = Consan::at("sh".as_ref(), "-c").arg(r#"ulimit -d 200000 && exec "$0" inspect --jobs 2 "$1""#);
+    shell.arg(consan_binary()).arg(sparse.path()).exits(CLEAN).says("gfx942: 3 kernels");
 }
 
 #[test]

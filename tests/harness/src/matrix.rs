@@ -30,8 +30,10 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Every combination in the full matrix. Otherwise each target once: first the default, then the others with
-    /// levels and toolchains that rotate by `name`, so that several tests together cover more than any one.
+    /// In the full matrix, every combination that `CONSAN_TEST_ONLY` allows.
+    ///
+    /// Otherwise each target once: first the default, then the others with levels and toolchains that rotate by
+    /// `name`, so that several tests together cover more than any one.
     pub fn matrix(name: &str) -> Vec<Self> {
         let toolchains = |target| Toolchain::all().iter().filter(move |toolchain| toolchain.supports(target));
         let mut configs = Vec::new();
@@ -41,6 +43,10 @@ impl Config {
                     configs.extend(LEVELS.map(|level| Self { toolchain, target, level }));
                 }
             }
+            let wanted = env::var("CONSAN_TEST_ONLY").unwrap_or_default();
+            let has = |config: &Self, word| [config.toolchain.name, config.target, config.level].contains(&word);
+            configs.retain(|config| wanted.split_whitespace().all(|word| has(config, word)));
+            assert!(!configs.is_empty(), "CONSAN_TEST_ONLY is `{wanted}`, which nothing in the matrix matches");
         } else {
             configs.push(Self::default());
             let first_turn = name.bytes().map(usize::from).sum::<usize>() % (2 * LEVELS.len());
