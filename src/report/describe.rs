@@ -27,6 +27,9 @@ pub fn describe(analysis: &KernelAnalysis) -> Vec<Finding> {
     let namer = Namer::new(table);
     let listed = table.listing.iter().map(|line| (line.offset, line.instruction.as_str()));
     let code = listed.chain(table.sites.iter().map(|site| (site.offset, site.instruction.as_str()))).collect();
+    let sites = |race: &replay::Finding| race.accesses.each_ref().map(|access| access.site);
+    let contended: BTreeSet<_> =
+        analysis.findings.iter().map(sites).filter(|[one, other]| one == other).map(|[site, _]| site).collect();
     let describe_one = |race: &replay::Finding| {
         let launch = &race.launch;
         let mut finding = Finding {
@@ -70,7 +73,7 @@ pub fn describe(analysis: &KernelAnalysis) -> Vec<Finding> {
             suppressed_by: None,
             position: [race.dispatch.trace, race.dispatch.dispatch],
         };
-        finding.hint = hint(&finding);
+        finding.hint = hint(&finding, contended.contains(&race.accesses[0].site));
         finding
     };
     analysis.findings.iter().map(describe_one).collect()

@@ -2,7 +2,8 @@
 
 use super::finding::{Access, Cause, Finding, Frame, Memory, Operation, Severity, Site, Wait};
 
-pub fn hint(finding: &Finding) -> String {
+/// `is_contended` says that one of its stores also races with itself.
+pub fn hint(finding: &Finding, is_contended: bool) -> String {
     let [first, second] = in_execution_order(&finding.accesses);
     let [first_frame, second_frame] = parting_frames(&first.site, &second.site);
     let name = |access: &Access, frame: Option<&Frame>| {
@@ -12,6 +13,7 @@ pub fn hint(finding: &Finding) -> String {
     let barrier = barrier_in(first_frame);
     let lines = first_frame.zip(second_frame).filter(|(a, b)| a.file == b.file).map(|(a, b)| a.line.cmp(&b.line));
     let is_one_line = lines.is_some_and(|order| order.is_eq()) || first.site.offset == second.site.offset;
+    let is_reversed = lines.is_some_and(|order| order.is_gt());
     let reads = finding.accesses.iter().any(|access| access.operation == Operation::Read);
 
     if let Some(dropped) = &finding.dropped_barrier {
@@ -36,6 +38,11 @@ pub fn hint(finding: &Finding) -> String {
         )
     } else if finding.accesses.iter().any(|access| access.operation == Operation::Atomic) {
         format!("no barrier lies between {earlier} and {later}; put {barrier} between them, or make both atomic")
+    } else if is_one_line && reads && is_contended {
+        format!(
+            "several waves update the same bytes at {}; use an atomic, or give each its own element",
+            first.site.place()
+        )
     } else if is_one_line && reads {
         format!(
             "no barrier lies between the {} and {later}; in a loop, end each pass with {barrier}; if threads overwrite \
@@ -47,12 +54,13 @@ pub fn hint(finding: &Finding) -> String {
             "two waves run {earlier} on the same bytes; give each its own element, let one thread store, or use an \
              atomic; if they are in different passes of a loop, end each pass with {barrier}"
         )
-    } else if lines.is_some_and(|order| order.is_gt()) && first.barrier_before.is_some() {
+    } else if is_reversed && has_barrier_between(first, first_frame.zip(second_frame)) {
         format!(
             "no barrier lies between {earlier} and {later}, which a loop's next pass can reach; put {barrier} \
              between them, where every thread of the workgroup reaches it"
         )
     } else {
+        let (earlier, later) = if is_reversed { (later, earlier) } else { (earlier, later) };
         format!(
             "no barrier lies between {earlier} and {later}; put {barrier} between them, where every thread of the \
              workgroup reaches it"
@@ -80,6 +88,14 @@ fn in_execution_order(accesses: &[Access; 2]) -> [&Access; 2] {
         (has_looped, access.site.offset)
     });
     ordered
+}
+
+/// Whether the access's last barrier stands between a lower and an upper line, so that only a loop joins them without it.
+fn has_barrier_between(access: &Access, lines: Option<(&Frame, &Frame)>) -> bool {
+    let mut frames = access.barrier_before.iter().flat_map(|barrier| &barrier.frames);
+    lines.is_some_and(|(lower, upper)| {
+        frames.any(|frame| frame.file == lower.file && (upper.line..=lower.line).contains(&frame.line))
+    })
 }
 
 /// The lines of the function in which the two call chains part: a barrier belongs there, not in a helper.
@@ -110,16 +126,29 @@ mod tests {
     fn hint_after(change: impl FnOnce(&mut Finding)) -> String {
         let mut finding = sample::missing_barrier();
         change(&mut finding);
-        hint(&finding)
+        hint(&finding, false)
     }
 
     #[test]
     fn a_barrier_between_the_lines_means_that_the_loop_needs_another() {
         let hint = hint_after(|finding| {
-            let barrier = Site { offset: finding.accesses[0].site.offset + 4, ..Site::default() };
+            let barrier = Site { offset: finding.accesses[0].site.offset + 4, ..finding.accesses[0].site.clone() };
             finding.accesses.iter_mut().for_each(|access| access.barrier_before = Some(barrier.clone()));
         });
         assert!(hint.contains("the read at reduce.hip:8 and the write at reduce.hip:7, which a loop's next"), "{hint}");
+    }
+
+    #[test]
+    fn the_source_order_stands_when_the_compiler_has_moved_code() {
+        let hint = hint_after(|finding| finding.accesses[0].site.offset = 1000);
+        assert!(hint.contains("the write at reduce.hip:7 and the read at reduce.hip:8; put"), "{hint}");
+    }
+
+    #[test]
+    fn a_shared_counter_needs_an_atomic() {
+        let mut finding = sample::missing_barrier();
+        finding.frames_mut().for_each(|frame| frame.line = 7);
+        assert!(hint(&finding, true).contains("at reduce.hip:7; use an atomic"));
     }
 
     #[test]

@@ -35,7 +35,7 @@ fn access(operation: Operation, site: Site, thread: u32) -> Access {
 }
 
 fn hinted(finding: Finding) -> Finding {
-    Finding { hint: hint(&finding), ..finding }
+    Finding { hint: hint(&finding, false), ..finding }
 }
 
 pub fn missing_barrier() -> Finding {
