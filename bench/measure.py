@@ -49,3 +49,12 @@ def peak_anonymous_bytes(command: Command) -> int:
             peak = max(peak, int(found[1]) * 1024 if found else 0)
             time.sleep(0.001)
     return peak
+
+
+def peak_resident_bytes(command: Command) -> int:
+    """The peak of the largest of the command's processes."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"bench: {' '.join(map(str, command))} failed")
+    return usage.ru_maxrss * 1024

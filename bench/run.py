@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import oclgrind
-from measure import Command, Finished, median, peak_anonymous_bytes, run
+from measure import Command, Finished, median, peak_anonymous_bytes, peak_resident_bytes, run
 
 BENCH = Path(__file__).resolve().parent
 TRITON = BENCH.parent / "fixtures" / "triton"
+APPLICATION = BENCH.parent / "fixtures" / "recorder" / "application.hip"
 TARGET = "gfx942"
 
 
@@ -163,6 +164,24 @@ class Bench:
         run(plain)
         return comparison(self.wall_seconds(checked), self.wall_seconds(plain))
 
+    def many_dispatches(self) -> list[list[str]]:
+        program = self.compile("application", APPLICATION, "-lhiprtc")
+        report = self.work / "report.json"
+
+        def measure(count: int) -> tuple[float, float]:
+            command = [self.options.consan, "run", "--sim", TARGET, "--json", report, "--", program, f"repeat={count}"]
+            seconds = self.wall_seconds(command)
+            if json.loads(report.read_text())["dispatches"] != count:
+                sys.exit(f"bench: not all of {count} dispatches were recorded")
+            return seconds, median(self.repeats, lambda: peak_resident_bytes(command)) / 2**20
+
+        few, many = measure(5_000), measure(50_000)
+        rows = zip(["`consan run`, s", "Peak memory of its largest process, MiB"], few, many, strict=True)
+        return [
+            ["", "5,000 dispatches", "50,000 dispatches", "Ratio"],
+            *([name, f"{low:.2f}", f"{high:.2f}", f"{high / low:.2f}"] for name, low, high in rows),
+        ]
+
 
 def comparison(ours: float, other: float) -> dict[str, str]:
     return {"consan, s": f"{ours:.2f}", "The other, s": f"{other:.2f}", "Ratio": f"{ours / other:.2f}"}
@@ -180,7 +199,7 @@ def main() -> None:
     for name in ("consan", "reference", "hipcc", "aiter"):
         parser.add_argument(f"--{name}", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--trial", action="store_true", help="run everything once and small, to see that it works")
-    parser.add_argument("only", nargs="*", help="workloads to measure; by default, all and the two fixed costs")
+    parser.add_argument("only", nargs="*", help="workloads to measure; by default, all and the fixed costs")
     options = parser.parse_args()
     os.environ.pop("CONSAN_OPTIONS", None)
 
@@ -206,6 +225,7 @@ def main() -> None:
                     ["`consan run` on one kernel of a 70 MB library, against `consan sim`", *start_up.values()],
                 ]
             )
+            print_table(bench.many_dispatches())
 
 
 if __name__ == "__main__":

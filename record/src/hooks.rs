@@ -31,8 +31,16 @@ fn install(table: &mut ApiTable, process: &'static process::Process) -> Result<(
     let hsa = &Session::start(Hsa::new(original)?, process).hsa;
     // SAFETY: the handler needs no data.
     hsa.check("report faults", unsafe { (original.register_event_handler)(on_event, ptr::null_mut()) })?;
-    let hooks =
-        EntryPoints { create_queue, destroy_queue, load_code, load_legacy_code, destroy_executable, ..original };
+    let hooks = EntryPoints {
+        create_queue,
+        // A tool that is loaded later adds its interceptor to the recorder's, and sees the program's own packets.
+        create_intercept_queue: create_queue,
+        destroy_queue,
+        load_code,
+        load_legacy_code,
+        destroy_executable,
+        ..original
+    };
     // SAFETY: the table has these entries, and `hsa_init` has not returned.
     unsafe { table.replace(&hooks) };
     process.journal.announce_hook();
@@ -115,50 +123,38 @@ unsafe extern "C" fn create_queue(
     lds_bytes: u32,
     result: *mut QueueHandle,
 ) -> Status {
-    let create = |session: &'static Session, queue| {
-        let call = &session.hsa.original;
-        let hooked = Box::new(HookedQueue { queue, programs_handler: handler, programs_data: data as usize });
-        let (data, mut handle) = (ptr::from_ref(&*hooked).cast_mut().cast(), QueueHandle::default());
+    let create_with = |session: &Session, hooked: &HookedQueue| {
+        let EntryPoints { create_intercept_queue: create, register_interceptor, .. } = session.hsa.original;
+        let (data, mut handle) = (ptr::from_ref(hooked).cast_mut().cast(), QueueHandle::default());
         // SAFETY: the session keeps `hooked` for as long as the queue exists.
-        unsafe {
-            let on_error = Some(on_queue_error as QueueErrorHandler);
-            match (call.create_intercept_queue)(
-                agent,
-                size,
-                kind,
-                on_error,
-                data,
-                private_bytes,
-                lds_bytes,
-                &mut handle,
-            ) {
-                SUCCESS => {}
+        let registered = unsafe {
+            match create(agent, size, kind, Some(on_queue_error), data, private_bytes, lds_bytes, &mut handle) {
+                SUCCESS => register_interceptor(handle, intercept, data),
                 refusal => return Err(refusal),
             }
-            if let Err(error) =
-                session.hsa.check("intercept a queue", (call.register_interceptor)(handle, intercept, data))
-            {
-                session.process.journal.fail(&error);
-            }
+        };
+        if let Err(error) = session.hsa.check("intercept a queue", registered) {
+            session.process.journal.fail(&error);
         }
-        Ok((handle, hooked))
+        Ok(handle)
     };
-    // SAFETY: `result` is null or points to a handle, and the other arguments are the caller's.
-    unsafe {
-        let hooked = result.as_mut().and_then(|result| {
-            session::with_current(|session| match session.add_queue(agent, kind, |queue| create(session, queue)) {
-                Ok(handle) => {
-                    *result = handle;
-                    SUCCESS
-                }
-                Err(refusal) => refusal,
-            })
-        });
-        hooked.unwrap_or_else(|| {
-            session::forward(|call| {
-                (call.create_queue)(agent, size, kind, handler, data, private_bytes, lds_bytes, result)
-            })
+    let add = |session: &Session| {
+        session.add_queue(agent, kind, |queue| {
+            let hooked = Box::new(HookedQueue { queue, programs_handler: handler, programs_data: data as usize });
+            Ok((create_with(session, &hooked)?, hooked))
         })
+    };
+    match if result.is_null() { None } else { session::with_current(add) } {
+        Some(Ok(handle)) => {
+            // SAFETY: it points to a handle.
+            unsafe { result.write(handle) };
+            SUCCESS
+        }
+        Some(Err(refusal)) => refusal,
+        // SAFETY: these are the caller's arguments.
+        None => session::forward(|call| unsafe {
+            (call.create_queue)(agent, size, kind, handler, data, private_bytes, lds_bytes, result)
+        }),
     }
 }
 

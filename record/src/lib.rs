@@ -3,6 +3,7 @@
 //! On the program's threads, [`hooks`] watch loads and queues, and [`queue`] points each selected dispatch at a
 //! clone of its kernel. One thread of the recorder's own, [`drain`], moves the clones' records into the trace.
 
+mod census;
 mod device;
 mod drain;
 mod hooks;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use consan_instrument::object::{CodeObject, ObjectError};
 use rustc_hash::FxHashMap;
 
+use crate::census::Census;
 use crate::hsa::Placement;
 use crate::hsa::abi::Executable;
 use crate::image::Image;
@@ -30,8 +31,7 @@ pub struct Load {
     object: LazyObject,
     /// By the address of the descriptor.
     kernels: Mutex<FxHashMap<u64, Arc<KnownKernel>>>,
-    /// Each recorded dispatch in flight holds a reference.
-    running: Arc<()>,
+    pub in_flight: Census,
 }
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl Loads {
             load_base: placement.load_base,
             object: LazyObject::new(Image::keep(file), |_| OnceLock::new()),
             kernels: Mutex::default(),
-            running: Arc::default(),
+            in_flight: Census::default(),
         };
         lock(&self.by_start).insert(placement.addresses.start, Arc::new(load));
     }
@@ -75,14 +75,5 @@ impl Load {
 
     pub fn kernel(&self, kernel_object: u64, identify: impl FnOnce() -> KnownKernel) -> Arc<KnownKernel> {
         lock(&self.kernels).entry(kernel_object).or_insert_with(|| Arc::new(identify())).clone()
-    }
-
-    /// The load counts as running while the result lives.
-    pub fn start_running(&self) -> Arc<()> {
-        self.running.clone()
-    }
-
-    pub fn is_running(&self) -> bool {
-        Arc::strong_count(&self.running) > 1
     }
 }

@@ -182,7 +182,7 @@ impl Queue {
             slot,
             programs_signal: packet.has_completion().then_some(packet.completion),
             waits_for_earlier: packet.waits_for_earlier(),
-            _running: load.start_running(),
+            counted_in: vec![load.in_flight.join()],
         });
         state.unordered = Some(token);
 

@@ -82,7 +82,7 @@ impl Session {
     pub fn unload(&self, executable: Executable) {
         for load in self.loads.remove(executable) {
             // Clones are slower than their originals, so they may outlast a program's careless wait.
-            if !self.process.drain.wait_until(|| !load.is_running()) {
+            if !self.process.drain.wait_until(|| load.in_flight.is_empty()) {
                 mem::forget(load);
             }
         }

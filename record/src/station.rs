@@ -12,7 +12,7 @@ use crate::session::Session;
 use crate::slots::Slots;
 
 /// Beyond a chunk for each resident wave. They let the GPU run on while the drain thread sleeps or is preempted.
-const SPARE_CHUNKS: u32 = 2048;
+const LEAST_SPARE_CHUNKS: u32 = 768;
 
 /// It may be dropped only after the drain thread has let go of it.
 pub struct Station {
@@ -25,7 +25,8 @@ pub struct Station {
 
 impl Station {
     pub fn new(session: &'static Session, device: &Device, health: Arc<Health>) -> Result<Self, HsaError> {
-        let chunks = device.resident_waves.saturating_add(SPARE_CHUNKS).min(RING_BYTES / NUMBER_STEP);
+        let spare = LEAST_SPARE_CHUNKS.max(device.resident_waves / 4);
+        let chunks = device.resident_waves.saturating_add(spare).min(RING_BYTES / NUMBER_STEP);
         let counter = device.memories.counter(FIRST_NUMBER)?;
         let pool = device.memories.shared(PoolMemory::bytes_for(chunks))?;
         // SAFETY: the memory is new and has that size, and the station keeps it.

@@ -63,8 +63,11 @@ impl Launch {
 
     pub fn simulate(&mut self, target: Target, options: &SimOptions, jobs: Jobs) -> Result<(), Error> {
         let log = Log::new()?;
-        let preloads = with_library(env::var_os("LD_PRELOAD"), &self.libraries.path(&SOFTWARE_GPU), b": ");
-        self.command.env("LD_PRELOAD", preloads);
+        // AddressSanitizer insists on being first.
+        self.command.env(
+            "LD_PRELOAD",
+            with_library(env::var_os("LD_PRELOAD"), &self.libraries.path(&SOFTWARE_GPU), b": ", Place::Last),
+        );
         self.command.env("CONSAN_SIM_LOG", &log.path).env("CONSAN_SIM_TARGET", target.to_string());
         // It would make the runtime load another target's code.
         self.command.env_remove("HSA_OVERRIDE_GFX_VERSION");
@@ -88,7 +91,8 @@ impl Launch {
     pub fn record(&mut self, request: Request) -> Result<(), Error> {
         let log = Log::new()?;
         let request = Request { status_path: log.path.clone().into(), ..request };
-        let tools = with_library(env::var_os("HSA_TOOLS_LIB"), &self.libraries.path(&HOOK), b" ");
+        // The first tool is the nearest to the runtime, where it sees every other tool's queues.
+        let tools = with_library(env::var_os("HSA_TOOLS_LIB"), &self.libraries.path(&HOOK), b" ", Place::First);
         self.command.env("HSA_TOOLS_LIB", tools).env(REQUEST_VARIABLE, request.encode());
         // A runtime that registers with rocprofiler skips HSA_TOOLS_LIB.
         self.command.env("HSA_TOOLS_DISABLE_REGISTER", "1");
@@ -113,14 +117,22 @@ impl Launch {
     }
 }
 
-/// Adds a library to a list. It goes last, since AddressSanitizer insists on being first, and it replaces the copy
-/// of an enclosing consan.
-fn with_library(list: Option<OsString>, library: &Path, separators: &[u8]) -> OsString {
+enum Place {
+    First,
+    Last,
+}
+
+/// Adds a library to a list, in which it replaces the copy of an enclosing consan.
+fn with_library(list: Option<OsString>, library: &Path, separators: &[u8], place: Place) -> OsString {
     let list = list.unwrap_or_default();
     let is_foreign =
         |entry: &&[u8]| !entry.is_empty() && Path::new(OsStr::from_bytes(entry)).file_name() != library.file_name();
     let mut entries: Vec<_> = list.as_bytes().split(|byte| separators.contains(byte)).filter(is_foreign).collect();
-    entries.push(library.as_os_str().as_bytes());
+    let index = match place {
+        Place::First => 0,
+        Place::Last => entries.len(),
+    };
+    entries.insert(index, library.as_os_str().as_bytes());
     OsString::from_vec(entries.join(&separators[0]))
 }
 
@@ -129,11 +141,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn other_entries_stay_in_front() {
+    fn other_entries_stay() {
         let ours = Path::new("/new/libconsan_sim.so");
         let list = "libasan.so /old/libconsan_sim.so:/b.so";
-        assert_eq!(with_library(Some(list.into()), ours, b": "), "libasan.so:/b.so:/new/libconsan_sim.so");
-        assert_eq!(with_library(Some(r"/a\ b:c.so".into()), ours, b" "), r"/a\ b:c.so /new/libconsan_sim.so");
-        assert_eq!(with_library(None, ours, b" "), ours);
+        assert_eq!(with_library(Some(list.into()), ours, b": ", Place::Last), "libasan.so:/b.so:/new/libconsan_sim.so");
+        assert_eq!(
+            with_library(Some(r"/a\ b:c.so".into()), ours, b" ", Place::First),
+            r"/new/libconsan_sim.so /a\ b:c.so"
+        );
+        assert_eq!(with_library(None, ours, b" ", Place::First), ours);
     }
 }

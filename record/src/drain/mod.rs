@@ -10,7 +10,7 @@ mod recordings;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -22,6 +22,7 @@ use self::pool::Search;
 use self::queue::DrainedQueue;
 pub use self::queue::{Feed, Health};
 pub use self::recordings::Recording;
+use crate::census::Census;
 use crate::hsa::Hsa;
 use crate::journal::StatusFile;
 use crate::signals;
@@ -45,7 +46,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 struct Shared {
-    in_flight: AtomicUsize,
+    in_flight: Census,
     /// Grows whenever a dispatch is launched or a wave ends.
     progress: AtomicU64,
     salvages_requested: AtomicU64,
@@ -80,12 +81,12 @@ impl Drain {
         feed
     }
 
-    pub fn wake(&self) {
+    fn wake(&self) {
         self.thread.unpark();
     }
 
     pub fn is_idle(&self) -> bool {
-        self.shared.in_flight.load(SeqCst) == 0
+        self.shared.in_flight.is_empty()
     }
 
     /// Returns false if the GPU hangs first.
@@ -151,10 +152,11 @@ impl Worker {
             if salvages != self.shared.salvages_done.load(SeqCst) {
                 self.salvage();
                 self.shared.salvages_done.store(salvages, SeqCst);
+                last_checkpoint = Instant::now();
             }
             let search = if poll == POLLS_PER_FULL_SEARCH { Search::Full } else { Search::Quick };
             let pause = self.queues.iter_mut().map(|queue| queue.poll(search)).min();
-            if self.shared.in_flight.load(SeqCst) == 0 {
+            if self.shared.in_flight.is_empty() {
                 return;
             }
             let quiet = self.queues.iter().filter_map(DrainedQueue::time_without_news).min().unwrap_or_default();
@@ -169,7 +171,7 @@ impl Worker {
     /// A new wave takes three looks: at its entry record, at its other records, and at those once settled.
     fn salvage(&mut self) {
         for _ in 0..3 {
-            if self.shared.in_flight.load(SeqCst) != 0 {
+            if !self.shared.in_flight.is_empty() {
                 thread::sleep(SETTLING);
             }
             for queue in &mut self.queues {

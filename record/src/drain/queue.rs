@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::pool::{Pool, Search};
 use super::recordings::{Recording, Recordings, Wave};
 use super::{Drain, LONGEST_PAUSE, PoolMemory, Shared, pause_after};
+use crate::census::Census;
 use crate::hsa::Hsa;
 use crate::slots::Slot;
 
@@ -17,7 +18,7 @@ use crate::slots::Slot;
 pub struct Health {
     /// The GPU will run nothing more from this queue.
     is_dead: AtomicBool,
-    in_flight: AtomicUsize,
+    in_flight: Census,
 }
 
 impl Health {
@@ -30,7 +31,7 @@ impl Health {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.in_flight.load(SeqCst) == 0
+        self.in_flight.is_empty()
     }
 }
 
@@ -52,7 +53,6 @@ pub struct Feed {
 
 pub struct DrainedQueue {
     hsa: &'static Hsa,
-    shared: Arc<Shared>,
     health: Arc<Health>,
     pool: Pool<Wave>,
     recordings: Recordings,
@@ -66,7 +66,6 @@ pub fn connect(drain: &Drain, hsa: &'static Hsa, memory: PoolMemory, health: Arc
     let ((recordings, new_recordings), (gates, new_gates)) = (mpsc::channel(), mpsc::channel());
     let queue = DrainedQueue {
         hsa,
-        shared: drain.shared.clone(),
         health: health.clone(),
         pool: Pool::new(memory),
         recordings: Recordings::new(new_recordings, drain.writer.clone(), drain.status.clone(), drain.shared.clone()),
@@ -86,16 +85,15 @@ impl Feed {
         self.next_token
     }
 
-    pub fn record(&mut self, recording: Recording) {
-        let is_awaited = recording.programs_signal.is_some();
+    pub fn record(&mut self, mut recording: Recording) {
+        let in_process = self.shared.in_flight.join();
+        let is_urgent = in_process.is_first || recording.programs_signal.is_some();
+        recording.counted_in.extend([self.health.in_flight.join(), in_process]);
         self.next_token = self.next_token.wrapping_add(1);
         self.shared.progress.fetch_add(1, SeqCst);
-        self.health.in_flight.fetch_add(1, SeqCst);
-        let was_idle = self.shared.in_flight.fetch_add(1, SeqCst) == 0;
-        if self.recordings.send(recording).is_err() {
-            count_ended(&self.shared, &self.health, 1);
-        }
-        if was_idle || is_awaited {
+        // Only a dead queue has no receiver.
+        let _ = self.recordings.send(recording);
+        if is_urgent {
             self.thread.unpark();
         }
     }
@@ -105,11 +103,6 @@ impl Feed {
         let _ = self.gates.send(Gate { token, slot });
         self.thread.unpark();
     }
-}
-
-fn count_ended(shared: &Shared, health: &Health, dispatches: usize) {
-    health.in_flight.fetch_sub(dispatches, SeqCst);
-    shared.in_flight.fetch_sub(dispatches, SeqCst);
 }
 
 impl DrainedQueue {
@@ -156,7 +149,6 @@ impl DrainedQueue {
             }
             ended.slot.released.fire();
         }
-        count_ended(&self.shared, &self.health, done.len());
     }
 
     pub fn time_without_news(&self) -> Option<Duration> {
@@ -178,7 +170,6 @@ impl DrainedQueue {
             self.recordings.receive();
             let tokens: Vec<u32> = self.recordings.tokens().collect();
             self.recordings.end(&tokens);
-            count_ended(&self.shared, &self.health, tokens.len());
             self.gates.drain(..).chain(self.new_gates.try_iter()).for_each(|gate| gate.slot.event.fire());
         }
         !is_dead

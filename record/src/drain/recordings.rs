@@ -11,6 +11,7 @@ use consan_trace::{Note, PackError, Packer, WaveId, Writer, WrittenKernel};
 use super::Shared;
 use super::pool::Sink;
 use crate::catch_panic;
+use crate::census::Member;
 use crate::hsa::abi::SignalHandle;
 use crate::journal::StatusFile;
 use crate::slots::Slot;
@@ -23,8 +24,8 @@ pub struct Recording {
     /// The completion signal that the packet had.
     pub programs_signal: Option<SignalHandle>,
     pub waits_for_earlier: bool,
-    /// Keeps the clone loaded.
-    pub _running: Arc<()>,
+    /// Its code object, its queue and its process, none of which may go while it is in flight.
+    pub counted_in: Vec<Member>,
 }
 
 pub struct Wave {

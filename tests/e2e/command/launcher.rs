@@ -13,7 +13,7 @@ fn shell(consan: Consan, script: &str) -> Consan {
 
 #[test]
 fn the_program_keeps_its_streams_arguments_and_libraries() {
-    let script = r#"head -1; echo "$CONSAN|$1|$2|$LD_PRELOAD|$HSA_TOOLS_LIB"; stat -c %a "${HSA_TOOLS_LIB#* }" "$(dirname "${HSA_TOOLS_LIB#* }")""#;
+    let script = r#"head -1; echo "$CONSAN|$1|$2|$LD_PRELOAD|$HSA_TOOLS_LIB"; stat -c %a "${HSA_TOOLS_LIB% *}" "$(dirname "${HSA_TOOLS_LIB% *}")""#;
     let outcome = shell(Consan::run("gfx942"), script)
         .program_args(["--json", "a b"])
         .env("LD_PRELOAD", "libm.so.6")
@@ -24,7 +24,7 @@ fn the_program_keeps_its_streams_arguments_and_libraries() {
         panic!("{outcome}")
     };
     assert_eq!([input, file_mode, folder_mode], ["[package]", "500", "700"]);
-    assert!(seen.starts_with("1|--json|a b|libm.so.6:/") && seen.contains("|other.so /"), "{seen}");
+    assert!(seen.starts_with("1|--json|a b|libm.so.6:/") && seen.ends_with("record.so other.so"), "{seen}");
 }
 
 #[test]

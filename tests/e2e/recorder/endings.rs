@@ -46,6 +46,14 @@ fn a_race_in_open_chunks_survives_an_abort_a_trap_and_a_fault() {
 }
 
 #[test]
+fn a_trap_on_a_queue_with_no_handler_aborts_and_invents_no_race() {
+    for runtime in runtimes() {
+        let module = runtime.module("-DRACY=0 -DTRAP");
+        runtime.run_plain(&[("file", &module)]).exits(128 + SIGABRT).blames(&[]).says("checked 256 accesses");
+    }
+}
+
+#[test]
 fn a_hang_that_a_signal_ends_is_reported_and_leaves_nothing_behind() {
     for runtime in runtimes() {
         for signal in [SIGTERM, SIGINT] {

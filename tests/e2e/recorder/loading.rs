@@ -1,6 +1,6 @@
 use std::fs;
 
-use consan_harness::{CLEAN, RACE};
+use consan_harness::{CLEAN, INCOMPLETE, RACE};
 
 use super::{Expectations, runtimes};
 
@@ -48,5 +48,15 @@ fn a_compressed_librarys_kernels_are_attributed_to_it() {
             .exits(RACE)
             .recorded_whole(2)
             .blames(&["racy"]);
+    }
+}
+
+#[test]
+fn a_kernel_that_cannot_be_rewritten_runs_unchanged_and_is_named() {
+    for runtime in runtimes() {
+        let (unknown, clean) = (runtime.module("-DRACY=0 -DUNKNOWN_CODE"), runtime.clean_module());
+        let outcome =
+            runtime.run_plain(&[("file", &clean), ("_exit", &unknown)]).exits(INCOMPLETE).program_ended_with(0);
+        assert_eq!(outcome.says("`loaded`").report["dispatches"], 1);
     }
 }

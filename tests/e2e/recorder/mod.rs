@@ -10,14 +10,18 @@ mod release;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use consan_harness::{Build, Config, Consan, Outcome};
+use consan_harness::{Build, Config, Consan, Outcome, TARGETS, is_full_matrix};
 
 /// Builds the programs of `fixtures/recorder` for one runtime, and runs them.
 #[derive(Clone, Copy)]
 struct Runtime(Config);
 
+/// One target, or all of them in the full matrix.
 fn runtimes() -> impl Iterator<Item = Runtime> {
-    Config::each_toolchain().map(Runtime)
+    let targets = if is_full_matrix() { &TARGETS[..] } else { &TARGETS[..1] };
+    let configs =
+        Config::each_toolchain().flat_map(|config| targets.iter().map(move |target| Config { target, ..config }));
+    configs.filter(|config| config.toolchain.supports(config.target)).map(Runtime)
 }
 
 impl Runtime {

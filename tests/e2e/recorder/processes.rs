@@ -36,7 +36,7 @@ fn other_tools_and_preloads_survive() {
             .env("LD_PRELOAD", &other)
             .exits(CLEAN)
             .recorded_whole(1)
-            .says("the other tool is in place");
+            .says("the other tool saw a kernel");
     }
 }
 
@@ -53,8 +53,10 @@ fn the_traces_of_four_mpi_ranks_replay_as_one() {
     for runtime in runtimes() {
         let folder = tempfile::tempdir().unwrap();
         let mut mpirun = tool("mpirun");
-        mpirun.args("--allow-run-as-root --oversubscribe --host localhost:4 -n 4".split(' ')).arg(consan_binary());
-        mpirun.args("run --sim gfx942 --strict --record-only -o t.%q{OMPI_COMM_WORLD_RANK} -- sh -c".split(' '));
+        mpirun.env("PRTE_MCA_oob_tcp_if_include", "lo").env("OMPI_MCA_oob_tcp_if_include", "lo");
+        mpirun.args("--allow-run-as-root --oversubscribe --timeout 240 --host localhost:4 -n 4".split(' '));
+        mpirun.arg(consan_binary()).args(["run", "--sim", runtime.0.target]);
+        mpirun.args("--strict --record-only -o t.%q{OMPI_COMM_WORLD_RANK} -- sh -c".split(' '));
         mpirun.arg(r#"[ "$OMPI_COMM_WORLD_RANK" = 2 ] && shift; exec "$0" file "$1""#).arg(runtime.plain_hsa());
         consan_harness::succeed(mpirun.args([runtime.racy_module(), runtime.clean_module()]).current_dir(&folder));
 

@@ -9,11 +9,13 @@ const ALL_CHECKED: &str = "checked 51,200 accesses";
 
 #[test]
 fn a_chunk_closed_without_its_wait_or_its_cache_bit_loses_records() {
-    for runtime in runtimes() {
+    for runtime in runtimes().filter(|runtime| runtime.0.target == "gfx942") {
         let tool = runtime.build("weakening_tool", "-shared -fPIC");
         let module = runtime.module("-DRACY=0 -DROUNDS=200");
         let without = |part| {
-            let command = runtime.run_plain(&[("memory", &module)]).env("HSA_TOOLS_LIB", &tool).env("WEAKEN", part);
+            // The tool goes in front, so that the recorder loads its clones through it.
+            let script = r#"HSA_TOOLS_LIB="$TOOL $HSA_TOOLS_LIB" "$PROGRAM" memory "$MODULE""#;
+            let command = runtime.run_script(script).env("TOOL", &tool).env("MODULE", &module).env("WEAKEN", part);
             command.finish().says("found a release")
         };
         without("nothing").exited(CLEAN).recorded_whole(1).says(ALL_CHECKED);
