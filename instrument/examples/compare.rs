@@ -60,7 +60,9 @@ fn compare(target: Target, lanes: u32, counts: &Counts) -> u64 {
     for batch in encodings.chunks(BATCH) {
         for (bytes, expected) in batch.iter().zip(objdump::disassemble(target.name(), lanes, batch)) {
             let text = match decode(target, wave_size(target, lanes), bytes) {
-                Ok(inst) => encode(&inst, &mut Vec::new()).map_or_else(|error| error.to_string(), |()| inst.to_string()),
+                Ok(inst) => {
+                    encode(&inst, &mut Vec::new()).map_or_else(|error| error.to_string(), |()| inst.to_string())
+                }
                 Err(error) => error.to_string(),
             };
             if text != expected {

@@ -3,6 +3,7 @@
 use consan_isa::{DecodeError, DescriptorError, EncodeError};
 use consan_trace::table::Coverage;
 
+use crate::Fault;
 use crate::object::ObjectError;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -42,4 +43,6 @@ pub enum Obstacle {
     TooManyLongBranches,
     #[error("a probe cannot be encoded: {0}")]
     Encode(#[from] EncodeError),
+    #[error("the checker refused the clone: {0}")]
+    Check(#[from] Fault),
 }

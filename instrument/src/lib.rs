@@ -1,8 +1,9 @@
 //! Code object in, rewritten kernel and site table out. Nothing here touches HSA or a file.
 //!
 //! [`rewrite`] works in three stages: `flow` follows the kernel's control flow and analyses it, `plan` decides what
-//! to record and with which registers, and `emit` lays out the clone.
+//! to record and with which registers, and `emit` lays out the clone. `check` then reads the result independently.
 
+mod check;
 mod emit;
 mod error;
 mod flow;
@@ -13,9 +14,11 @@ mod table;
 use consan_isa::Descriptor;
 use consan_trace::table::KernelTable;
 
+pub use check::{Fault, FaultKind};
 pub use emit::Origin;
 pub use error::{Obstacle, RewriteError};
 
+use check::{Candidate, Original};
 use flow::Program;
 use object::{CodeObject, Kernel};
 use plan::{Recording, Registers};
@@ -83,8 +86,18 @@ fn clone(
     let keeps_residency = options.is_cooperative || recording.may_wait_for_workgroups;
     let registers = Registers::plan(program, options.workgroup_size, keeps_residency, stack_bytes)?;
     let clone = emit::emit(program, recording, &registers, options)?;
+    let descriptor = clone.descriptor.to_bytes()?;
+    let original = Original {
+        object,
+        descriptor: program.descriptor,
+        entry: kernel.entry,
+        load_base: options.load_base,
+        private_bytes: program.descriptor.private_bytes.max(stack_bytes),
+    };
+    let loaded = Descriptor::parse(object.target(), &descriptor)?;
+    check::check(&original, &Candidate { descriptor: loaded, code: &clone.code, origins: &clone.origins })?;
     Ok(Rewritten {
-        elf: object::write_clone(object, kernel, clone.descriptor.to_bytes()?, &clone.code),
+        elf: object::write_clone(object, kernel, descriptor, &clone.code),
         table,
         private_bytes: clone.descriptor.private_bytes,
         needs_flat_grid: !clone.descriptor.has_input(consan_isa::SgprInput::WorkgroupIdZ),

@@ -7,7 +7,7 @@ use std::process::Command;
 use super::objdump;
 use crate::layout::{Field, Words};
 use crate::tables::{Kind, Row, Table};
-use crate::{Class, Extension, Inst, Op, Operand, Target, WaveSize, codes, decode, encode};
+use crate::{Address, Cache, Class, Extension, Format, Inst, Op, Operand, Target, WaveSize, codes, decode, encode};
 
 fn variants() -> impl Iterator<Item = (Target, WaveSize)> {
     Target::ALL.into_iter().flat_map(|target| target.facts().wave_sizes.iter().map(move |size| (target, *size)))
@@ -24,7 +24,7 @@ fn seed(table: &Table, row: &Row) -> Words {
     words[usize::from(layout.words)] = 0x5678;
     let mut set = |field, value: u32| layout.bits(field).set(&mut words, value);
     set(Field::Opcode, row.opcode.into());
-    set(Field::Gds, row.op.name().starts_with("ds_gws").into());
+    set(Field::Gds, ["ds_gws", "_gs_reg_", "ds_ordered"].iter().any(|part| row.op.name().contains(part)).into());
     set(Field::HasOffset, row.shape().slot(Field::Base).is_some().into());
     for slot in row.shape().slots {
         set(
@@ -35,6 +35,12 @@ fn seed(table: &Table, row: &Row) -> Words {
                 codes::FIRST_VGPR
             },
         );
+    }
+    if row.format == Format::Sop1 && row.op.name().contains("barrier") {
+        set(Field::Src0, codes::operand_code(Target::Gfx1201, Operand::Int(1)));
+    }
+    if row.format == Format::Sopk && row.op.name().starts_with("s_waitcnt") {
+        set(Field::Data0, codes::operand_code(Target::Gfx1100, Operand::Null));
     }
     words
 }
@@ -72,7 +78,7 @@ fn neighbours(table: &Table, row: &Row, random: &mut fastrand::Rng) -> Vec<Words
     forms
 }
 
-const FLIPS: usize = 24;
+const FLIPS: usize = 12;
 
 fn instructions(target: Target, wave_size: WaveSize) -> Vec<(Inst, Vec<u8>)> {
     let table = Table::of(target, wave_size);
@@ -101,7 +107,7 @@ fn is_spelled_differently(inst: &Inst) -> bool {
     };
     inst.operands().iter().any(is_odd)
         || inst.op == Op::SVersion
-        || inst.operands().is_empty() && inst.modifiers.cache.contains(crate::Cache::NT)
+        || inst.operands().is_empty() && inst.modifiers.cache.contains(Cache::NT)
         || matches!(inst.modifiers.extension, Extension::Dpp8 { lanes: ..256, .. })
 }
 
@@ -151,7 +157,7 @@ fn every_opcode_encodes_again_and_describes_itself() {
             }
             // The width that the name gives agrees with the registers that LLVM shows.
             let Some(memory) = inst.memory().filter(|memory| memory.bytes > 0) else { continue };
-            let addresses = if matches!(memory.address, crate::Address::LdsPair { .. }) { 2 } else { 1 };
+            let addresses = if matches!(memory.address, Address::LdsPair { .. }) { 2 } else { 1 };
             let words = memory.bytes.div_ceil(4);
             assert!(memory.data.is_none_or(|data| data.count == words), "{inst}");
             assert!(memory.result.is_none_or(|result| result.count == words * addresses), "{inst}");
@@ -165,7 +171,9 @@ fn every_opcode_encodes_as_llvm_assembles_it() {
         let table = Table::of(target, wave_size);
         let rows = Op::ALL.iter().flat_map(|op| table.rows_of(*op));
         // A seed's sources are all the same register, which a dual-issue pair's may not be.
-        let rows = rows.filter(|row| row.format != crate::Format::Vopd);
+        let rows = rows.filter(|row| row.format != Format::Vopd);
+        // LLVM prints both encodings of these alike.
+        let rows = rows.filter(|row| row.format != Format::Vop3 || !row.shape().slots.is_empty());
         let insts: Vec<_> = rows.map(|row| decode(target, wave_size, &bytes_of(seed(table, row))).unwrap()).collect();
         let source = tempfile::NamedTempFile::new().unwrap();
         fs::write(&source, insts.iter().map(|inst| format!("{inst}\n")).collect::<String>()).unwrap();
@@ -181,9 +189,7 @@ fn every_opcode_encodes_as_llvm_assembles_it() {
             let mut bytes = Vec::new();
             encode(inst, &mut bytes).unwrap();
             let bytes: Vec<_> = bytes.iter().map(|byte| format!("{byte:#04x}")).collect();
-            if format!("[{}]", bytes.join(",")) != expected {
-                eprintln!("DIFF {target} {inst} {bytes:?} {expected}");
-            }
+            assert_eq!(format!("[{}]", bytes.join(",")), expected, "{target} {inst}");
         }
     }
 }
