@@ -21,9 +21,11 @@ fn check(build: &Build, lanes_matter: bool) {
     let mut failures = Vec::new();
     for config in configs() {
         let is_rdna = !config.target.starts_with("gfx9");
+        // HIP refuses wave64 on RDNA before ROCm 7, which is also when gfx950 came.
+        let has_wave64 = config.toolchain.supports("gfx950");
         let sizes: &[u32] = match is_rdna {
             false => &[64],
-            true if lanes_matter || is_full_matrix() => &[32, 64],
+            true if has_wave64 && (lanes_matter || is_full_matrix()) => &[32, 64],
             true => &[32],
         };
         for &lanes in sizes {

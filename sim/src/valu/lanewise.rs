@@ -98,6 +98,8 @@ fn source(inst: &Inst, index: usize, element: Element, part: Part, shape: Shape)
         _ => element,
     };
     let mut source = Source::plain(operand, element);
+    // Division ends with this, after the compiler has turned flushing on again.
+    source.keeps_denormals = matches!(inst.op, Op::VDivFmasF32 | Op::VDivFmasF64);
     let is_vop3p = inst.format == Format::Vop3p;
     let takes_high = match part {
         Part::Whole => has(modifiers.op_sel),
@@ -121,7 +123,7 @@ fn source(inst: &Inst, index: usize, element: Element, part: Part, shape: Shape)
             source.field = sdwa.src[index].into();
             source.extends_sign = has(sdwa.sext);
         }
-        extension if index == 0 => source.dpp = Some(extension),
+        extension if index == 0 => source.dpp = extension,
         _ => {}
     }
     Ok(source)

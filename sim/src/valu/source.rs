@@ -1,6 +1,6 @@
 //! Stages a source operand: selects its bits, widens them and applies its modifiers.
 
-use consan_isa::{Operand, SdwaSelect};
+use consan_isa::{Extension, Operand, SdwaSelect};
 
 use super::builder::Builder;
 use super::dpp::Permutation;
@@ -54,14 +54,26 @@ pub struct Source {
     pub extends_sign: bool,
     pub abs: bool,
     pub neg: bool,
-    pub dpp: Option<consan_isa::Extension>,
+    /// Whatever the mode.
+    pub keeps_denormals: bool,
+    pub dpp: Extension,
 }
 
 impl Source {
     pub fn plain(operand: Operand, element: Element) -> Self {
         let field = if element.is_16_bit() { Field::half(false) } else { Field::WORD };
         let extends_sign = element == Element::I16;
-        Self { operand, element, skipped_words: 0, field, extends_sign, abs: false, neg: false, dpp: None }
+        Self {
+            operand,
+            element,
+            skipped_words: 0,
+            field,
+            extends_sign,
+            abs: false,
+            neg: false,
+            keeps_denormals: false,
+            dpp: Extension::None,
+        }
     }
 }
 
@@ -114,7 +126,7 @@ impl Builder<'_> {
         }
         for word in 0..source.element.words() as u8 {
             let mut from = self.word(source.operand, source.element, source.skipped_words + word)?;
-            if let Some(permutation) = source.dpp.and_then(Permutation::of) {
+            if let Some(permutation) = Permutation::of(source.dpp) {
                 let to = self.stage(1);
                 self.steps.permutations.push((Move { to, from }, permutation));
                 from = to;
@@ -125,7 +137,7 @@ impl Builder<'_> {
             }
             rows.push(from);
         }
-        if source.element.is_float() && self.mode().flushes_inputs(source.element) {
+        if source.element.is_float() && !source.keeps_denormals && self.mode().flushes_inputs(source.element) {
             let start = rows.len() - source.element.words();
             self.flush(&mut rows[start..], source.element);
         }
