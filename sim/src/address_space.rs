@@ -128,7 +128,6 @@ fn overlapping(regions: &Regions, range: &Range<u64>) -> Vec<Region> {
 pub struct RegionCache {
     regions: [Region; 12],
     used: usize,
-    next_victim: usize,
     version: u64,
 }
 
@@ -143,19 +142,25 @@ impl RegionCache {
 
     #[inline(always)]
     pub fn find(&mut self, space: &AddressSpace, address: u64) -> Option<Region> {
-        match self.regions.iter().find(|region| region.contains(address)) {
-            Some(region) => Some(*region),
-            None => self.fetch(space, address),
-        }
+        if self.regions[0].contains(address) { Some(self.regions[0]) } else { self.search(space, address) }
+    }
+
+    /// Each use moves a region one place forward.
+    fn search(&mut self, space: &AddressSpace, address: u64) -> Option<Region> {
+        let place = match self.regions.iter().position(|region| region.contains(address)) {
+            Some(place) => place,
+            None => self.fetch(space, address)?,
+        };
+        let region = self.regions[place];
+        self.regions.swap(place, place.saturating_sub(1));
+        Some(region)
     }
 
     #[cold]
-    fn fetch(&mut self, space: &AddressSpace, address: u64) -> Option<Region> {
-        let region = space.find(address)?;
-        self.regions[self.next_victim] = region;
-        self.used = self.used.max(self.next_victim + 1);
-        self.next_victim = (self.next_victim + 1) % self.regions.len();
-        Some(region)
+    fn fetch(&mut self, space: &AddressSpace, address: u64) -> Option<usize> {
+        let place = self.used.min(self.regions.len() - 1);
+        (self.regions[place], self.used) = (space.find(address)?, place + 1);
+        Some(place)
     }
 }
 

@@ -7,6 +7,7 @@ mod interpose;
 mod ioctl;
 mod symbols;
 mod topology;
+mod waiting;
 
 pub use allocations::Allocations;
 pub use events::Events;

@@ -5,27 +5,54 @@
 use consan_isa::MemoryKind;
 
 use super::buffer::Resource;
-use super::movers::{self, Mover, Operands, Span, extent, interleave, is_uniform};
-use super::{Access, BufferPlace, Narrowing, Place, general, lanes_of};
+use super::movers::{self, Layout, Mover, Span};
+use super::survey::{Pattern, Survey, is_uniform, survey};
+use super::{Access, BufferPlace, Place, general, lanes_of};
 use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE};
 use crate::handler::{Flow, Handler, has_avx2};
 use crate::registers::{ROWS, Row, STAGING_ROWS};
 use crate::wave::Wave;
 
 static ZEROS: Row = [0; 64];
+static WORDS: Row = {
+    let (mut row, mut lane) = (ZEROS, 0);
+    while lane < 64 {
+        (row[lane], lane) = (4 * lane as u32, lane + 1);
+    }
+    row
+};
 
 #[derive(Clone, Copy)]
 struct Plan {
     mover: Mover,
     /// Moves at most a word, for scratch, where a lane's words lie a row apart.
     word_mover: Mover,
-    rows: [usize; 2],
-    distance: i32,
-    narrowing: Narrowing,
+    layout: Layout,
     bytes: u32,
     is_load: bool,
     /// It may be polling the host.
     is_coherent_load: bool,
+}
+
+/// A register of offsets, if there is one, and what is added to them.
+#[derive(Clone, Copy)]
+struct Offsets {
+    row: Option<u16>,
+    bias: u32,
+    mask: u64,
+}
+
+impl Offsets {
+    #[inline(always)]
+    fn values(self, wave: &Wave) -> &Row {
+        self.row.map_or(&ZEROS, |row| wave.registers.row(row))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn survey(self, wave: &Wave) -> Survey {
+        survey(self.values(wave), self.bias, self.mask)
+    }
 }
 
 pub(super) fn compile(access: Access) -> Option<Handler> {
@@ -33,15 +60,13 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
     let first = if is_load { access.result } else { access.data[0] }?;
     let rows = [first, access.data[1].unwrap_or(first)].map(usize::from);
     let distance = match access.place {
-        Place::Lds { offset, second: Some(second), .. } => second as i32 - offset as i32,
+        Place::Lds { offset, second: Some(second), .. } => second as isize - offset as isize,
         _ => 0,
     };
     let plan = Plan {
         mover: movers::choose(&access, access.bytes)?,
         word_mover: movers::choose(&access, access.bytes.min(4))?,
-        rows,
-        distance,
-        narrowing: access.narrowing(),
+        layout: Layout { rows, distance, narrowing: access.narrowing() },
         bytes: access.bytes as u32,
         is_load,
         is_coherent_load: is_load && access.is_coherent,
@@ -53,89 +78,81 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
 
 #[target_feature(enable = "avx2,bmi1,bmi2")]
 fn handler(access: Access, plan: Plan) -> Option<Handler> {
+    // What is seldom needed stays out of the closure, which then fits two cache lines.
+    let (lanes, place, access) = (access.lanes, access.place, Box::new(access));
     /// The closure must be written here to inherit the features.
     macro_rules! attempt {
-        (|$wave:ident, $exec:ident| $body:expr) => {
+        (|$wave:ident, $mask:ident| $body:expr) => {
             Some(Box::new(move |$wave: &mut Wave| {
-                let $exec = access.exec(&$wave.registers);
-                let is_done = $exec == 0 || $wave.observations.is_none() && $body.is_some();
+                let $mask = $wave.registers.mask(crate::registers::EXEC, lanes);
+                let is_done = $mask == 0 || $wave.observations.is_none() && $body.is_some();
                 if is_done { Flow::Next } else { general::run($wave, &access) }
             }))
         };
     }
-    match access.place {
-        Place::Lds { base: Some(row), offset, .. } => attempt!(|wave, exec| plan.lds(wave, row, offset, exec)),
-        Place::Global { base, lane: Some(row), offset } => attempt!(|wave, exec| {
-            plan.global(wave, wave.registers.pair(base).wrapping_add_signed(offset), Some(row), 0, exec)
+    match place {
+        Place::Lds { base: Some(row), offset, .. } => {
+            attempt!(|wave, mask| plan.lds(wave, Offsets { row: Some(row), bias: offset, mask }))
+        }
+        Place::Global { base, lane: Some(row), offset } => attempt!(|wave, mask| {
+            let offsets = Offsets { row: Some(row), bias: 0, mask };
+            plan.global(wave, wave.registers.pair(base).wrapping_add_signed(offset), offsets, offsets.survey(wave))
         }),
         Place::Pointer { row, offset, is_flat } => {
-            attempt!(|wave, exec| plan.pointer(wave, row, offset, is_flat, exec))
+            attempt!(|wave, mask| plan.pointer(wave, row, offset, is_flat, mask))
         }
-        Place::Scratch { base, lane, offset } => {
-            attempt!(|wave, exec| plan.scratch(wave, lane, wave.registers.scalar(base).wrapping_add(offset), exec))
-        }
-        Place::Buffer(place) if place.index.is_none() => attempt!(|wave, exec| plan.buffer(wave, &place, exec)),
+        Place::Scratch { base, lane, offset } => attempt!(|wave, mask| {
+            plan.scratch(wave, Offsets { row: lane, bias: wave.registers.scalar(base).wrapping_add(offset), mask })
+        }),
+        Place::Buffer(place) if place.index.is_none() => attempt!(|wave, mask| plan.buffer(wave, &place, mask)),
         Place::Lds { .. } | Place::Global { .. } | Place::Buffer(_) => None,
     }
 }
 
-#[inline(always)]
-fn offsets(wave: &Wave, row: Option<u16>) -> &Row {
-    row.map_or(&ZEROS, |row| wave.registers.row(row))
-}
-
 impl Plan {
-    #[inline(always)]
-    fn operands(&self, wave: &mut Wave, skipped: usize) -> Operands {
-        let file = wave.registers.rows.as_mut_ptr();
-        let rows = [file.wrapping_add(self.rows[0] + skipped), file.wrapping_add(self.rows[1])];
-        Operands { rows, distance: self.distance as isize, narrowing: self.narrowing }
-    }
-
     /// # Safety
     ///
-    /// The host has AVX2, and all that the lanes of `mask` reach from `base` is valid.
+    /// The host has AVX2, and all that the lanes reach from `base` is valid.
     #[inline(always)]
-    unsafe fn transfer(&self, wave: &mut Wave, base: *mut u8, row: Option<u16>, bias: u32, mask: u64) -> Option<()> {
-        let operands = self.operands(wave, 0);
-        // Both pointers into the registers must come from one borrow, since they may meet.
-        let file = operands.rows[0].wrapping_sub(self.rows[0]).cast_const();
+    unsafe fn transfer(&self, wave: &mut Wave, base: *mut u8, offsets: Offsets, pattern: Pattern) -> Option<()> {
+        // The offsets and the result may be one register, so both pointers come from one borrow.
+        let file = wave.registers.rows.as_mut_ptr();
+        let Offsets { row, bias, mask } = offsets;
         let offsets = row.map_or(&raw const ZEROS, |row| file.wrapping_add(usize::from(row) % ROWS));
         // SAFETY: as the caller promises. The rows were checked when the plan was made.
-        unsafe { (self.mover)(&Span { base, offsets, bias, mask }, &operands) };
+        unsafe { (self.mover)(&Span { base, offsets, mask, bias, pattern }, &self.layout, file) };
         Some(())
     }
 
     #[inline]
-    #[target_feature(enable = "avx2")]
-    fn lds(&self, wave: &mut Wave, row: u16, bias: u32, mask: u64) -> Option<()> {
-        let (least, greatest) = extent(wave.registers.row(row), bias, mask);
-        let start = i64::from(least) + i64::from(self.distance.min(0));
-        let end = i64::from(greatest) + i64::from(self.distance.max(0)) + i64::from(self.bytes);
-        if start < 0 || end > wave.lds.len() as i64 {
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn lds(&self, wave: &mut Wave, offsets: Offsets) -> Option<()> {
+        let Survey { least, greatest, pattern } = offsets.survey(wave);
+        let start = least as isize + self.layout.distance.min(0);
+        let end = greatest as isize + self.layout.distance.max(0) + self.bytes as isize;
+        if start < 0 || end as usize > wave.lds.len() {
             return None;
         }
         let base = wave.lds.as_mut_ptr();
         // SAFETY: the extent lies in LDS.
-        unsafe { self.transfer(wave, base, Some(row), bias, mask) }
+        unsafe { self.transfer(wave, base, offsets, pattern) }
     }
 
     #[inline]
-    #[target_feature(enable = "avx2")]
-    fn global(&self, wave: &mut Wave, base: u64, row: Option<u16>, bias: u32, mask: u64) -> Option<()> {
-        let (least, greatest) = extent(offsets(wave, row), bias, mask);
-        let start = base.wrapping_add(least.into());
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn global(&self, wave: &mut Wave, base: u64, offsets: Offsets, survey: Survey) -> Option<()> {
+        let start = base.wrapping_add(survey.least.into());
         let region = wave.regions.find(&wave.device.address_space, start)?;
-        let end = start + u64::from(greatest - least) + u64::from(self.bytes);
+        let end = start + u64::from(survey.greatest - survey.least) + u64::from(self.bytes);
         if end > region.end() || !wave.may_hurry(&region) || region.is_host && self.is_coherent_load {
             return None;
         }
         // SAFETY: the extent lies in one region.
-        unsafe { self.transfer(wave, base as *mut u8, row, bias, mask) }
+        unsafe { self.transfer(wave, base as *mut u8, offsets, survey.pattern) }
     }
 
     #[inline]
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn pointer(&self, wave: &mut Wave, row: u16, offset: i64, is_flat: bool, mask: u64) -> Option<()> {
         let high_words = wave.registers.row(row + 1);
         let high = high_words[mask.trailing_zeros() as usize % 64];
@@ -143,58 +160,79 @@ impl Plan {
             return None;
         }
         wave.scoreboard.flat_lanes = [high != LDS_APERTURE, high == LDS_APERTURE];
+        let low_words = Offsets { row: Some(row), bias: 0, mask };
         match high {
-            LDS_APERTURE if is_flat => self.lds(wave, row, offset as u32, mask),
-            PRIVATE_APERTURE if is_flat => self.scratch(wave, Some(row), offset as u32, mask),
-            _ => self.global(wave, (u64::from(high) << 32).wrapping_add_signed(offset), Some(row), 0, mask),
+            LDS_APERTURE if is_flat => self.lds(wave, Offsets { bias: offset as u32, ..low_words }),
+            PRIVATE_APERTURE if is_flat => self.scratch(wave, Offsets { bias: offset as u32, ..low_words }),
+            _ => self.global(
+                wave,
+                (u64::from(high) << 32).wrapping_add_signed(offset),
+                low_words,
+                low_words.survey(wave),
+            ),
         }
     }
 
-    #[target_feature(enable = "avx2")]
-    fn scratch(&self, wave: &mut Wave, row: Option<u16>, bias: u32, mask: u64) -> Option<()> {
-        let (_, greatest) = extent(offsets(wave, row), bias, mask);
-        let mut places = [0; 64];
-        let is_aligned = interleave(offsets(wave, row), bias, mask, &mut places) & (self.bytes.min(4) - 1) == 0;
-        if !is_aligned || greatest as usize + self.bytes as usize > 4 * wave.scratch.len() {
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn scratch(&self, wave: &mut Wave, offsets: Offsets) -> Option<()> {
+        let Survey { least, greatest, .. } = offsets.survey(wave);
+        if greatest as usize + self.bytes as usize > 4 * wave.scratch.len() {
             return None;
         }
+        let place = |offset: u32| offset / 4 * size_of::<Row>() as u32 + offset % 4;
+        let is_misaligned = |offset: u32| offset & (self.bytes.min(4) - 1) != 0;
+        let scattered: Row;
+        let (places, bias, pattern) = if least == greatest && !is_misaligned(least) {
+            (&WORDS, place(least), Pattern::ConsecutiveWords)
+        } else {
+            let own = offsets.values(wave).map(|offset| offset.wrapping_add(offsets.bias));
+            if lanes_of(offsets.mask).any(|lane| is_misaligned(own[lane])) {
+                return None;
+            }
+            // The mask keeps the inactive lanes' junk from overflowing.
+            scattered = std::array::from_fn(|lane| place(own[lane] & 0xff_ffff) + WORDS[lane]);
+            (&scattered, 0, Pattern::Scattered)
+        };
         for word in 0..self.bytes.div_ceil(4) as usize {
-            let span = Span { base: wave.scratch[word..].as_mut_ptr().cast(), offsets: &places, bias: 0, mask };
+            let base = wave.scratch[word..].as_mut_ptr().cast();
+            let span = Span { base, offsets: places, mask: offsets.mask, bias, pattern };
             // SAFETY: the extent lies in scratch, and the rows were checked when the plan was made.
-            unsafe { (self.word_mover)(&span, &self.operands(wave, word)) };
+            unsafe { (self.word_mover)(&span, &self.layout, wave.registers.rows[word..].as_mut_ptr()) };
         }
         Some(())
     }
 
     #[inline]
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn buffer(&self, wave: &mut Wave, place: &BufferPlace, exec: u64) -> Option<()> {
         let resource = Resource::read(&wave.registers, place.resource, place.generation, false);
-        let (scalar_offset, row) = (place.scalar_offset.word(&wave.registers), place.lane_offset);
+        let scalar_offset = place.scalar_offset.word(&wave.registers);
+        let mut offsets = Offsets { row: place.lane_offset, bias: place.offset, mask: exec };
         if let Some(start) = resource.scratch_start(scalar_offset) {
-            return self.scratch(wave, row, start.wrapping_add(place.offset), exec);
+            return self.scratch(wave, Offsets { bias: start.wrapping_add(place.offset), ..offsets });
         }
         if !resource.is_raw() {
             return None;
         }
-        let mut outside = 0;
-        let offsets = offsets(wave, row);
-        if u64::from(extent(offsets, place.offset, exec).1) + u64::from(self.bytes) > resource.records.into() {
-            // Code often masks lanes by pointing them far out of range.
-            for lane in lanes_of(exec) {
-                match resource.bytes_in_range(0, offsets[lane].wrapping_add(place.offset), self.bytes as usize) {
-                    0 => outside |= 1 << lane,
-                    bytes if bytes == self.bytes as usize => {}
-                    _ => return None,
-                }
+        let (base, survey) = (resource.base + u64::from(scalar_offset), offsets.survey(wave));
+        if u64::from(survey.greatest) + u64::from(self.bytes) <= resource.records.into() {
+            return self.global(wave, base, offsets, survey);
+        }
+        // Code often masks lanes by pointing them far out of range.
+        for lane in lanes_of(exec) {
+            match resource.bytes_in_range(0, offsets.values(wave)[lane].wrapping_add(place.offset), self.bytes as usize)
+            {
+                0 => offsets.mask &= !(1 << lane),
+                bytes if bytes == self.bytes as usize => {}
+                _ => return None,
             }
         }
-        if outside != exec {
-            self.global(wave, resource.base + u64::from(scalar_offset), row, place.offset, exec & !outside)?;
+        if offsets.mask != 0 {
+            self.global(wave, base, offsets, offsets.survey(wave))?;
         }
-        if self.is_load && outside != 0 {
-            for row in &mut wave.registers.rows[self.rows[0]..][..self.bytes.div_ceil(4) as usize] {
-                lanes_of(outside).for_each(|lane| row[lane] = self.narrowing.merge(row[lane], 0));
+        if self.is_load {
+            for row in &mut wave.registers.rows[self.layout.rows[0]..][..self.bytes.div_ceil(4) as usize] {
+                lanes_of(exec & !offsets.mask).for_each(|lane| row[lane] = self.layout.narrowing.merge(row[lane], 0));
             }
         }
         Some(())

@@ -12,6 +12,7 @@ mod global;
 mod global_barrier;
 mod movers;
 mod scalar;
+mod survey;
 
 use std::sync::atomic::{Ordering, fence};
 

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 
 pub use packet::DispatchPacket;
 use packet::{Packet, PacketKind};
+pub use signal::Signal;
 
 use crate::code::KernelCache;
 use crate::device::Device;

@@ -78,13 +78,7 @@ impl Packet {
     fn meets_condition(&self) -> bool {
         let Some(signal) = self.signal(8) else { return true };
         let [wanted, mask]: [i64; 2] = self.slot.read(16);
-        let value = signal.value() & mask;
-        match self.slot.read::<u32>(32) {
-            0 => value == wanted,
-            1 => value != wanted,
-            2 => value < wanted,
-            _ => value >= wanted,
-        }
+        Signal::meets(signal.value() & mask, self.slot.read(32), wanted)
     }
 
     fn dispatch(&self) -> DispatchPacket {
