@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use consan_isa::{Condition, Flow as Control, Inst, MemoryKind, Op, Reg};
+use consan_isa::{Class, Condition, Flow as Control, Inst, MemoryKind, Op, Reg};
 
 use super::{Kernel, instruction};
 use crate::address_space::AddressSpace;
@@ -17,6 +17,7 @@ pub const MAX_INSTRUCTION_BYTES: usize = 16;
 const MAX_BLOCK_BYTES: usize = 2048;
 /// What an instruction that may be polling costs, so that a wave that spins soon gives way.
 const POLL_COST: i64 = 64;
+const MATRIX_COST: i64 = 32;
 
 /// The state that changes what vector instructions mean. Code is compiled afresh for each value that it meets, which
 /// keeps such checks out of all other code.
@@ -155,7 +156,7 @@ impl Block {
             consan_isa::decode(kernel.setup.target, kernel.descriptor.wave_size, code).map_err(Stop::Undecodable)?;
         self.end += u64::from(inst.size);
         self.instructions += 1;
-        self.cost += if may_poll(&inst) { POLL_COST } else { 1 };
+        self.cost += cost(&inst);
         let Some(inst) = instruction::in_variant(inst, self.variant) else { return Ok(None) };
         instruction::check_registers(&inst, &kernel.descriptor)?;
 
@@ -214,10 +215,11 @@ impl Block {
     }
 }
 
-fn may_poll(inst: &Inst) -> bool {
-    inst.memory().is_some_and(|memory| match memory.kind {
-        MemoryKind::Load => memory.cache.intersects(inst.target.facts().coherence_bits),
-        MemoryKind::Atomic(atomic) => atomic.returns,
-        _ => false,
-    })
+fn cost(inst: &Inst) -> i64 {
+    match inst.memory().map(|memory| (memory.kind, memory.cache)) {
+        Some((MemoryKind::Load, cache)) if cache.intersects(inst.target.facts().coherence_bits) => POLL_COST,
+        Some((MemoryKind::Atomic(atomic), _)) if atomic.returns => POLL_COST,
+        _ if inst.class() == Class::Matrix => MATRIX_COST,
+        _ => 1,
+    }
 }

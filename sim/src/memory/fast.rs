@@ -7,7 +7,7 @@ use consan_isa::MemoryKind;
 use super::buffer::Resource;
 use super::movers::{self, Layout, Mover, Span};
 use super::survey::{Pattern, Survey, is_uniform, survey};
-use super::{Access, BufferPlace, Place, general, lanes_of};
+use super::{Access, BufferPlace, Place, contiguous, general, lanes_of};
 use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE};
 use crate::handler::{Flow, Handler, has_avx2};
 use crate::registers::{ROWS, Row, STAGING_ROWS};
@@ -30,6 +30,7 @@ struct Plan {
     layout: Layout,
     bytes: u32,
     is_load: bool,
+    moves_one_word: bool,
     /// It may be polling the host.
     is_coherent_load: bool,
 }
@@ -59,9 +60,9 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
     let is_load = !matches!(access.memory.kind, MemoryKind::Store | MemoryKind::Atomic(_));
     let first = if is_load { access.result } else { access.data[0] }?;
     let rows = [first, access.data[1].unwrap_or(first)].map(usize::from);
-    let distance = match access.place {
-        Place::Lds { offset, second: Some(second), .. } => second as isize - offset as isize,
-        _ => 0,
+    let (is_pair, distance) = match access.place {
+        Place::Lds { offset, second: Some(second), .. } => (true, second as isize - offset as isize),
+        _ => (false, 0),
     };
     let plan = Plan {
         mover: movers::choose(&access, access.bytes)?,
@@ -69,6 +70,7 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
         layout: Layout { rows, distance, narrowing: access.narrowing() },
         bytes: access.bytes as u32,
         is_load,
+        moves_one_word: access.bytes == 4 && !is_pair && !matches!(access.memory.kind, MemoryKind::Atomic(_)),
         is_coherent_load: is_load && access.is_coherent,
     };
     let is_in_file = rows.iter().all(|row| row + 2 * access.words() <= ROWS + STAGING_ROWS);
@@ -91,12 +93,16 @@ fn handler(access: Access, plan: Plan) -> Option<Handler> {
         };
     }
     match place {
-        Place::Lds { base: Some(row), offset, .. } => {
-            attempt!(|wave, mask| plan.lds(wave, Offsets { row: Some(row), bias: offset, mask }))
-        }
+        Place::Lds { base: Some(row), offset, .. } => attempt!(|wave, mask| match plan.contiguous(wave, row, mask) {
+            Some((first, count)) => plan.lds_words(wave, first.wrapping_add(offset), count),
+            None => plan.lds(wave, Offsets { row: Some(row), bias: offset, mask }),
+        }),
         Place::Global { base, lane: Some(row), offset } => attempt!(|wave, mask| {
-            let offsets = Offsets { row: Some(row), bias: 0, mask };
-            plan.global(wave, wave.registers.pair(base).wrapping_add_signed(offset), offsets, offsets.survey(wave))
+            let base = wave.registers.pair(base).wrapping_add_signed(offset);
+            match plan.contiguous(wave, row, mask) {
+                Some((first, count)) => plan.global_words(wave, base.wrapping_add(first.into()), count),
+                None => plan.global(wave, base, Offsets { row: Some(row), bias: 0, mask }),
+            }
         }),
         Place::Pointer { row, offset, is_flat } => {
             attempt!(|wave, mask| plan.pointer(wave, row, offset, is_flat, mask))
@@ -138,17 +144,60 @@ impl Plan {
         unsafe { self.transfer(wave, base, offsets, pattern) }
     }
 
+    #[inline(never)]
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn global(&self, wave: &mut Wave, base: u64, offsets: Offsets) -> Option<()> {
+        self.global_surveyed(wave, base, offsets, offsets.survey(wave))
+    }
+
     #[inline]
     #[target_feature(enable = "avx2,bmi1,bmi2")]
-    fn global(&self, wave: &mut Wave, base: u64, offsets: Offsets, survey: Survey) -> Option<()> {
-        let start = base.wrapping_add(survey.least.into());
-        let region = wave.regions.find(&wave.device.address_space, start)?;
-        let end = start + u64::from(survey.greatest - survey.least) + u64::from(self.bytes);
-        if end > region.end() || !wave.may_hurry(&region) || region.is_host && self.is_coherent_load {
-            return None;
-        }
+    fn global_surveyed(&self, wave: &mut Wave, base: u64, offsets: Offsets, survey: Survey) -> Option<()> {
+        let bytes = u64::from(survey.greatest - survey.least) + u64::from(self.bytes);
+        self.check_global(wave, base.wrapping_add(survey.least.into()), bytes)?;
         // SAFETY: the extent lies in one region.
         unsafe { self.transfer(wave, base as *mut u8, offsets, survey.pattern) }
+    }
+
+    #[inline(always)]
+    fn check_global(&self, wave: &mut Wave, start: u64, bytes: u64) -> Option<()> {
+        let region = wave.regions.find(&wave.device.address_space, start)?;
+        let may_poll_host = region.is_host && self.is_coherent_load;
+        (start + bytes <= region.end() && wave.may_hurry(&region) && !may_poll_host).then_some(())
+    }
+
+    /// The first offset and the number of lanes, if they move consecutive words.
+    #[inline(always)]
+    fn contiguous(&self, wave: &Wave, row: u16, mask: u64) -> Option<(u32, usize)> {
+        let offsets = wave.registers.row(row);
+        // SAFETY: there is a plan only if the host has the features.
+        if self.moves_one_word { Some((offsets[0], unsafe { contiguous::lanes(offsets, mask) }?)) } else { None }
+    }
+
+    /// # Safety
+    ///
+    /// `count` words at the address are valid.
+    #[inline(always)]
+    unsafe fn move_words(&self, wave: &mut Wave, address: *mut u32, count: usize) -> Option<()> {
+        let row = wave.registers.rows[self.layout.rows[0]].as_mut_ptr();
+        let (from, to) = if self.is_load { (address, row) } else { (row, address) };
+        // SAFETY: as the caller promises. There is a plan only if the host has the features.
+        unsafe { contiguous::copy(from, to, count) };
+        Some(())
+    }
+
+    #[inline(always)]
+    fn lds_words(&self, wave: &mut Wave, start: u32, count: usize) -> Option<()> {
+        let address = wave.lds.get_mut(start as usize..start as usize + 4 * count)?.as_mut_ptr();
+        // SAFETY: the words lie in LDS.
+        unsafe { self.move_words(wave, address.cast(), count) }
+    }
+
+    #[inline(always)]
+    fn global_words(&self, wave: &mut Wave, start: u64, count: usize) -> Option<()> {
+        self.check_global(wave, start, 4 * count as u64)?;
+        // SAFETY: the words lie in one region.
+        unsafe { self.move_words(wave, start as *mut u32, count) }
     }
 
     #[inline]
@@ -164,12 +213,13 @@ impl Plan {
         match high {
             LDS_APERTURE if is_flat => self.lds(wave, Offsets { bias: offset as u32, ..low_words }),
             PRIVATE_APERTURE if is_flat => self.scratch(wave, Offsets { bias: offset as u32, ..low_words }),
-            _ => self.global(
-                wave,
-                (u64::from(high) << 32).wrapping_add_signed(offset),
-                low_words,
-                low_words.survey(wave),
-            ),
+            _ => {
+                let base = (u64::from(high) << 32).wrapping_add_signed(offset);
+                match self.contiguous(wave, row, mask) {
+                    Some((first, count)) => self.global_words(wave, base.wrapping_add(first.into()), count),
+                    None => self.global(wave, base, low_words),
+                }
+            }
         }
     }
 
@@ -216,7 +266,7 @@ impl Plan {
         }
         let (base, survey) = (resource.base + u64::from(scalar_offset), offsets.survey(wave));
         if u64::from(survey.greatest) + u64::from(self.bytes) <= resource.records.into() {
-            return self.global(wave, base, offsets, survey);
+            return self.global_surveyed(wave, base, offsets, survey);
         }
         // Code often masks lanes by pointing them far out of range.
         for lane in lanes_of(exec) {
@@ -228,7 +278,7 @@ impl Plan {
             }
         }
         if offsets.mask != 0 {
-            self.global(wave, base, offsets, offsets.survey(wave))?;
+            self.global(wave, base, offsets)?;
         }
         if self.is_load {
             for row in &mut wave.registers.rows[self.layout.rows[0]..][..self.bytes.div_ceil(4) as usize] {

@@ -95,13 +95,11 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
 /// One lane's value, of up to four words.
 type Value = [u32; 4];
 
+#[inline(always)]
 fn read_value(registers: &Registers, access: &Access, row: Option<u16>, lane: usize) -> Value {
-    let mut value = [0; 4];
-    if let Some(row) = row {
-        (row..).zip(&mut value[..access.words()]).for_each(|(row, word)| *word = registers.row(row)[lane]);
-        value[0] >>= access.narrowing().shift;
-    }
-    value
+    let Some(row) = row else { return [0; 4] };
+    let word = |word: u16| if usize::from(word) < access.words() { registers.row(row + word)[lane] } else { 0 };
+    [word(0) >> access.narrowing().shift, word(1), word(2), word(3)]
 }
 
 /// Reads or writes a wave's own memory.
@@ -151,7 +149,8 @@ pub(super) fn run(wave: &mut Wave, access: &Access) -> Flow {
 fn run_lane(wave: &mut Wave, access: &Access, lane: usize, aftermath: &mut Aftermath) -> Result<(), Stop> {
     // Results may replace addresses and data, so those are all read first.
     let locations = locate(wave, access, lane);
-    let data = access.data.map(|row| read_value(&wave.registers, access, row, lane));
+    let read = |part: usize| read_value(&wave.registers, access, access.data[part], lane);
+    let data = [read(0), read(1)];
     for (part, location) in locations.into_iter().flatten().enumerate() {
         wave.scoreboard.flat_lanes[usize::from(location.space == Space::Lds)] = true;
         let value = match access.memory.kind {
@@ -164,7 +163,7 @@ fn run_lane(wave: &mut Wave, access: &Access, lane: usize, aftermath: &mut After
             MemoryKind::Atomic(_) if location.bytes < access.bytes => Value::default(),
             MemoryKind::Atomic(atomic) => {
                 location.note(wave, access, lane, Operation::Atomic);
-                let [data, data2] = [data[part], data[1]].map(low_pair);
+                let (data, data2) = (low_pair(data[part]), low_pair(data[1]));
                 let old = update(wave, lane, location, &Update { atomic, bytes: access.bytes, data, data2 })?;
                 bytemuck::cast([old, 0])
             }

@@ -5,6 +5,7 @@
 
 mod atomic;
 mod buffer;
+mod contiguous;
 mod exchange;
 mod fast;
 mod general;

@@ -23,6 +23,7 @@ const IDLE_TURNS: usize = 16;
 pub struct Turn {
     workgroup: Box<Workgroup>,
     budget: i64,
+    may_refill: bool,
     inquiry: Option<u64>,
     outcome: Outcome,
     finding: Finding,
@@ -35,7 +36,7 @@ impl Turn {
         } else if self.inquiry.is_some() {
             self.finding = self.workgroup.examine();
         } else {
-            self.outcome = self.workgroup.take_turn(self.budget);
+            self.outcome = self.workgroup.take_turn(self.budget, self.may_refill);
         }
     }
 
@@ -53,7 +54,10 @@ pub struct Residents {
     count: usize,
     room: i64,
     spare: Vec<Storage>,
-    prefers_parked: bool,
+    /// Turns since a workgroup ended or the device was last opened to more.
+    fruitless_turns: usize,
+    /// How many more to admit although some are parked.
+    admissions: usize,
     idle_turns: usize,
     inquiries: Inquiries,
     /// Present if workgroups take their turns at random.
@@ -68,7 +72,8 @@ impl Residents {
             count: 0,
             room: PROCESSOR_ROOM * i64::from(config.processors()),
             spare: Vec::new(),
-            prefers_parked: false,
+            fruitless_turns: 0,
+            admissions: 0,
             idle_turns: 0,
             inquiries: Inquiries::new(Instant::now()),
             random: config.interleaves_finely().then(|| fastrand::Rng::with_seed(config.seed)),
@@ -92,19 +97,27 @@ impl Residents {
 
     pub fn next_turn(&mut self, device: &'static Device, now: Instant) -> Option<Turn> {
         self.launching.retain(|dispatch| dispatch.unstarted() != 0);
-        let workgroup = if self.prefers_parked {
-            self.unpark().or_else(|| self.admit(device, now))
-        } else {
-            self.admit(device, now).or_else(|| self.unpark())
-        }?;
-        self.prefers_parked ^= true;
+        let workgroup = self.wants_more().then(|| self.admit(device, now)).flatten().or_else(|| self.unpark())?;
         let budget = match &mut self.random {
             Some(random) => random.i64(1..=FINE_TURN),
             None if workgroup.dispatch.turns.load(Ordering::Relaxed) == 0 => FIRST_TURN,
             None => TURN,
         };
         let inquiry = self.inquiries.due(&workgroup, now);
-        Some(Turn { workgroup, budget, inquiry, outcome: Outcome::Paused, finding: Finding::Moving })
+        let may_refill = self.parked.is_empty();
+        Some(Turn { workgroup, budget, may_refill, inquiry, outcome: Outcome::Paused, finding: Finding::Moving })
+    }
+
+    /// Few resident workgroups stay in the cache, but they may be waiting for others. So their number doubles whenever
+    /// all have had two turns and none has ended.
+    fn wants_more(&mut self) -> bool {
+        if self.fruitless_turns > 2 * self.count {
+            (self.fruitless_turns, self.admissions) = (0, self.count);
+        }
+        let is_due = self.admissions != 0 || self.random.as_mut().is_some_and(fastrand::Rng::bool);
+        self.admissions = self.admissions.saturating_sub(1);
+        let is_shut_out = |dispatch: &Arc<Dispatch>| dispatch.resident.load(Ordering::Relaxed) == 0;
+        is_due || self.parked.is_empty() || self.launching.iter().any(is_shut_out)
     }
 
     fn unpark(&mut self) -> Option<Box<Workgroup>> {
@@ -128,6 +141,7 @@ impl Residents {
         let mut workgroup = turn.workgroup;
         workgroup.dispatch.count_turn();
         self.idle_turns = if turn.outcome == Outcome::Idle { self.idle_turns + 1 } else { 0 };
+        self.fruitless_turns = if turn.outcome == Outcome::Ended { 0 } else { self.fruitless_turns + 1 };
         if turn.outcome == Outcome::Ended {
             workgroup.dispatch.resident.fetch_sub(1, Ordering::Relaxed);
             self.room += workgroup.dispatch.room;

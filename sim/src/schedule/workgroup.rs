@@ -84,8 +84,8 @@ impl Workgroup {
         }
     }
 
-    /// Runs about `budget` instructions. When the workgroup ends early, the dispatch's next takes its place.
-    pub fn take_turn(&mut self, budget: i64) -> Outcome {
+    /// Runs about `budget` instructions. If the workgroup ends early and `may_refill`, the dispatch's next follows.
+    pub fn take_turn(&mut self, budget: i64, may_refill: bool) -> Outcome {
         let mut spent = 0;
         loop {
             self.resume();
@@ -93,7 +93,7 @@ impl Workgroup {
             let mut left = budget;
             let outcome = self.run(&mut left);
             spent += budget - left;
-            if outcome != Outcome::Ended || spent >= budget {
+            if outcome != Outcome::Ended || spent >= budget || !may_refill {
                 return outcome;
             }
             self.next = self.dispatch.claim();
