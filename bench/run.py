@@ -98,7 +98,8 @@ class Bench:
         counts.unlink(missing_ok=True)
         run(command, CONSAN_SIM_STATS=str(counts))
         rows = [line.split() for line in counts.read_text().splitlines()]
-        own = [row for row in rows if len(row) == 4 and re.fullmatch(r"(?!__amd_rocclr_)\w+", row[3])]
+        # The runtime's own kernels have a reserved name, or only an address.
+        own = [row for row in rows if not row[3].startswith(("__amd_rocclr_", "0x"))]
         return Executed(*map(int, own[-1][:3]))
 
     def speed(self, workload: Workload) -> dict[str, str]:
