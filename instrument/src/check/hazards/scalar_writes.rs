@@ -13,7 +13,7 @@ use crate::check::{Fault, FaultKind};
 pub enum Trigger {
     /// gfx12.
     AnyRead,
-    /// gfx11 in wave64: only a read as a lane mask, until the VALU reads another scalar, and only the SALU's writes.
+    /// gfx11 in wave64: only a read as a lane mask, and only until the VALU reads another scalar.
     MaskRead,
 }
 
@@ -107,10 +107,10 @@ impl State {
         if node.class == Class::Salu {
             let early = reads & self.by_salu;
             // The SALU waits for the VALU's results by itself, and then for all of them.
-            let waited = [vcc, !vcc].into_iter().filter(|group| reads & self.tracked & group != 0);
+            let waited = [vcc, !vcc].into_iter().filter(|group| reads & group != 0);
             self.by_valu &= !waited.fold(0, |all, group| all | group);
             self.by_salu |= writes & self.tracked;
-            self.by_valu &= !(writes & vcc);
+            self.by_valu &= !(pairs(writes) & vcc);
             return early;
         }
         if !node.class.is_vector_alu() {
@@ -121,10 +121,11 @@ impl State {
             Trigger::AnyRead => {
                 self.tracked |= pairs(reads);
                 self.by_valu |= writes & self.tracked;
-                self.by_salu &= !(writes & vcc);
+                self.by_salu &= !(pairs(writes) & vcc);
             }
             Trigger::MaskRead => {
                 let has_literal = node.inst.sources().iter().any(|source| matches!(source, Operand::Literal(_)));
+                self.by_valu |= writes & self.tracked;
                 self.tracked = if reads != 0 || has_literal { mask_source(node) } else { self.tracked };
             }
         }
