@@ -100,7 +100,7 @@ fn instructions(target: Target, wave_size: WaveSize) -> Vec<(Inst, Vec<u8>)> {
 /// Oddities that no compiler emits, and whose spelling in LLVM is not worth imitating.
 fn is_spelled_differently(inst: &Inst) -> bool {
     let is_odd = |operand: &Operand| match *operand {
-        Operand::Literal(bits) => bits & 0xffff <= 64,
+        Operand::Literal(bits) => bits & 0xff00 == 0,
         Operand::Float(_) => inst.class() == Class::Matrix && inst.op.name().starts_with("v_wmma"),
         Operand::Imm(message) => inst.op.name().starts_with("s_sendmsg") && message > 15,
         _ => false,
