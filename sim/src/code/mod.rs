@@ -2,6 +2,8 @@
 
 mod block;
 mod instruction;
+#[cfg(test)]
+mod tests;
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};

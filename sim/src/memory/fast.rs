@@ -2,7 +2,7 @@
 //!
 //! Each attempt gives `None`, having changed nothing, if the general path has to take over.
 
-use consan_isa::MemoryKind;
+use consan_isa::{Cache, MemoryKind};
 
 use super::buffer::Resource;
 use super::movers::{self, Layout, Mover, Span};
@@ -11,6 +11,7 @@ use super::{Access, BufferPlace, Place, contiguous, general, lanes_of};
 use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE};
 use crate::handler::{Flow, Handler, has_avx2};
 use crate::registers::{ROWS, Row, STAGING_ROWS};
+use crate::strict;
 use crate::wave::Wave;
 
 static ZEROS: Row = [0; 64];
@@ -29,6 +30,7 @@ struct Plan {
     word_mover: Mover,
     layout: Layout,
     bytes: u32,
+    cache: Cache,
     is_load: bool,
     moves_one_word: bool,
     /// It may be polling the host.
@@ -69,6 +71,7 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
         word_mover: movers::choose(&access, access.bytes.min(4))?,
         layout: Layout { rows, distance, narrowing: access.narrowing() },
         bytes: access.bytes as u32,
+        cache: access.memory.cache,
         is_load,
         moves_one_word: access.bytes == 4 && !is_pair && !matches!(access.memory.kind, MemoryKind::Atomic(_)),
         is_coherent_load: is_load && access.is_coherent,
@@ -166,6 +169,16 @@ impl Plan {
         (start + bytes <= region.end() && wave.may_hurry(&region) && !may_poll_host).then_some(())
     }
 
+    /// Strict mode's stores to the host, which are common enough to deserve better than the general path.
+    #[inline(never)]
+    fn hold_words(&self, wave: &mut Wave, start: u64, count: usize) -> Option<()> {
+        let region = wave.regions.find(&wave.device.address_space, start)?;
+        (!self.is_load && start + 4 * count as u64 <= region.end()).then(|| {
+            let words = wave.registers.rows[self.layout.rows[0]];
+            strict::store(wave, std::iter::once((start, bytemuck::cast_slice(&words[..count]))), self.cache);
+        })
+    }
+
     /// The first offset and the number of lanes, if they move consecutive words.
     #[inline(always)]
     fn contiguous(&self, wave: &Wave, row: u16, mask: u64) -> Option<(u32, usize)> {
@@ -195,7 +208,9 @@ impl Plan {
 
     #[inline(always)]
     fn global_words(&self, wave: &mut Wave, start: u64, count: usize) -> Option<()> {
-        self.check_global(wave, start, 4 * count as u64)?;
+        if self.check_global(wave, start, 4 * count as u64).is_none() {
+            return self.hold_words(wave, start, count);
+        }
         // SAFETY: the words lie in one region.
         unsafe { self.move_words(wave, start as *mut u32, count) }
     }

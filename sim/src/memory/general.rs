@@ -140,9 +140,7 @@ pub(super) fn run(wave: &mut Wave, access: &Access) -> Flow {
             return wave.fail(stop);
         }
     }
-    if !aftermath.held.is_empty() {
-        strict::store(wave, &aftermath.held, access.memory.cache);
-    }
+    strict::store(wave, aftermath.held.iter().map(Piece::as_run), access.memory.cache);
     aftermath.polled_host.map_or(Flow::Next, |address| wave.host_polls.note(address))
 }
 

@@ -112,9 +112,7 @@ impl ScalarAccess {
                 let value: [u32; 4] = std::array::from_fn(|word| registers.scalar(data + word as u8));
                 let mut held = Vec::new();
                 global::store(wave, &Piece { address, data: bytemuck::cast(value), length: room }, &mut held)?;
-                if !held.is_empty() {
-                    strict::store(wave, &held, self.memory.cache);
-                }
+                strict::store(wave, held.iter().map(Piece::as_run), self.memory.cache);
                 Some(Operation::Write)
             }
             _ => {

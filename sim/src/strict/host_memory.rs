@@ -6,7 +6,7 @@
 //! still held, and those then stay back long enough for the host to act on it. All else lands within milliseconds.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use consan_isa::{Cache, Target};
@@ -17,10 +17,11 @@ use crate::sync::Unpoisoned;
 use crate::wave::Wave;
 
 const LINE_BYTES: u64 = 64;
+const USUAL_LINES: usize = 256;
 const MAX_LINES: usize = 1 << 14;
 const DELAY: Duration = Duration::from_millis(4);
 const DELAY_WHEN_OVERTAKEN: Duration = Duration::from_millis(25);
-const FLAG_BYTES: u64 = 8;
+const FLAG_BYTES: usize = 8;
 
 struct Line {
     bytes: [u8; LINE_BYTES as usize],
@@ -52,15 +53,14 @@ struct Lines {
 }
 
 impl Lines {
-    fn hold(&mut self, piece: &Piece, mut note_line: impl FnMut(u64)) {
-        let (mut address, mut bytes) = (piece.address, piece.bytes());
+    fn hold(&mut self, (mut address, mut bytes): Run, mut note_line: impl FnMut(u64)) {
         while !bytes.is_empty() {
             let start = (address % LINE_BYTES) as usize;
             let (part, rest) = bytes.split_at(bytes.len().min(LINE_BYTES as usize - start));
             let empty = || Line { bytes: [0; LINE_BYTES as usize], written: 0, order: 0 };
             let line = self.by_address.entry(address - start as u64).or_insert_with(empty);
             line.bytes[start..start + part.len()].copy_from_slice(part);
-            line.written |= ((1 << part.len()) - 1) << start;
+            line.written |= u64::MAX >> (64 - part.len()) << start;
             if std::mem::replace(&mut line.order, self.stores) != self.stores {
                 note_line(address - start as u64);
             }
@@ -78,9 +78,11 @@ impl Lines {
 
     /// The latest first.
     fn land_all(&mut self) {
-        let mut lines: Vec<_> = std::mem::take(&mut self.by_address).into_iter().collect();
-        lines.sort_unstable_by_key(|(_, line)| std::cmp::Reverse(line.order));
-        lines.iter().for_each(|(address, line)| line.land(*address));
+        let mut lines: Vec<_> = self.by_address.iter().map(|(address, line)| (line.order, *address, line)).collect();
+        lines.sort_unstable_by_key(|(order, ..)| *order);
+        lines.into_iter().rev().for_each(|(_, address, line)| line.land(address));
+        self.by_address.clear();
+        self.by_address.shrink_to(USUAL_LINES);
         (self.due, self.is_overtaken) = (None, false);
     }
 
@@ -102,7 +104,6 @@ impl HeldStores {
     fn change(&self, change: impl FnOnce(&mut Lines)) {
         let mut lines = self.lines.lock().unpoisoned();
         change(&mut lines);
-        fence(Ordering::SeqCst);
         self.has_any.store(!lines.by_address.is_empty(), Ordering::Release);
         if lines.by_address.is_empty() {
             (lines.due, lines.is_overtaken) = (None, false);
@@ -149,10 +150,13 @@ pub struct Piece {
 }
 
 impl Piece {
-    fn bytes(&self) -> &[u8] {
-        &self.data[..self.length]
+    pub fn as_run(&self) -> Run<'_> {
+        (self.address, &self.data[..self.length])
     }
 }
+
+/// An address, and the bytes that are stored there.
+pub type Run<'a> = (u64, &'a [u8]);
 
 #[derive(Default)]
 pub struct HostView {
@@ -181,18 +185,19 @@ fn needs_write_back(target: Target) -> bool {
 }
 
 /// Makes the stores of one instruction, whose addresses have been checked.
-pub fn store(wave: &mut Wave, pieces: &[Piece], cache: Cache) {
+pub fn store<'a>(wave: &mut Wave, runs: impl Iterator<Item = Run<'a>> + Clone, cache: Cache) {
+    let Some((first, _)) = runs.clone().next() else { return };
     let target = wave.device.config.target;
     let number = wave.scoreboard.stores(target.facts()).1 + 1;
     let view = &mut wave.host_view;
-    let is_flag = pieces.iter().all(|piece| piece.address == pieces[0].address && piece.length as u64 <= FLAG_BYTES);
+    let is_flag = runs.clone().all(|(address, bytes)| address == first && bytes.len() <= FLAG_BYTES);
     view.cached = None;
     wave.device.held_stores.change(|lines| {
         lines.stores += 1;
         if needs_write_back(target) && cache.contains(target.facts().system_scope) {
-            for piece in pieces {
-                lines.hold(piece, drop);
-                lines.land(piece.address, piece.length);
+            for (address, bytes) in runs {
+                lines.hold((address, bytes), drop);
+                lines.land(address, bytes.len());
             }
             if is_flag && view.lines.iter().any(|(line, _)| lines.by_address.contains_key(line)) {
                 lines.overtake();
@@ -204,7 +209,7 @@ pub fn store(wave: &mut Wave, pieces: &[Piece], cache: Cache) {
             view.lines.clear();
             lines.land_all();
         }
-        pieces.iter().for_each(|piece| lines.hold(piece, |line| view.lines.push((line, number))));
+        runs.for_each(|run| lines.hold(run, |line| view.lines.push((line, number))));
         lines.due.get_or_insert_with(|| Instant::now() + DELAY);
     });
 }
