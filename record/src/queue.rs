@@ -155,7 +155,9 @@ impl Queue {
         let process = session.process;
         let [columns, rows, layers] = launch.grid();
         if clone.needs_flat_grid && layers > 1 {
-            return Err("it has no register left for a third grid dimension".into());
+            return Err(
+                "it uses the workgroup's y index but not z, so its workgroups along z cannot be told apart".into()
+            );
         }
         let station = self.station(session, device, &mut state.station)?;
         let (selection, last_selection_bit) = device.selection(&launch)?;

@@ -18,7 +18,7 @@ macro_rules! programs {
     )*};
 }
 
-programs!(addressing, amd, atomics, barriers, collectives, grid, hipcub, pipelines, registers, tiles);
+programs!(addressing, amd, atomics, barriers, calls, collectives, grid, hipcub, pipelines, registers, spins, tiles);
 
 /// Unoptimised, a spin inside another loop is told from that loop only by the trace.
 #[test]

@@ -110,6 +110,10 @@ impl Variance {
     }
 }
 
+fn is_arithmetic(node: &Node) -> bool {
+    ["_add", "_sub", "_lsh", "_ashr", "_mul"].iter().any(|stem| node.inst.op.name()[1..].starts_with(stem))
+}
+
 /// Lanes drop out of a spin one by one, which changes nobody's operands.
 fn data_reads(node: &Node) -> RegSet {
     if node.inst.class() == Class::Salu { node.reads } else { node.reads.without(&RegSet::of_scalar(Reg::EXEC)) }
@@ -141,6 +145,8 @@ impl Spin<'_> {
         let is_opaque = !flat_stores.is_empty() || !self.callees.is_empty();
         // One pass of `for (i = tid; i < n; i += step)` cannot be refuted, so there a load must look like a poll.
         let counts = flat_stores.iter().any(|&store| self.stores_arithmetic(store));
+        // A callee's operands are out of sight, so the same goes for its loads if the loop counts in a register.
+        let callee_may_count = counts || self.steps_a_register();
         let coherence_bits = self.program.descriptor.target.facts().coherence_bits;
         let variance = self.variance();
 
@@ -148,6 +154,7 @@ impl Spin<'_> {
         for &(id, memory) in all() {
             let node = &self.program.nodes[id];
             let is_coherent = memory.cache.intersects(coherence_bits);
+            let counts = if variance.contains_key(&id) { counts } else { callee_may_count };
             let can_poll = match memory.kind {
                 MemoryKind::Atomic(_) => atomics == 1,
                 MemoryKind::Load => atomics == 0 && (is_coherent || !counts && memory.address.space() != Space::Scalar),
@@ -253,13 +260,19 @@ impl Spin<'_> {
         }
     }
 
-    /// Whether a store's value is a sum or a shift, as when unoptimised code steps a counter.
+    /// Whether a store's value was just computed, as when unoptimised code steps a counter.
     fn stores_arithmetic(&self, store: NodeId) -> bool {
         let data = self.program.nodes[store].memory.and_then(|memory| memory.data);
         let definition = data.and_then(|data| self.trace_back(store, data.word(0)).1);
-        definition.is_some_and(|node| {
-            let name = node.inst.op.name();
-            ["_add", "_sub", "_lsh", "_ashr", "_mul"].iter().any(|stem| name[1..].starts_with(stem))
+        definition.is_some_and(is_arithmetic)
+    }
+
+    /// Whether some register is only ever computed from itself.
+    fn steps_a_register(&self) -> bool {
+        self.nodes().filter(|node| is_arithmetic(node)).any(|step| {
+            let result = step.inst.results().first().and_then(|result| result.reg());
+            let result = RegSet::of(result, &self.program.descriptor);
+            step.reads.overlaps(&result) && self.nodes().filter(|node| node.writes.overlaps(&result)).count() == 1
         })
     }
 
