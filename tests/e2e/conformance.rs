@@ -29,6 +29,27 @@ fn nested_spins_are_recognised_at_o0() {
     }
 }
 
+/// Each of these changes the registers that a wave starts with, or how wide it is.
+#[test]
+fn other_ways_to_build_a_kernel() {
+    let source = fs::read_to_string(fixture("conformance/barriers.hip")).unwrap();
+    for (target, flags) in [
+        ("gfx1201", "-mwavefrontsize64"),
+        ("gfx1100", "-mwavefrontsize64 -mcumode"),
+        ("gfx942", "-mllvm -amdgpu-kernarg-preload-count=14"),
+        ("gfx90a", "-mcode-object-version=4"),
+    ] {
+        let program = Build::fixture("conformance/barriers.hip").target(target).flags(flags).compile();
+        let cases = Case::list(&program);
+        for name in ["dynamic_lds_3d", "tile_reused_early"] {
+            let case = cases.iter().find(|case| case.name == name).unwrap();
+            if let Err(fault) = check_case(case, &program, target, 0, "barriers.hip", &source) {
+                panic!("{name} ({target} {flags}): {fault}");
+            }
+        }
+    }
+}
+
 /// Of the cases that hold on every target, the quick matrix repeats one in this many on each further target.
 const SAMPLE_PERIOD: usize = 8;
 
