@@ -47,6 +47,16 @@ enum Treatment {
     Unchanged,
 }
 
+/// A dispatch that is to be recorded.
+#[derive(Clone, Copy)]
+struct Dispatch<'a> {
+    packet: &'a Packet,
+    load: &'a Load,
+    kernel: &'a SelectedKernel,
+    clone: &'a KernelClone,
+    device: &'a Device,
+}
+
 impl Queue {
     pub fn new(agent: Agent, is_cooperative: bool) -> Self {
         Self { agent, is_cooperative, health: Arc::default(), state: Mutex::default() }
@@ -216,13 +226,4 @@ impl Queue {
         let sync = unsafe { ((packet.arguments + u64::from(offset)) as *const u64).read_unaligned() };
         (sync != 0).then_some(sync.wrapping_add(GRID_SYNC_WORD))
     }
-}
-
-#[derive(Clone, Copy)]
-struct Dispatch<'a> {
-    packet: &'a Packet,
-    load: &'a Load,
-    kernel: &'a SelectedKernel,
-    clone: &'a KernelClone,
-    device: &'a Device,
 }

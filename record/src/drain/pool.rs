@@ -73,14 +73,14 @@ impl<Wave> Pool<Wave> {
             next_number: FIRST_NUMBER,
             still_posted: Vec::new(),
         };
-        pool.replenish(0, FIRST_NUMBER);
+        pool.post(FIRST_RESERVE, FIRST_NUMBER);
         pool
     }
 
     /// Empties closed chunks into the sink and posts free ones. Returns whether waves may soon run out.
     pub fn drain(&mut self, sink: &mut impl Sink<Wave = Wave>, search: Search) -> bool {
-        let (mut gap, mut unused, mut oldest_unused, mut emptied) = (0, 0, None, 0);
-        let mut remaining = self.posted.len();
+        let (mut gap, mut unused, mut oldest_unused, mut reposted) = (0, 0, None, 0);
+        let (mut remaining, first_number) = (self.posted.len(), self.next_number);
         while remaining > 0 && (gap < QUICK_GAP || search == Search::Full) {
             let Some(posted) = self.posted.pop_front() else { break };
             remaining -= 1;
@@ -93,22 +93,22 @@ impl<Wave> Pool<Wave> {
                 gap = 0;
             }
             if closing_word != 0 && self.empty_closed(posted, closing_word, sink) {
-                emptied += 1;
+                // At once, so that waves run on during a long pass.
+                reposted += self.post(1, oldest_unused.unwrap_or(posted.number));
             } else {
                 self.still_posted.push(posted);
             }
         }
-        let oldest_unused = oldest_unused.unwrap_or(self.next_number);
         while let Some(posted) = self.still_posted.pop() {
             self.posted.push_front(posted);
         }
         let unused = unused + remaining;
-        let is_short = unused < self.reserve / 4 || emptied > self.reserve / 2;
+        let is_short = unused < self.reserve / 2;
         if is_short {
             self.reserve = (self.reserve * 2).min(self.memory.chunk_count() as usize);
         }
-        let has_posted = self.replenish(unused, oldest_unused);
-        is_short && has_posted
+        self.post(self.reserve.saturating_sub(unused + reposted), oldest_unused.unwrap_or(first_number));
+        is_short && self.next_number != first_number
     }
 
     /// Gives the sink those records of open chunks that the previous call already saw. Newer ones may be torn,
@@ -172,20 +172,19 @@ impl<Wave> Pool<Wave> {
         true
     }
 
-    /// Returns whether it posted any chunk.
-    fn replenish(&mut self, unused: usize, oldest_unused: u32) -> bool {
-        let first_number = self.next_number;
-        for _ in unused..self.reserve {
+    /// Posts up to `wanted` chunks, and returns how many. No number before `oldest_unused` may be unused.
+    fn post(&mut self, wanted: usize, oldest_unused: u32) -> usize {
+        for count in 0..wanted {
             // A wave that was preempted just after it took its number has yet to read that entry of the ring.
             if self.next_number.wrapping_sub(oldest_unused) >= RING_BYTES {
-                break;
+                return count;
             }
-            let Some(chunk) = self.free.pop().or_else(|| self.fresh_chunk()) else { break };
+            let Some(chunk) = self.free.pop().or_else(|| self.fresh_chunk()) else { return count };
             self.memory.post(chunk, self.next_number);
             self.posted.push_back(Posted { number: self.next_number, chunk, seen: 0 });
             self.next_number = self.next_number.wrapping_add(NUMBER_STEP);
         }
-        self.next_number != first_number
+        wanted
     }
 
     fn fresh_chunk(&mut self) -> Option<Chunk> {
