@@ -6,6 +6,8 @@ use super::{Expectations, runtimes};
 
 /// 128 threads write and read once in each of 200 rounds, which fills several chunks for each wave.
 const ALL_CHECKED: &str = "checked 51,200 accesses";
+/// The host must look while stores are held back, which on a busy machine it now and then does not.
+const ATTEMPTS: usize = 20;
 
 #[test]
 fn a_chunk_closed_without_its_wait_or_its_cache_bit_loses_records() {
@@ -20,8 +22,9 @@ fn a_chunk_closed_without_its_wait_or_its_cache_bit_loses_records() {
         };
         without("nothing").exited(CLEAN).recorded_whole(1).says(ALL_CHECKED);
         for part in ["wait", "cache-bit"] {
-            let outcome = without(part);
-            assert!(outcome.status != CLEAN || !outcome.stderr.contains(ALL_CHECKED), "without its {part}: {outcome}");
+            let mut outcomes = (0..ATTEMPTS).map(|_| without(part));
+            let is_noticed = outcomes.any(|outcome| outcome.status != CLEAN || !outcome.stderr.contains(ALL_CHECKED));
+            assert!(is_noticed, "nothing was lost without the {part}");
         }
     }
 }
