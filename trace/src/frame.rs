@@ -23,7 +23,10 @@ pub const MAX_SECTION_BYTES: usize = 16 << 20;
 
 const STORED: u8 = 0;
 const ZSTD: u8 = 1;
-const ZSTD_LEVEL: i32 = 1;
+const METADATA_LEVEL: i32 = 1;
+/// Blocks set the recorder's pace. What repeats in them repeats at length, so a coarse search finds it, and the rest
+/// is data that would hardly shrink.
+const BLOCK_LEVEL: i32 = -7;
 /// Below this, compression costs more time than it saves bytes.
 const MIN_COMPRESSED_BYTES: usize = 256;
 
@@ -85,7 +88,7 @@ pub fn push_frame(out: &mut Vec<u8>, kind: Kind, process: u64, subject: u64, sec
     let start = out.len();
     out.resize(start + HEADER_BYTES, 0);
     for section in sections {
-        push_section(out, section);
+        push_section(out, section, if kind == Kind::Block { BLOCK_LEVEL } else { METADATA_LEVEL });
     }
     let (header, payload) = out[start..].split_at_mut(HEADER_BYTES);
     header[..4].copy_from_slice(&SYNC);
@@ -103,8 +106,8 @@ thread_local! {
     static DECOMPRESSOR: RefCell<Option<DCtx<'static>>> = RefCell::new(DCtx::try_create());
 }
 
-fn push_section(out: &mut Vec<u8>, bytes: &[u8]) {
-    let compressed = compress(bytes);
+fn push_section(out: &mut Vec<u8>, bytes: &[u8], level: i32) {
+    let compressed = compress(bytes, level);
     let (codec, stored) = compressed.as_deref().map_or((STORED, bytes), |compressed| (ZSTD, compressed));
     out.push(codec);
     out.extend((bytes.len() as u32).to_le_bytes());
@@ -113,13 +116,13 @@ fn push_section(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 /// `None` if the bytes do not shrink, or if the thread is exiting and has lost its compressor.
-fn compress(bytes: &[u8]) -> Option<Vec<u8>> {
+fn compress(bytes: &[u8], level: i32) -> Option<Vec<u8>> {
     if bytes.len() < MIN_COMPRESSED_BYTES {
         return None;
     }
     let mut compressed = Vec::with_capacity(bytes.len());
     COMPRESSOR
-        .try_with(|zstd| zstd.borrow_mut().as_mut()?.compress(&mut compressed, bytes, ZSTD_LEVEL).ok())
+        .try_with(|zstd| zstd.borrow_mut().as_mut()?.compress(&mut compressed, bytes, level).ok())
         .ok()??;
     Some(compressed)
 }
