@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
-use consan_harness::{Build, CLEAN, Consan, FAILED, INCOMPLETE, Outcome, RACE};
+use consan_harness::{Build, CLEAN, Consan, FAILED, INCOMPLETE, Outcome, RACE, fixture};
 
 const DAMAGES: u64 = 1000;
 const ADDRESS_SPACE: libc::rlim_t = 2 << 30;
@@ -72,4 +72,18 @@ fn a_damaged_clean_trace_neither_passes_nor_races() {
 #[test]
 fn a_damaged_racy_trace_never_passes() {
     check_damage(&record("racy", RACE), &[RACE, INCOMPLETE, FAILED]);
+}
+
+/// These were recorded from `golden/ordering.hip` in format version 1. Never record them again: add new ones.
+#[test]
+fn golden_traces_still_replay() {
+    let clean = Consan::replay(fixture("golden/clean-1.trace")).exits(CLEAN);
+    assert_eq!((&clean.report["dispatches"], clean.findings().len()), (&4.into(), 0), "{clean}");
+
+    let racy = Consan::replay(fixture("golden/racy-1.trace")).exits(RACE).says("uint4 other = tile[THREADS - 1 - t];");
+    let [finding] = racy.findings() else { panic!("expected one finding from {racy}") };
+    assert_eq!((&finding["kind"], &finding["cause"]), (&"read-write".into(), &"missing-barrier".into()));
+    let mut lines = [0, 1].map(|access| finding["accesses"][access]["frames"][0]["line"].as_u64());
+    lines.sort();
+    assert_eq!(lines, [Some(21), Some(23)]);
 }

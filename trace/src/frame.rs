@@ -121,9 +121,7 @@ fn compress(bytes: &[u8], level: i32) -> Option<Vec<u8>> {
         return None;
     }
     let mut compressed = Vec::with_capacity(bytes.len());
-    COMPRESSOR
-        .try_with(|zstd| zstd.borrow_mut().as_mut()?.compress(&mut compressed, bytes, level).ok())
-        .ok()??;
+    COMPRESSOR.try_with(|zstd| zstd.borrow_mut().as_mut()?.compress(&mut compressed, bytes, level).ok()).ok()??;
     Some(compressed)
 }
 

@@ -3,43 +3,76 @@
 //! When a wave has made the same pass through a polling loop three times, but for tickets, the middle pass is removed.
 //! The first and the last stay as they were: the first has acquired least and holds the earliest release, the last
 //! holds the latest accesses and the latest acquire, and the wave's tickets still only grow.
+//!
+//! An atomic releases, so a pass that has one could order its own reads of other data, or hand on what it acquired at
+//! another address. Such a pass is removed only if it touches a single address.
 
 use std::collections::VecDeque;
 
 use super::Waiting;
 use super::reach::Reach;
+use crate::address::resolve;
 use crate::kernel::Layout;
 use crate::record::{RawRecord, TICKET_BYTES};
 use crate::table::{Access, Operation, Poll, Step};
+use crate::words::active_lanes;
 
 /// The most records in one pass.
 const MAX_PASS: usize = 32;
 
-/// Where a waiting record starts.
+/// A place between waiting records.
 #[derive(Clone, Copy)]
 pub struct Mark {
     addresses: usize,
     values: usize,
     value_count: u32,
-    key_bytes: usize,
 }
 
 impl Mark {
-    pub fn at_end(waiting: &Waiting) -> Self {
-        let Waiting { streams, value_count } = waiting;
-        Self {
-            addresses: streams.addresses.len(),
-            values: streams.values.len(),
-            value_count: *value_count,
-            key_bytes: 0,
+    pub fn at_end(Waiting { streams, value_count }: &Waiting) -> Self {
+        Self { addresses: streams.addresses.len(), values: streams.values.len(), value_count: *value_count }
+    }
+}
+
+/// What a record or a pass touches, going by the first lane of each access.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Target {
+    Nothing,
+    One(u64),
+    Several,
+}
+
+impl Target {
+    fn of(record: &RawRecord) -> Self {
+        let target = |access: &Access| {
+            let resolved = resolve(&access.address, access.bytes, record, u32::MAX);
+            let lane = active_lanes(resolved.lds | resolved.global).next();
+            lane.map_or(Self::Nothing, |lane| Self::One(resolved.addresses[lane]))
+        };
+        record.run.accesses().map(target).fold(Self::Nothing, Self::and)
+    }
+
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nothing, only) | (only, Self::Nothing) => only,
+            _ if self == other => self,
+            _ => Self::Several,
         }
     }
+}
+
+struct Recent {
+    start: Mark,
+    /// Its length without tickets.
+    key_bytes: usize,
+    target: Target,
+    releases: bool,
 }
 
 #[derive(Default)]
 pub struct Spin {
     /// The wave's latest records, from a poll on, as long as none has done more than read and poll.
-    recent: VecDeque<Mark>,
+    recent: VecDeque<Recent>,
 }
 
 impl Spin {
@@ -61,25 +94,35 @@ impl Spin {
             self.recent.pop_front();
         }
         let key_bytes = waiting.streams.addresses.len() - start.addresses - layout.tickets.map_or(0, |_| TICKET_BYTES);
-        self.recent.push_back(Mark { key_bytes, ..start });
-        if polls && let Some(pass) = self.repeated_pass(&waiting.streams.addresses) {
+        let releases = record.run.accesses().any(|access| matches!(access.operation, Operation::Atomic { .. }));
+        self.recent.push_back(Recent { start, key_bytes, target: Target::of(record), releases });
+        if polls
+            && let Some(pass) = self.repeated_pass(&waiting.streams.addresses)
+            && self.orders_nothing_else(pass)
+        {
             self.remove_middle(pass, waiting);
         }
     }
 
     fn repeated_pass(&self, addresses: &[u8]) -> Option<usize> {
-        let key = |index: usize| &addresses[self.recent[index].addresses..][..self.recent[index].key_bytes];
+        let key = |index: usize| &addresses[self.recent[index].start.addresses..][..self.recent[index].key_bytes];
         let count = self.recent.len();
         (1..=count / 3).find(|pass| (count - 2 * pass..count).rev().all(|index| key(index) == key(index - pass)))
     }
 
+    fn orders_nothing_else(&self, pass: usize) -> bool {
+        let records = || self.recent.iter().rev().take(pass);
+        !records().any(|record| record.releases)
+            || records().map(|record| record.target).fold(Target::Nothing, Target::and) != Target::Several
+    }
+
     fn remove_middle(&mut self, pass: usize, waiting: &mut Waiting) {
         let last = self.recent.len() - pass;
-        let (from, to) = (self.recent[last - pass], self.recent[last]);
+        let (from, to) = (self.recent[last - pass].start, self.recent[last].start);
         waiting.streams.addresses.drain(from.addresses..to.addresses);
         waiting.streams.values.drain(from.values..to.values);
         waiting.value_count -= to.value_count - from.value_count;
-        for mark in self.recent.range_mut(last..) {
+        for Recent { start: mark, .. } in self.recent.range_mut(last..) {
             mark.addresses -= to.addresses - from.addresses;
             mark.values -= to.values - from.values;
             mark.value_count -= to.value_count - from.value_count;

@@ -118,6 +118,19 @@ fn other_repeats_are_all_kept() {
 }
 
 #[test]
+fn a_pass_that_releases_is_kept_if_it_touches_two_addresses() {
+    let mut program = Program::new();
+    let (poll, swap) = (program.add(Operation::Read, Poll::Always), program.add(COMPARE_SWAP, Poll::Never));
+    let read = program.add(Operation::Read, Poll::Never);
+    let kept = |pass: &[(RunId, u32)]| {
+        runs(&program.run(|wave| pass.repeat(50).into_iter().for_each(|(run, low)| wave.step(run, LDS, low)))).len()
+    };
+    assert_eq!(kept(&[(swap, 0), (read, 8), (swap, 0)]), 150);
+    assert_eq!(kept(&[(poll, 0), (swap, 8)]), 100);
+    assert_eq!(kept(&[(poll, 0), (poll, 8)]), 4);
+}
+
+#[test]
 fn the_trace_decides_whether_a_loop_spins() {
     let mut program = Program::new();
     let load = program.add(Operation::Read, Poll::UnlessRefuted(LoopId(0)));
