@@ -1,7 +1,7 @@
 //! Probes record the truth and change nothing.
 //!
-//! The witness is the software GPU, which logs what the original, uninstrumented code does to memory. It shares no code
-//! with the probes, the site tables or the trace's address arithmetic.
+//! The witness is the software GPU, which logs what the original, uninstrumented code does to memory. It calls nothing
+//! in the probes, the site tables or the trace's address arithmetic.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
