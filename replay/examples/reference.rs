@@ -19,7 +19,9 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let start = Instant::now();
     let kernels = analyse(&traces, &Options::default())?;
-    let replay_seconds = start.elapsed().as_secs_f64();
+    println!("replay_seconds={:.6}", start.elapsed().as_secs_f64());
+    let accesses: u64 = kernels.iter().map(|kernel| kernel.checked.lds_accesses + kernel.checked.global_accesses).sum();
+    println!("accesses={accesses}");
 
     let start = Instant::now();
     let mut expected: BTreeMap<usize, reference::Verdicts> = BTreeMap::new();
@@ -27,13 +29,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         let kernel = kernels.iter().position(|kernel| *kernel.table == *dispatch.table()).ok_or("a kernel is lost")?;
         reference::check(&dispatch, None, expected.entry(kernel).or_default());
     }
-    let reference_seconds = start.elapsed().as_secs_f64();
-
-    let findings: usize = expected.values().map(BTreeMap::len).sum();
-    let accesses: u64 = kernels.iter().map(|kernel| kernel.checked.lds_accesses + kernel.checked.global_accesses).sum();
-    println!(
-        "findings={findings} accesses={accesses} replay_seconds={replay_seconds:.6} reference_seconds={reference_seconds:.6}"
-    );
+    println!("reference_seconds={:.6}", start.elapsed().as_secs_f64());
+    println!("findings={}", expected.values().map(BTreeMap::len).sum::<usize>());
     for (kernel, expected) in expected {
         if reference::verdicts(&kernels[kernel].findings) != expected {
             return Err(format!("the two disagree on {}", kernels[kernel].table.demangled).into());

@@ -46,8 +46,9 @@ impl ByteSet {
         self.lines.is_empty()
     }
 
-    pub fn lines(&self) -> usize {
-        self.lines.len()
+    /// Each line's number and mask, in no order.
+    pub fn masks(&self) -> impl ExactSizeIterator<Item = (u64, u64)> {
+        self.lines.iter().map(|(&line, &mask)| (line, mask))
     }
 
     #[inline]
@@ -62,9 +63,10 @@ impl ByteSet {
     }
 
     pub fn add_all(&mut self, other: &Self) {
-        other.lines.iter().for_each(|(&line, &mask)| self.add_line(line, mask));
+        other.masks().for_each(|(line, mask)| self.add_line(line, mask));
     }
 
+    #[inline]
     pub fn contains(&self, byte: u64) -> bool {
         self.lines.get(&(byte / LINE_BYTES)).is_some_and(|mask| mask >> (byte % LINE_BYTES) & 1 == 1)
     }

@@ -73,6 +73,7 @@ enum Node {
 
 impl Clock {
     /// What is known of the wave that made this access.
+    #[inline]
     pub fn horizon(&self, stamp: Stamp) -> Horizon {
         let mut clock = self;
         loop {
@@ -84,6 +85,7 @@ impl Clock {
         }
     }
 
+    #[inline]
     pub fn covers(&self, stamp: Stamp) -> bool {
         self.horizon(stamp).covers(stamp.class, stamp.time)
     }

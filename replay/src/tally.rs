@@ -66,12 +66,12 @@ impl Tally {
     }
 
     /// Of equally grave examples, the first stays.
-    pub fn count(&mut self, [a, b]: [SiteId; 2], rank: Rank, example: impl FnOnce() -> Example) {
+    pub fn count(&mut self, [a, b]: [SiteId; 2], count: u64, rank: Rank, example: impl FnOnce() -> Example) {
         match self.races.entry(([a.min(b), a.max(b)], rank.2)) {
-            Entry::Vacant(entry) => _ = entry.insert(Races { count: 1, rank, example: example() }),
+            Entry::Vacant(entry) => _ = entry.insert(Races { count, rank, example: example() }),
             Entry::Occupied(entry) => {
                 let races = entry.into_mut();
-                races.count += 1;
+                races.count += count;
                 if rank < races.rank {
                     (races.rank, races.example) = (rank, example());
                 }

@@ -185,12 +185,12 @@ impl<'a> Record<'a> {
             Value::Words { words, skip } => {
                 let (skip, length) = (usize::from(*skip), usize::from(access.bytes));
                 let vectors: Vec<_> = words[..(skip + length).div_ceil(4)].iter().map(|&at| self.vector(at)).collect();
+                let mask = u128::MAX >> (8 * (MAX_STORED_BYTES - length));
                 for lane in active_lanes(self.exec()) {
-                    let mut bytes = [0; MAX_STORED_BYTES];
-                    for (byte, at) in bytes[..length].iter_mut().zip(skip..) {
-                        *byte = vectors[at / 4][lane].to_le_bytes()[at % 4];
-                    }
-                    stored[lane] = Stored::Bytes(bytes);
+                    let word = |at: usize| vectors.get(at).map_or(0, |vector| u64::from(vector[lane]));
+                    let unaligned = |at: usize| ((word(at + 1) << 32 | word(at)) >> (8 * (skip % 4))) as u32;
+                    let value = (0..4).fold(0, |all, at| all | u128::from(unaligned(skip / 4 + at)) << (32 * at));
+                    stored[lane] = Stored::Bytes((value & mask).to_le_bytes());
                 }
             }
             Value::Loaded(source) => {

@@ -8,6 +8,8 @@
 //! cut on, each acquire that it could have reached takes every release that it could have seen.
 
 mod barrier;
+mod history;
+mod own;
 mod shadow;
 mod space;
 mod survey;
@@ -18,7 +20,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use consan_trace::{KeptRecord, Wave, Workgroup};
 
 use self::barrier::{Arrival, Barrier, GridBarrier, Round};
-use self::shadow::Visitor;
+use self::history::Visitor;
 use self::space::{OwnAccesses, Space, WaveAccess};
 pub use self::survey::{Survey, Watched};
 use crate::bytes::MEMORIES;
@@ -388,14 +390,16 @@ impl<'a> Replay<'a> {
                 let records = waves[usize::from(stamp.wave)].clone();
                 Side { site, writes, workgroup: *workgroup, wave: stamp.wave, lane, time: stamp.time, records }
             };
-            space.check(&wave_access, &visitor, own, &mut self.clocks, |hit| {
+            for hit in space.check(&wave_access, &visitor, own, &mut self.clocks) {
                 let rank = (hit.race.severity, hit.race.cause, memory);
-                self.outcome.tally.count([hit.other.site, access.site], rank, || Example {
-                    earlier: side(hit.other.site, hit.other.writes, hit.race.stamp, hit.race.lane),
-                    later: side(access.site, writes(access), stamp, hit.lane),
-                    cell: hit.cell,
+                self.outcome.tally.count([hit.other.site, access.site], hit.lanes.count_ones().into(), rank, || {
+                    Example {
+                        earlier: side(hit.other.site, hit.other.writes, hit.race.stamp, hit.race.lane),
+                        later: side(access.site, writes(access), stamp, hit.lane),
+                        cell: hit.cell,
+                    }
                 });
-            });
+            }
         }
     }
 }

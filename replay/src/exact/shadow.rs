@@ -1,260 +1,108 @@
-//! The earlier accesses that a new one may race with.
+//! The earlier accesses that a new one may race with, for the contested bytes of one memory.
 //!
-//! A *cell* is one, two or four bytes that every checked access covers wholly or not at all. It keeps a history for
-//! each site, from which an access is dropped only when whatever races with it races as gravely with one that stays.
+//! A *cell* is one, two or four bytes that every checked access covers wholly or not at all.
 
-use std::hash::BuildHasher;
-
-use consan_trace::table::SiteId;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::clock::{Class, Clock, Clocks, Horizon, Stamp};
-use crate::finding::{Cause, Severity};
+use super::history::{Content, History, Race, Role, Visitor};
+use crate::bytes::{ByteSet, LINE_BYTES};
+use crate::clock::{Clock, Clocks, Stamp};
 
-/// What a write puts in a cell. For a read, what its own wave has put there since its last barrier (rule 7).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Content(u64);
+/// The contested cells are numbered without gaps.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CellId(usize);
 
-impl Content {
-    pub const UNKNOWN: Self = Self(u64::MAX);
-    pub const OUT_OF_RANGE: Self = Self(1 << 62);
+#[derive(Default)]
+pub struct Cell {
+    histories: SmallVec<[History; 2]>,
+    /// Where the wave that last wrote it has logged that.
+    pub last_write: u32,
+    /// A bit for each wave that may have written it. Waves share bits.
+    writers: u32,
+}
 
-    pub fn value(value: u32) -> Self {
-        Self(1 << 63 | u64::from(value))
-    }
+fn wave_bit(stamp: Stamp) -> u32 {
+    1 << (stamp.workgroup.wrapping_mul(5).wrapping_add(stamp.wave.into()) % u32::BITS)
+}
 
-    pub fn loaded_from(address: u64) -> Self {
-        Self(address % (1 << 62))
-    }
-
-    pub fn agrees_with(self, other: Self) -> bool {
-        self == other && self != Self::UNKNOWN
-    }
-
-    pub fn disagrees_with(self, other: Self) -> bool {
-        self != other && self != Self::UNKNOWN && other != Self::UNKNOWN
-    }
-
-    /// Never zero.
-    fn fingerprint(self) -> u16 {
-        FxBuildHasher.hash_one(self) as u16 | 1
+impl Cell {
+    pub fn may_have_writer(&self, stamp: Stamp) -> bool {
+        self.writers & wave_bit(stamp) != 0
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Role {
-    pub site: SiteId,
-    pub writes: bool,
-    pub is_atomic: bool,
-}
-
-impl Role {
-    fn conflicts_with(self, other: Self) -> bool {
-        (self.writes || other.writes) && !(self.is_atomic && other.is_atomic)
-    }
-}
-
-/// An instruction that is being checked, and what its wave knows.
-pub struct Visitor<'a> {
-    pub stamp: Stamp,
-    pub clock: &'a Clock,
-    /// Which of its own wave's accesses it follows.
-    pub own: Horizon,
-    /// For each workgroup, whether it has ended without releasing anything to the others.
-    pub is_orphan: &'a [bool],
-}
-
-impl Visitor<'_> {
-    /// Why the earlier access is not ordered before this one, if it is not.
-    fn gap(&self, earlier: Stamp) -> Option<Cause> {
-        if earlier.is_same_wave(self.stamp) {
-            let is_ordered = self.stamp.class == Class::Direct || self.own.covers(earlier.class, earlier.time);
-            return (!is_ordered).then_some(Cause::MissingWait);
-        }
-        let horizon = self.clock.horizon(earlier);
-        if horizon.covers(earlier.class, earlier.time) {
-            None
-        } else if horizon.covers(Class::Settled, earlier.time) {
-            Some(Cause::MissingWait)
-        } else {
-            Some(Cause::MissingBarrier)
-        }
-    }
-
-    fn race_with(&self, entry: &Entry, content: Content) -> Option<Race> {
-        let cause = self.gap(entry.stamp)?;
-        let agrees = content.agrees_with(entry.content) && !entry.stamp.is_same_wave(self.stamp);
-        let severity = if agrees { Severity::Warning } else { Severity::Error };
-        Some(Race { severity, cause, stamp: entry.stamp, lane: entry.lane })
-    }
-}
-
-/// The earlier side of a race.
-#[derive(Clone, Copy, Debug)]
-pub struct Race {
-    pub severity: Severity,
-    pub cause: Cause,
-    pub stamp: Stamp,
-    pub lane: u8,
-}
-
-impl Race {
-    /// Less is graver.
-    pub fn rank(&self) -> (Severity, Cause) {
-        (self.severity, self.cause)
-    }
-}
-
+/// One lane's access to one cell.
 #[derive(Clone, Copy)]
-struct Entry {
-    stamp: Stamp,
-    content: Content,
-    /// The fingerprint of a different content that the site has written after this one, or zero.
-    followed_by: u16,
-    lane: u8,
+pub struct Touch {
+    pub lane: u8,
+    pub role: Role,
+    pub content: Content,
 }
 
-impl Entry {
-    /// Notes an access of the same site that is ordered after this one, and says whether this one still matters:
-    /// it does while some content agrees with all its successors but not with it.
-    fn outlives(&mut self, successor: Content) -> bool {
-        if successor == self.content || successor == Content::UNKNOWN {
-            return false;
-        }
-        let fingerprint = successor.fingerprint();
-        let earlier = std::mem::replace(&mut self.followed_by, fingerprint);
-        earlier == 0 || earlier == fingerprint
-    }
+#[derive(Clone, Copy, Default)]
+struct Line {
+    /// A bit for the first byte of each contested cell.
+    starts: u64,
+    first_cell: usize,
 }
 
-/// A history with more entries than this, from several workgroups, is no longer walked at every access.
-const CROWD: usize = 32;
-
-/// One site's accesses to one cell, oldest first.
-struct History {
-    role: Role,
-    entries: SmallVec<[Entry; 1]>,
-    crowd: Option<Box<Crowd>>,
-}
-
-/// Shortcuts through a long history. Only global memory has them, so nothing in it is ever in flight.
-#[derive(Default)]
-struct Crowd {
-    /// The length at which the history is next pruned.
-    limit: usize,
-    /// The entries from here on have one content.
-    last_run: usize,
-    /// The least clock that covers the first `summarised` entries.
-    summary: Clock,
-    summarised: usize,
-}
-
-impl History {
-    fn gravest_race(&mut self, visitor: &Visitor, content: Content, clocks: &mut Clocks) -> Option<Race> {
-        let entries = &self.entries[..];
-        let Some(crowd) = &mut self.crowd else {
-            return search(entries, visitor, content, Severity::Error);
-        };
-
-        let Stamp { workgroup, wave, time, .. } = visitor.stamp;
-        let follows_summary = crowd.summarised > 0 && {
-            let clock = clocks.raise(visitor.clock, workgroup, &[(wave, Horizon::at(time + 1))]);
-            clocks.includes(&clock, &crowd.summary)
-        };
-        let start = if follows_summary { crowd.summarised } else { 0 };
-        let agrees = content.agrees_with(entries[crowd.last_run].content);
-        let run = if agrees { crowd.last_run.max(start) } else { entries.len() };
-
-        // The last run can give nothing graver than a warning, so it comes second and its first race will do.
-        for (part, gravest_possible) in [(start..run, Severity::Error), (run..entries.len(), Severity::Warning)] {
-            if let Some(race) = search(&entries[part.clone()], visitor, content, gravest_possible) {
-                return Some(race);
-            }
-            if part.end > crowd.summarised + CROWD {
-                for Entry { stamp, .. } in &entries[crowd.summarised..part.end] {
-                    let horizon = [(stamp.wave, Horizon::at(stamp.time + 1))];
-                    crowd.summary = clocks.raise(&crowd.summary, stamp.workgroup, &horizon);
-                }
-                crowd.summarised = part.end;
-            }
-        }
-        None
-    }
-
-    fn add(&mut self, visitor: &Visitor, lane: u8, content: Content) {
-        if self.orphans_stand_for(visitor, content) {
-            return;
-        }
-        let entries = &mut self.entries;
-        if self.crowd.as_ref().is_none_or(|crowd| entries.len() >= crowd.limit) {
-            entries.retain(|entry| visitor.gap(entry.stamp).is_some() || entry.outlives(content));
-            let is_foreign = |entry: &Entry| entry.stamp.workgroup != visitor.stamp.workgroup;
-            self.crowd = (entries.len() > CROWD && entries.iter().any(is_foreign)).then(|| {
-                prune_each_wave(entries);
-                let last_run = entries.iter().rposition(|entry| entry.content != content).map_or(0, |last| last + 1);
-                Box::new(Crowd { limit: 2 * entries.len(), last_run, ..Crowd::default() })
-            });
-        } else if let Some(crowd) = &mut self.crowd
-            && entries[crowd.last_run].content != content
-        {
-            crowd.last_run = entries.len();
-        }
-        entries.push(Entry { stamp: visitor.stamp, content, followed_by: 0, lane });
-    }
-
-    /// An orphan's access races with everything that is still to come, so a few of them make the history complete.
-    fn orphans_stand_for(&self, visitor: &Visitor, content: Content) -> bool {
-        let mut orphans =
-            self.entries.iter().take(CROWD).filter(|entry| visitor.is_orphan[entry.stamp.workgroup as usize]);
-        orphans.next().is_some_and(|first| {
-            [content, Content::UNKNOWN].contains(&first.content) || orphans.any(|other| other.content != first.content)
-        })
-    }
-}
-
-/// The gravest race with these entries; of several, the latest.
-fn search(entries: &[Entry], visitor: &Visitor, content: Content, gravest_possible: Severity) -> Option<Race> {
-    let mut gravest: Option<Race> = None;
-    for race in entries.iter().rev().filter_map(|entry| visitor.race_with(entry, content)) {
-        if race.rank() == (gravest_possible, Cause::MissingBarrier) {
-            return Some(race);
-        }
-        gravest = gravest.filter(|other| other.rank() <= race.rank()).or(Some(race));
-    }
-    gravest
-}
-
-/// Drops the entries that later ones of the same wave make needless.
-fn prune_each_wave(entries: &mut SmallVec<[Entry; 1]>) {
-    let mut latest: FxHashMap<(u32, u8), [Content; 2]> = FxHashMap::default();
-    entries.reverse();
-    entries.retain(|entry| {
-        let wave = (entry.stamp.workgroup, entry.stamp.wave);
-        let Some(successors) = latest.get_mut(&wave) else {
-            latest.insert(wave, [entry.content; 2]);
-            return true;
-        };
-        let matters = successors.iter().all(|&successor| entry.outlives(successor));
-        if matters {
-            successors[1] = entry.content;
-        }
-        matters
-    });
-    entries.reverse();
-}
-
-/// The histories of one workgroup's LDS, or of global memory.
-#[derive(Default)]
 pub struct Shadow {
-    cells: FxHashMap<u64, Vec<History>>,
+    lines: FxHashMap<u64, Line>,
+    /// Neighbouring lanes mostly share a line.
+    last_line: (u64, Line),
+    cells: Vec<Cell>,
+    /// The cells that have histories.
+    in_use: Vec<CellId>,
 }
 
 impl Shadow {
+    pub fn new(contested: &ByteSet, cell_bytes: usize) -> Self {
+        let starts = u64::MAX / ((1 << cell_bytes) - 1);
+        let mut masks: Vec<_> = contested.masks().collect();
+        masks.sort_unstable();
+        let mut cells = Vec::with_capacity(masks.iter().map(|(_, mask)| (mask & starts).count_ones() as usize).sum());
+        let lines = masks.into_iter().map(|(number, mask)| {
+            let line = Line { starts: mask & starts, first_cell: cells.len() };
+            cells.resize_with(cells.len() + line.starts.count_ones() as usize, Cell::default);
+            (number, line)
+        });
+        Self { lines: lines.collect(), last_line: (u64::MAX, Line::default()), cells, in_use: Vec::new() }
+    }
+
+    /// The cell that starts at this address, if it is contested.
+    #[inline]
+    pub fn find(&mut self, address: u64) -> Option<CellId> {
+        let (number, bit) = (address / LINE_BYTES, 1 << (address % LINE_BYTES));
+        if self.last_line.0 != number {
+            self.last_line = (number, self.lines.get(&number).copied().unwrap_or_default());
+        }
+        let Line { starts, first_cell } = self.last_line.1;
+        (starts & bit != 0).then(|| CellId(first_cell + (starts & (bit - 1)).count_ones() as usize))
+    }
+
+    pub fn cell(&mut self, id: CellId) -> &mut Cell {
+        &mut self.cells[id.0]
+    }
+
     /// Reports the gravest race with each history of the cell, and then records the access.
-    pub fn visit(&mut self, touch: Touch, visitor: &Visitor, clocks: &mut Clocks, mut report: impl FnMut(Role, Race)) {
-        let Touch { cell, lane, role, content } = touch;
-        let histories = self.cells.entry(cell).or_default();
+    #[inline]
+    pub fn visit(
+        &mut self,
+        id: CellId,
+        touch: Touch,
+        visitor: &Visitor,
+        clocks: &mut Clocks,
+        mut report: impl FnMut(Role, Race),
+    ) {
+        let Touch { lane, role, content } = touch;
+        let Cell { histories, writers, .. } = &mut self.cells[id.0];
+        if role.writes {
+            *writers |= wave_bit(visitor.stamp);
+        }
+        if histories.is_empty() {
+            self.in_use.push(id);
+        }
         let mut own = None;
         for (place, history) in histories.iter_mut().enumerate() {
             if history.role == role {
@@ -267,10 +115,7 @@ impl Shadow {
             }
         }
         let own = own.unwrap_or_else(|| {
-            if histories.len() == histories.capacity() {
-                histories.reserve_exact(histories.len().max(2));
-            }
-            histories.push(History { role, entries: SmallVec::new(), crowd: None });
+            histories.push(History::new(role));
             histories.len() - 1
         });
         histories[own].add(visitor, lane, content);
@@ -278,22 +123,10 @@ impl Shadow {
 
     /// Forgets the accesses that every wave is now ordered after. For LDS only.
     pub fn forget(&mut self, floor: &Clock) {
-        self.cells.retain(|_, histories| {
-            histories.retain_mut(|history| {
-                history.entries.retain(|entry| !floor.covers(entry.stamp));
-                !history.entries.is_empty()
-            });
+        self.in_use.retain(|id| {
+            let histories = &mut self.cells[id.0].histories;
+            histories.retain(|history| history.forget(floor));
             !histories.is_empty()
         });
     }
-}
-
-/// One lane's access to one cell.
-#[derive(Clone, Copy)]
-pub struct Touch {
-    /// The address of its first byte.
-    pub cell: u64,
-    pub lane: u8,
-    pub role: Role,
-    pub content: Content,
 }

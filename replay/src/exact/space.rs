@@ -1,51 +1,33 @@
 //! One memory during an exact replay: a workgroup's LDS, or global memory.
 
+use std::cell::LazyCell;
+
 use consan_trace::table::{Access, Operation};
-use consan_trace::{MAX_LANES, Record, Resolved, Stored, active_lanes};
+use consan_trace::{Record, Resolved, Stored, active_lanes};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::shadow::{Content, Race, Role, Shadow, Touch, Visitor};
+use super::history::{Content, Race, Role, Visitor};
+use super::own::OwnWrites;
+use super::shadow::{Shadow, Touch};
 use super::survey::Watched;
-use crate::bytes::ByteSet;
+use crate::bytes::{ByteSet, PerMemory};
 use crate::clock::{Clock, Clocks};
 use crate::finding::{Cause, Memory, Severity};
 use crate::plan::{Subject, lanes_in, writes};
 use crate::screen::Contested;
 
-/// A wave's latest write to a cell.
-#[derive(Clone, Copy)]
-struct OwnWrite {
-    content: Content,
-    time: u32,
-    lane: u8,
-    /// A lane of the same instruction that wrote something else.
-    rival: Option<u8>,
-}
-
 /// What rules 1, 5 and 7 need to know of one wave's own accesses.
 #[derive(Default)]
 pub struct OwnAccesses {
-    /// Since its last barrier.
-    writes: FxHashMap<(Memory, u64), OwnWrite>,
+    writes: PerMemory<OwnWrites>,
     pub loads_before_swaps: FxHashSet<(u32, Memory, u64)>,
 }
 
 impl OwnAccesses {
     pub fn pass_barrier(&mut self) {
-        self.writes.shrink_to(4 * self.writes.len());
-        self.writes.clear();
-    }
-
-    /// Returns a lane of the same instruction that wrote something else to the cell.
-    fn write(&mut self, cell: (Memory, u64), content: Content, time: u32, lane: u8) -> Option<u8> {
-        let mut write = OwnWrite { content, time, lane, rival: None };
-        let last = self.writes.entry(cell).or_insert(write);
-        if last.time == time {
-            write.rival = if last.content.disagrees_with(content) { Some(last.lane) } else { last.rival };
-        }
-        *last = write;
-        write.rival
+        self.writes.lds.clear();
+        self.writes.global.clear();
     }
 }
 
@@ -57,12 +39,34 @@ pub struct WaveAccess<'a> {
     pub resolved: &'a Resolved,
 }
 
-/// The gravest race of one lane with one site.
+/// The gravest race with one site, and the lanes that race with that site.
+#[derive(Clone, Copy)]
 pub struct Hit {
+    pub lanes: u64,
     pub lane: u8,
     pub cell: u64,
     pub other: Role,
     pub race: Race,
+}
+
+/// The hits of one access.
+#[derive(Default)]
+struct Hits(SmallVec<[Hit; 4]>);
+
+impl Hits {
+    #[inline]
+    fn add(&mut self, lane: u8, cell: u64, other: Role, race: Race) {
+        let new = Hit { lanes: 1 << lane, lane, cell, other, race };
+        match self.0.iter_mut().find(|hit| hit.other.site == other.site) {
+            Some(hit) if hit.race.rank() <= race.rank() => hit.lanes |= new.lanes,
+            Some(hit) => *hit = Hit { lanes: hit.lanes | new.lanes, ..new },
+            None => self.0.push(new),
+        }
+    }
+
+    fn repeat(&mut self, lane: usize, twin: usize) {
+        self.0.iter_mut().for_each(|hit| hit.lanes |= (hit.lanes >> twin & 1) << lane);
+    }
 }
 
 pub struct Space<'a> {
@@ -79,14 +83,15 @@ pub struct Space<'a> {
 
 impl<'a> Space<'a> {
     pub fn new(memory: Memory, contested: &'a Contested, watched: &'a Watched, may_lack_polls: bool) -> Self {
+        let cell_bytes = contested.alignment.cell_bytes().min(watched.alignment.cell_bytes());
         Self {
             memory,
-            cell_bytes: contested.alignment.cell_bytes().min(watched.alignment.cell_bytes()),
+            cell_bytes,
             contested: &contested.bytes,
             watched,
             may_lack_polls,
             releases: FxHashMap::default(),
-            shadow: Shadow::default(),
+            shadow: Shadow::new(&contested.bytes, cell_bytes),
         }
     }
 
@@ -118,45 +123,47 @@ impl<'a> Space<'a> {
         visitor: &Visitor,
         own: &mut OwnAccesses,
         clocks: &mut Clocks,
-        mut report: impl FnMut(&Hit),
-    ) {
+    ) -> impl Iterator<Item = Hit> + use<> {
         let WaveAccess { record, access, resolved, .. } = *wave_access;
-        let (memory, time) = (self.memory, visitor.stamp.time);
-        let is_atomic_throughout = self.is_atomic_throughout(wave_access);
-        let mut stored: Option<[Stored; MAX_LANES]> = None;
-        let mut hits: SmallVec<[Hit; 4]> = SmallVec::new();
+        let (memory, stamp) = (self.memory, visitor.stamp);
+        let (own_writes, is_atomic_throughout) = (&mut own.writes[memory], self.is_atomic_throughout(wave_access));
+        // Values are decompressed only when a contested byte is written.
+        let stored = LazyCell::new(|| record.stored(access));
+        let mut hits = Hits::default();
+        let mut last_checked = None;
         for index in active_lanes(lanes_in(resolved, memory)) {
             let (range, lane) = (resolved.range(index), index as u8);
-            for cell in range.clone().step_by(self.cell_bytes).filter(|&cell| self.contested.contains(cell)) {
+            let is_twin =
+                |&twin: &usize| resolved.range(twin) == range && (!writes(access) || stored[twin] == stored[index]);
+            if let Some(twin) = last_checked.filter(is_twin) {
+                hits.repeat(index, twin);
+                continue;
+            }
+            for cell in range.clone().step_by(self.cell_bytes) {
+                let Some(id) = self.shadow.find(cell) else { continue };
+                last_checked = Some(index);
                 let is_atomic = is_atomic_throughout
                     || match access.operation {
-                        Operation::Read => own.loads_before_swaps.contains(&(time, memory, cell)),
+                        Operation::Read => own.loads_before_swaps.contains(&(stamp.time, memory, cell)),
                         _ => self.watched.polled.contains(cell),
                     };
                 let role = Role { site: access.site, writes: writes(access), is_atomic };
-                let mut note = |other: Role, race: Race| match hits.iter_mut().find(|hit| hit.other.site == other.site)
-                {
-                    Some(hit) if hit.race.rank() <= race.rank() => {}
-                    Some(hit) => *hit = Hit { lane, cell, other, race },
-                    None => hits.push(Hit { lane, cell, other, race }),
-                };
-                let content = if role.writes {
-                    let stored = &stored.get_or_insert_with(|| record.stored(access))[index];
-                    let content = content_of(stored, (cell - range.start) as usize, self.cell_bytes);
-                    if let Some(lane) = own.write((memory, cell), content, time, lane).filter(|_| !is_atomic) {
-                        note(
-                            role,
-                            Race { severity: Severity::Error, cause: Cause::LaneCollision, stamp: visitor.stamp, lane },
-                        );
+                let mut content = Content::UNKNOWN;
+                if role.writes {
+                    content = content_of(&stored[index], (cell - range.start) as usize, self.cell_bytes);
+                    let rival = own_writes.write(id, self.shadow.cell(id), content, stamp.time, lane);
+                    if let Some(rival) = rival.filter(|_| !is_atomic) {
+                        let race = Race { severity: Severity::Error, cause: Cause::LaneCollision, stamp, lane: rival };
+                        hits.add(lane, cell, role, race);
                     }
-                    content
-                } else {
-                    own.writes.get(&(memory, cell)).map_or(Content::UNKNOWN, |write| write.content)
-                };
-                self.shadow.visit(Touch { cell, lane, role, content }, visitor, clocks, note);
+                } else if self.shadow.cell(id).may_have_writer(stamp) {
+                    content = own_writes.content(id);
+                }
+                let touch = Touch { lane, role, content };
+                self.shadow.visit(id, touch, visitor, clocks, |other, race| hits.add(lane, cell, other, race));
             }
-            hits.drain(..).for_each(|hit| report(&hit));
         }
+        hits.0.into_iter()
     }
 
     /// Whether any lane of the access is an atomic write.
@@ -190,8 +197,8 @@ fn content_of(stored: &Stored, offset: usize, cell_bytes: usize) -> Content {
     match *stored {
         Stored::Unknown => Content::UNKNOWN,
         Stored::Bytes(bytes) => {
-            let cell = bytes.iter().skip(offset).take(cell_bytes);
-            Content::value(cell.fold(0, |value, &byte| value << 8 | u32::from(byte)))
+            let from_cell = u128::from_le_bytes(bytes).unbounded_shr(8 * offset as u32) as u32;
+            Content::value(from_cell << (32 - 8 * cell_bytes))
         }
         Stored::Loaded { address, bytes } if offset < bytes.into() => Content::loaded_from(address + offset as u64),
         Stored::Loaded { .. } => Content::OUT_OF_RANGE,

@@ -155,7 +155,7 @@ impl<'a> Screen<'a> {
         let suspicion = Arc::new(std::mem::take(&mut self.suspicion));
         let screened = Screened { suspicion, checked: std::mem::take(&mut self.checked) };
         if has_key {
-            let held = size_of::<Suspicion>() + 32 * screened.suspicion.contested.lds.bytes.lines();
+            let held = size_of::<Suspicion>() + 32 * screened.suspicion.contested.lds.bytes.masks().len();
             self.workgroups.put(&self.workgroup_key, screened.clone(), held);
         }
         screened

@@ -1,0 +1,271 @@
+//! One site's earlier accesses to one cell. An access is dropped only when whatever races with it races as gravely
+//! with one that stays.
+
+use std::hash::BuildHasher;
+
+use consan_trace::table::SiteId;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use crate::clock::{Class, Clock, Clocks, Horizon, Stamp};
+use crate::finding::{Cause, Severity};
+
+/// What a write puts in a cell. For a read, what its own wave has put there since its last barrier (rule 7).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Content(u64);
+
+impl Content {
+    pub const UNKNOWN: Self = Self(u64::MAX);
+    pub const OUT_OF_RANGE: Self = Self(1 << 62);
+
+    pub fn value(value: u32) -> Self {
+        Self(1 << 63 | u64::from(value))
+    }
+
+    pub fn loaded_from(address: u64) -> Self {
+        Self(address % (1 << 62))
+    }
+
+    pub fn agrees_with(self, other: Self) -> bool {
+        self == other && self != Self::UNKNOWN
+    }
+
+    pub fn disagrees_with(self, other: Self) -> bool {
+        self != other && self != Self::UNKNOWN && other != Self::UNKNOWN
+    }
+
+    /// Never zero.
+    fn fingerprint(self) -> u16 {
+        FxBuildHasher.hash_one(self) as u16 | 1
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Role {
+    pub site: SiteId,
+    pub writes: bool,
+    pub is_atomic: bool,
+}
+
+impl Role {
+    pub fn conflicts_with(self, other: Self) -> bool {
+        (self.writes || other.writes) && !(self.is_atomic && other.is_atomic)
+    }
+}
+
+/// An instruction that is being checked, and what its wave knows.
+pub struct Visitor<'a> {
+    pub stamp: Stamp,
+    pub clock: &'a Clock,
+    /// Which of its own wave's accesses it follows.
+    pub own: Horizon,
+    /// For each workgroup, whether it has ended without releasing anything to the others.
+    pub is_orphan: &'a [bool],
+}
+
+impl Visitor<'_> {
+    /// Why the earlier access is not ordered before this one, if it is not.
+    #[inline]
+    fn gap(&self, earlier: Stamp) -> Option<Cause> {
+        if earlier.is_same_wave(self.stamp) {
+            let is_ordered = self.stamp.class == Class::Direct || self.own.covers(earlier.class, earlier.time);
+            return (!is_ordered).then_some(Cause::MissingWait);
+        }
+        let horizon = self.clock.horizon(earlier);
+        if horizon.covers(earlier.class, earlier.time) {
+            None
+        } else if horizon.covers(Class::Settled, earlier.time) {
+            Some(Cause::MissingWait)
+        } else {
+            Some(Cause::MissingBarrier)
+        }
+    }
+
+    #[inline]
+    fn race_with(&self, entry: &Entry, content: Content) -> Option<Race> {
+        let cause = self.gap(entry.stamp)?;
+        let agrees = content.agrees_with(entry.content) && !entry.stamp.is_same_wave(self.stamp);
+        let severity = if agrees { Severity::Warning } else { Severity::Error };
+        Some(Race { severity, cause, stamp: entry.stamp, lane: entry.lane })
+    }
+}
+
+/// The earlier side of a race.
+#[derive(Clone, Copy, Debug)]
+pub struct Race {
+    pub severity: Severity,
+    pub cause: Cause,
+    pub stamp: Stamp,
+    pub lane: u8,
+}
+
+impl Race {
+    /// Less is graver.
+    pub fn rank(&self) -> (Severity, Cause) {
+        (self.severity, self.cause)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    stamp: Stamp,
+    content: Content,
+    /// The fingerprint of a different content that the site has written after this one, or zero.
+    followed_by: u16,
+    lane: u8,
+}
+
+impl Entry {
+    /// Notes an access of the same site that is ordered after this one, and says whether this one still matters:
+    /// it does while some content agrees with all its successors but not with it.
+    fn outlives(&mut self, successor: Content) -> bool {
+        if successor == self.content || successor == Content::UNKNOWN {
+            return false;
+        }
+        let fingerprint = successor.fingerprint();
+        let earlier = std::mem::replace(&mut self.followed_by, fingerprint);
+        earlier == 0 || earlier == fingerprint
+    }
+}
+
+type Entries = SmallVec<[Entry; 1]>;
+
+/// A history with more entries than this, from several workgroups, is no longer walked at every access.
+const CROWD: usize = 32;
+
+/// One site's accesses to one cell, oldest first.
+pub struct History {
+    pub role: Role,
+    entries: Entries,
+    crowd: Option<Box<Crowd>>,
+}
+
+/// Shortcuts through a long history. Only global memory has them, so nothing in it is ever in flight.
+#[derive(Default)]
+struct Crowd {
+    /// The length at which the history is next pruned.
+    limit: usize,
+    /// The entries from here on have one content.
+    last_run: usize,
+    /// The least clock that covers the first `summarised` entries.
+    summary: Clock,
+    summarised: usize,
+}
+
+impl Crowd {
+    fn search(&mut self, entries: &[Entry], visitor: &Visitor, content: Content, clocks: &mut Clocks) -> Option<Race> {
+        let Stamp { workgroup, wave, time, .. } = visitor.stamp;
+        let follows_summary = self.summarised > 0 && {
+            let clock = clocks.raise(visitor.clock, workgroup, &[(wave, Horizon::at(time + 1))]);
+            clocks.includes(&clock, &self.summary)
+        };
+        let start = if follows_summary { self.summarised } else { 0 };
+        let agrees = content.agrees_with(entries[self.last_run].content);
+        let run = if agrees { self.last_run.max(start) } else { entries.len() };
+
+        // The last run can give nothing graver than a warning, so it comes second and its first race will do.
+        for (part, gravest_possible) in [(start..run, Severity::Error), (run..entries.len(), Severity::Warning)] {
+            if let Some(race) = search(&entries[part.clone()], visitor, content, gravest_possible) {
+                return Some(race);
+            }
+            if part.end > self.summarised + CROWD {
+                for Entry { stamp, .. } in &entries[self.summarised..part.end] {
+                    let horizon = [(stamp.wave, Horizon::at(stamp.time + 1))];
+                    self.summary = clocks.raise(&self.summary, stamp.workgroup, &horizon);
+                }
+                self.summarised = part.end;
+            }
+        }
+        None
+    }
+}
+
+impl History {
+    pub fn new(role: Role) -> Self {
+        Self { role, entries: SmallVec::new(), crowd: None }
+    }
+
+    /// Drops what `floor` covers, and returns whether anything is left.
+    pub fn forget(&mut self, floor: &Clock) -> bool {
+        if self.entries.iter().all(|entry| floor.covers(entry.stamp)) {
+            return false;
+        }
+        self.entries.retain(|entry| !floor.covers(entry.stamp));
+        true
+    }
+
+    #[inline]
+    pub fn gravest_race(&mut self, visitor: &Visitor, content: Content, clocks: &mut Clocks) -> Option<Race> {
+        match &mut self.crowd {
+            None => search(&self.entries, visitor, content, Severity::Error),
+            Some(crowd) => crowd.search(&self.entries, visitor, content, clocks),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, visitor: &Visitor, lane: u8, content: Content) {
+        let entry = Entry { stamp: visitor.stamp, content, followed_by: 0, lane };
+        if self.entries.is_empty() {
+            return self.entries.push(entry);
+        }
+        if self.orphans_stand_for(visitor, content) {
+            return;
+        }
+        let entries = &mut self.entries;
+        if self.crowd.as_ref().is_none_or(|crowd| entries.len() >= crowd.limit) {
+            entries.retain(|entry| visitor.gap(entry.stamp).is_some() || entry.outlives(content));
+            let is_foreign = |entry: &Entry| entry.stamp.workgroup != visitor.stamp.workgroup;
+            self.crowd = (entries.len() > CROWD && entries.iter().any(is_foreign)).then(|| {
+                prune_each_wave(entries);
+                let last_run = entries.iter().rposition(|entry| entry.content != content).map_or(0, |last| last + 1);
+                Box::new(Crowd { limit: 2 * entries.len(), last_run, ..Crowd::default() })
+            });
+        } else if let Some(crowd) = &mut self.crowd
+            && entries[crowd.last_run].content != content
+        {
+            crowd.last_run = entries.len();
+        }
+        entries.push(entry);
+    }
+
+    /// An orphan's access races with everything that is still to come, so a few of them make the history complete.
+    fn orphans_stand_for(&self, visitor: &Visitor, content: Content) -> bool {
+        let mut orphans =
+            self.entries.iter().take(CROWD).filter(|entry| visitor.is_orphan[entry.stamp.workgroup as usize]);
+        orphans.next().is_some_and(|first| {
+            [content, Content::UNKNOWN].contains(&first.content) || orphans.any(|other| other.content != first.content)
+        })
+    }
+}
+
+/// The gravest race with these entries; of several, the latest.
+#[inline]
+fn search(entries: &[Entry], visitor: &Visitor, content: Content, gravest_possible: Severity) -> Option<Race> {
+    let mut gravest: Option<Race> = None;
+    for race in entries.iter().rev().filter_map(|entry| visitor.race_with(entry, content)) {
+        if race.rank() == (gravest_possible, Cause::MissingBarrier) {
+            return Some(race);
+        }
+        gravest = gravest.filter(|other| other.rank() <= race.rank()).or(Some(race));
+    }
+    gravest
+}
+
+/// Drops the entries that later ones of the same wave make needless.
+fn prune_each_wave(entries: &mut Entries) {
+    let mut latest: FxHashMap<(u32, u8), [Content; 2]> = FxHashMap::default();
+    entries.reverse();
+    entries.retain(|entry| {
+        let wave = (entry.stamp.workgroup, entry.stamp.wave);
+        let Some(successors) = latest.get_mut(&wave) else {
+            latest.insert(wave, [entry.content; 2]);
+            return true;
+        };
+        let matters = successors.iter().all(|&successor| entry.outlives(successor));
+        if matters {
+            successors[1] = entry.content;
+        }
+        matters
+    });
+    entries.reverse();
+}
