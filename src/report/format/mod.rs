@@ -26,11 +26,15 @@ pub fn counted(count: u64, noun: &str) -> String {
         _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
         _ => "s",
     };
-    let mut digits = count.to_string();
+    format!("{} {noun}{ending}", grouped(count))
+}
+
+fn grouped(number: u64) -> String {
+    let mut digits = number.to_string();
     for place in (1..digits.len()).rev().skip(2).step_by(3) {
         digits.insert(place, ',');
     }
-    format!("{digits} {noun}{ending}")
+    digits
 }
 
 /// The ways in which a compiler may have spelled a folder: with its links, and without.

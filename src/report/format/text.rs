@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Renderer, Snippet};
 
-use super::{counted, relative};
+use super::{counted, grouped, relative};
 use crate::report::{Access, Finding, Frame, Memory, Offset, Operation, Report, Severity, Verdict, code_of};
 use crate::status::Status;
 use crate::terminal::printable;
@@ -78,7 +78,7 @@ pub fn summary(report: &Report) -> String {
         parts.push(format!("{work} {dispatches} of {kernels} on {}", report.target.as_deref().unwrap_or_default()));
         parts.push(format!(
             "{} of {} instrumented",
-            report.coverage.instrumented,
+            grouped(report.coverage.instrumented),
             counted(report.coverage.sites, "site")
         ));
     }
