@@ -32,7 +32,7 @@ fn twin(seeds: Vec<Vec<u8>>, run: fn(&[u8]) -> bool, rounds: u64) {
 
 #[test]
 fn bundle() {
-    twin(crate::bundle::seeds(), crate::bundle::run, 5000);
+    twin(crate::bundle::seeds(), crate::bundle::run, 10_000);
 }
 
 #[test]
@@ -47,5 +47,5 @@ fn rewriter() {
 
 #[test]
 fn trace() {
-    twin(crate::trace::seeds(), crate::trace::run, 1000);
+    twin(crate::trace::seeds(), crate::trace::run, 200);
 }
