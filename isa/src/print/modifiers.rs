@@ -59,6 +59,10 @@ fn vector(f: &mut Formatter<'_>, inst: &Inst, shape: &Shape) -> fmt::Result {
     let unlisted =
         if listed == 0 && inst.op != Op::VCndmaskB16 { modifiers.op_sel & shape.mask(flag::SEL0, 4) } else { 0 };
     match inst.format {
+        Format::Vop3 if Traits::of(inst.op).writes_source => {
+            word_if(f, unlisted & 2 != 0, "bound_ctrl:1")?;
+            word_if(f, unlisted & 1 != 0, "fi:1")?;
+        }
         Format::Vop3 if shape.has(flag::SEL2) => number(f, "byte_sel", unlisted >> 2)?,
         Format::Vop3 if shape.has(flag::SEL1) => number(f, "byte_sel", unlisted >> 1 | (unlisted & 1) << 1)?,
         Format::Vop3p => {
