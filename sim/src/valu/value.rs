@@ -126,7 +126,8 @@ values_of_one_word! {
 }
 
 macro_rules! values_of_two_parts {
-    ($($type:ty: $description:expr, $part:ty, |$low:ident, $high:ident| $join:expr, |$value:ident| $split:expr;)*) => {$(
+    ($($type:ty: $description:expr, $part:ty, |$low:ident, $high:ident| $join:expr,
+        |$value:ident| $split:expr;)*) => {$(
         impl Value for $type {
             const TYPE: Type = $description;
 

@@ -88,7 +88,7 @@ mod tests {
 
     /// Runs the compiler's sequence on random bits, with many denormals and short mantissas among them.
     macro_rules! check_sequence {
-        ($float:ident, $bits:ident, $fmas:ident, refinements: $refinements:literal) => {
+        ($float:ident, $bits:ident, $fmas:ident, refinements: $refinements:literal, corrects: $corrects:literal) => {
             let mut random = fastrand::Rng::with_seed(1);
             let mut operand = || {
                 let bits = random.$bits(..) >> [0, 0, 0, random.u32(..$bits::BITS)][random.usize(..4)];
@@ -103,7 +103,7 @@ mod tests {
                     reciprocal = (-bottom).mul_add(reciprocal, 1.0).mul_add(reciprocal, reciprocal);
                 }
                 let mut quotient = top * reciprocal;
-                for _ in $refinements..2 {
+                if $corrects {
                     quotient = (-bottom).mul_add(quotient, top).mul_add(reciprocal, quotient);
                 }
                 let quotient = $fmas((-bottom).mul_add(quotient, top), reciprocal, quotient, was_scaled);
@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn division_is_correctly_rounded() {
-        check_sequence!(f32, u32, fmas_f32, refinements: 1);
-        check_sequence!(f64, u64, fmas_f64, refinements: 2);
+        check_sequence!(f32, u32, fmas_f32, refinements: 1, corrects: true);
+        check_sequence!(f64, u64, fmas_f64, refinements: 2, corrects: false);
     }
 }
