@@ -1,6 +1,7 @@
 //! The software GPU beneath real runtimes: programs in `fixtures/sim` that check themselves, and each kind of stop.
 
 use std::fs;
+use std::ops::Range;
 
 use consan_harness::{Build, CLEAN, Config, Consan, FAILED, Outcome, TARGETS, Toolchain};
 
@@ -98,11 +99,25 @@ fn deadlocks_are_named() {
     faults(stop("starvation").args(["--sim-cus", "3"]), &["94 more workgroups cannot start"]);
 }
 
+/// Runs the kernel, and gives these fields of each of its accesses to `space`.
+fn logged(kernel: &str, options: &str, space: &str, fields: Range<usize>) -> (Outcome, Vec<String>) {
+    let outcome = stop(kernel).env("CONSAN_OPTIONS", options).env("CONSAN_SIM_ACCESS_LOG", "accesses").exits(CLEAN);
+    let log = fs::read_to_string(outcome.path("accesses")).expect("the log was written");
+    let lines = log.lines().map(|line| line.split(' ').collect::<Vec<_>>());
+    let wanted = lines.filter(|line| line[0] == kernel && line[8] == space);
+    (outcome, wanted.map(|line| line[fields.clone()].join(" ")).collect())
+}
+
 #[test]
 fn registers_and_lds_start_as_junk_and_accesses_can_be_logged() {
-    let outcome = stop("junk").env("CONSAN_SIM_ACCESS_LOG", "accesses").exits(CLEAN).says("finished with junk");
-    let log = fs::read_to_string(outcome.path("accesses")).expect("the log was written");
-    let lines = log.lines().filter(|line| line.starts_with("junk ")).map(|line| line.split(' ').collect::<Vec<_>>());
-    let in_lds: Vec<_> = lines.filter(|fields| fields[8] == "lds").map(|fields| fields[7..].join(" ")).collect();
-    assert_eq!(in_lds, ["0 lds read 0 4"]);
+    let (outcome, accesses) = logged("junk", "", "lds", 7..12);
+    outcome.says("finished with junk");
+    assert_eq!(accesses, ["0 lds read 0 4"]);
+}
+
+#[test]
+fn a_seed_decides_the_schedule() {
+    let order = |seed: u32| logged("count", &format!("--jobs 1 --seed {seed}"), "global", 2..6).1;
+    let first = order(1);
+    assert!(first == order(1) && first != order(2));
 }

@@ -12,7 +12,7 @@ pub(super) fn compile(inst: &Inst, setup: &Setup) -> Result<Handler, Unsupported
     // gfx1100 permutes each half of a wave64 by itself.
     let reach = if setup.target.generation() == Generation::Rdna3 { 32 } else { lanes };
     let chosen = move |addresses: &Row, lane: usize| {
-        (lane & !(reach - 1) | addresses[lane].wrapping_add(offset) as usize / 4 & (reach - 1)) % 64
+        (lane & !(reach - 1) | (addresses[lane].wrapping_add(offset) as usize / 4) & (reach - 1)) % 64
     };
     Ok(match inst.op {
         Op::DsSwizzleB32 => {

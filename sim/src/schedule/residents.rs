@@ -62,6 +62,7 @@ pub struct Residents {
     inquiries: Inquiries,
     /// Present if workgroups take their turns at random.
     random: Option<fastrand::Rng>,
+    seed: u64,
 }
 
 impl Residents {
@@ -77,10 +78,16 @@ impl Residents {
             idle_turns: 0,
             inquiries: Inquiries::new(Instant::now()),
             random: config.interleaves_finely().then(|| fastrand::Rng::with_seed(config.seed)),
+            seed: config.seed,
         }
     }
 
     pub fn launch(&mut self, dispatch: Arc<Dispatch>) {
+        // A dispatch that runs alone gets the same schedule whatever came before it, and however long ago.
+        if self.count == 0 {
+            (self.fruitless_turns, self.admissions) = (0, 0);
+            self.random.iter_mut().for_each(|random| random.seed(self.seed));
+        }
         self.launching.push_back(dispatch);
     }
 

@@ -22,12 +22,12 @@ pub fn guard(inst: &Inst, setup: &Setup, handler: Option<Handler>) -> Option<Han
         }));
     }
     let usage = Usage::of(inst, setup);
-    if usage.is_empty() {
-        return handler;
-    }
     let invalidates = inst.op.name().contains("inv");
     let writes_back = matches!(inst.op, Op::BufferWbl2 | Op::GlobalWb | Op::GlobalWbinv)
         && (inst.target == Target::Gfx90a || inst.modifiers.cache.contains(facts.system_scope));
+    if usage.is_empty() && !invalidates && !writes_back {
+        return handler;
+    }
     Some(Box::new(move |wave| {
         if let Some(register) = wave.scoreboard.conflict(&usage) {
             return wave.fail(Stop::UsedBeforeWait(crate::code::register_name(register)));
