@@ -36,6 +36,12 @@ def slot_text(slot: Slot) -> str:
     return f"slot({slot.field}, {slot.kind}, {slot.words}, {' | '.join(slot.style) or 0})"
 
 
+def row_text(row: Row, mask: int, shape: int) -> str:
+    name, layout, opcode, spelling, _ = row
+    other_spelling = "" if spelling == name else spelling
+    return f'row({variant_name(name)}, {layout}, {opcode}, {mask:#04x}, {shape}, "{other_spelling}")'
+
+
 def write(name: str, summary: str, head: str, lines: list[str], tail: str) -> None:
     body = "".join(f"    {line},\n" for line in lines)
     (TABLES / name).write_text(f"//! {summary} {NOTICE}\n\n{head}\n{body}{tail}\n")
@@ -45,7 +51,13 @@ def main() -> None:
     rows = sorted(probe_all().items(), key=lambda item: item[0][:3])
     names = sorted({row[0] for row, _ in rows})
     shapes = {shape: index for index, shape in enumerate(dict.fromkeys(row[4] for row, _ in rows))}
-    write("ops.rs", "Every operation.", "super::define_ops! {", [f'{variant_name(name)} = "{name}"' for name in names], "}")
+    write(
+        "ops.rs",
+        "Every operation.",
+        "super::define_ops! {",
+        [f'{variant_name(name)} = "{name}"' for name in names],
+        "}",
+    )
     write(
         "shapes.rs",
         "The operands and modifiers that opcodes take.",
@@ -59,10 +71,7 @@ def main() -> None:
         "Every encoding of every operation.",
         "use super::{Op::*, Row, row};\nuse crate::Format::*;\n\n"
         f"#[rustfmt::skip]\npub(super) static ROWS: [Row; {len(rows)}] = [",
-        [
-            f'row({variant_name(name)}, {layout}, {opcode}, {mask:#04x}, {shapes[shape]}, "{spelling * (spelling != name)}")'
-            for (name, layout, opcode, spelling, shape), mask in rows
-        ],
+        [row_text(row, mask, shapes[row[4]]) for row, mask in rows],
         "];",
     )
 

@@ -16,7 +16,9 @@ MARKERS = {
 VGPR, ONE, HALF_FLOAT, LITERAL = 256, 129, 240, 255
 LITERAL_VALUE = 0x12345678
 # Instructions whose destination field is read instead.
-DATA_IN_DST = re.compile(r"s_(cmpk|setreg|waitcnt_|cbranch_i_fork|atc_probe|\w*prefetch_)|(s_|t?buffer_)\w*(store|atomic)")
+DATA_IN_DST = re.compile(
+    r"s_(cmpk|setreg|waitcnt_|cbranch_i_fork|atc_probe|\w*prefetch_)|(s_|t?buffer_)\w*(store|atomic)"
+)
 TAKES_MASK = re.compile(r"v_(cndmask|addc|subb)")
 MATRIX = re.compile(r"v_s?mfmac?_[fi]")
 

@@ -47,8 +47,6 @@ impl WaveSize {
 pub struct Facts {
     pub name: &'static str,
     pub generation: Generation,
-    /// The low byte of an ELF header's `e_flags`.
-    pub elf_machine: u8,
     /// Major, minor and stepping.
     pub version: [u8; 3],
     /// The first is the compiler's default.
@@ -97,7 +95,6 @@ pub struct Facts {
 const GFX90A: Facts = Facts {
     name: "gfx90a",
     generation: Generation::Cdna,
-    elf_machine: 0x3f,
     version: [9, 0, 10],
     wave_sizes: &[WaveSize::Wave64],
     sgprs: 102,
@@ -126,7 +123,6 @@ const GFX90A: Facts = Facts {
 
 const GFX942: Facts = Facts {
     name: "gfx942",
-    elf_machine: 0x4c,
     version: [9, 4, 2],
     has_architected_scratch: true,
     system_scope: Cache::SC0.with(Cache::SC1),
@@ -136,7 +132,6 @@ const GFX942: Facts = Facts {
 
 const GFX950: Facts = Facts {
     name: "gfx950",
-    elf_machine: 0x4f,
     version: [9, 5, 0],
     lds_bytes: 160 << 10,
     max_workgroup_lds_bytes: 160 << 10,
@@ -147,7 +142,6 @@ const GFX950: Facts = Facts {
 const GFX1100: Facts = Facts {
     name: "gfx1100",
     generation: Generation::Rdna3,
-    elf_machine: 0x41,
     version: [11, 0, 0],
     wave_sizes: &[WaveSize::Wave32, WaveSize::Wave64],
     sgprs: 106,
@@ -168,7 +162,6 @@ const GFX1100: Facts = Facts {
 const GFX1201: Facts = Facts {
     name: "gfx1201",
     generation: Generation::Rdna4,
-    elf_machine: 0x4e,
     version: [12, 0, 1],
     has_workgroup_ids_in_ttmps: true,
     has_split_barrier: true,
@@ -198,10 +191,6 @@ impl Target {
 
     pub fn default_wave_size(self) -> WaveSize {
         self.facts().wave_sizes[0]
-    }
-
-    pub fn from_elf_flags(flags: u32) -> Option<Self> {
-        Self::ALL.into_iter().find(|target| target.facts().elf_machine == flags as u8)
     }
 }
 

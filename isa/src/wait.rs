@@ -81,10 +81,7 @@ impl AluWait {
     pub const VA_VDST: Self = Self(0x0fff);
     /// VALU results in SGPRs.
     pub const VA_SDST: Self = Self(0xf1ff);
-    /// VALU reads of SGPRs.
-    pub const VA_SSRC: Self = Self(0xfeff);
-    /// Vector memory instructions' reads of VGPRs.
-    pub const VM_VSRC: Self = Self(0xffe3);
+
     /// VALU results in VCC.
     pub const VA_VCC: Self = Self(0xfffd);
     /// SALU results.

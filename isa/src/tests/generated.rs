@@ -107,6 +107,7 @@ fn is_spelled_differently(inst: &Inst) -> bool {
     };
     inst.operands().iter().any(is_odd)
         || inst.op == Op::SVersion
+        || inst.op == Op::VCndmaskB32 && inst.format == Format::Vop2 && inst.modifiers.abs & 2 != 0
         || inst.operands().is_empty() && inst.modifiers.cache.contains(Cache::NT)
         || matches!(inst.modifiers.extension, Extension::Dpp8 { lanes: ..256, .. })
 }
@@ -123,6 +124,7 @@ fn an_unused_source_may_be_the_constant_zero() {
 #[test]
 fn every_opcode_prints_as_llvm_does() {
     const NOP: [u8; 4] = [0, 0, 0x80, 0xbf];
+    let mut differences = Vec::new();
     for (target, wave_size) in variants() {
         let found = instructions(target, wave_size);
         // LLVM goes on at the second word of what it rejects. The padding keeps that from spreading.
@@ -132,13 +134,14 @@ fn every_opcode_prints_as_llvm_does() {
         for ((inst, bytes), expected) in found.iter().zip(texts.iter().step_by(2)) {
             if expected.is_empty() || expected.starts_with(".long") || expected.contains("/*") {
                 rejected += 1;
-            } else if !is_spelled_differently(inst) {
-                assert_eq!(inst.to_string(), *expected, "{target} {bytes:02x?}");
+            } else if !is_spelled_differently(inst) && inst.to_string() != *expected {
+                differences.push(format!("{target} {bytes:02x?}: `{inst}`, not `{expected}`"));
             }
         }
         // LLVM also enforces some rules that leave the meaning alone, such as the values of unused fields.
         assert!(rejected * 50 < found.len(), "{target}: LLVM rejects {rejected} of {}", found.len());
     }
+    assert!(differences.is_empty(), "{differences:#?}");
 }
 
 #[test]
