@@ -170,7 +170,7 @@ impl Crowd {
             }
             if part.end > self.summarised + CROWD {
                 for Entry { stamp, .. } in &entries[self.summarised..part.end] {
-                    let horizon = [(stamp.wave, Horizon::at(stamp.time + 1))];
+                    let horizon = [(stamp.wave, Horizon::default().with(stamp.class, stamp.time + 1))];
                     self.summary = clocks.raise(&self.summary, stamp.workgroup, &horizon);
                 }
                 self.summarised = part.end;
@@ -225,6 +225,9 @@ impl History {
         {
             crowd.last_run = entries.len();
         }
+        if entries.len() == entries.capacity() {
+            entries.reserve(3);
+        }
         entries.push(entry);
     }
 
@@ -242,7 +245,8 @@ impl History {
 #[inline]
 fn search(entries: &[Entry], visitor: &Visitor, content: Content, gravest_possible: Severity) -> Option<Race> {
     let mut gravest: Option<Race> = None;
-    for race in entries.iter().rev().filter_map(|entry| visitor.race_with(entry, content)) {
+    for entry in entries.iter().rev() {
+        let Some(race) = visitor.race_with(entry, content) else { continue };
         if race.rank() == (gravest_possible, Cause::MissingBarrier) {
             return Some(race);
         }

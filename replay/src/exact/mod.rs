@@ -15,7 +15,7 @@ mod space;
 mod survey;
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
 
 use consan_trace::{KeptRecord, Wave, Workgroup};
 
@@ -31,9 +31,6 @@ use crate::plan::{Subject, lanes_in, may_reach, writes};
 use crate::screen::{Contested, Suspicion};
 use crate::tally::{Example, Side, Tally};
 use crate::walk::{Event, Instruction, Walker};
-
-/// How many finished workgroups keep their records decompressed, for the sake of others in the same blocks.
-const WARM_WORKGROUPS: usize = 16;
 
 /// A workgroup to replay.
 pub struct Member<'a> {
@@ -87,7 +84,6 @@ pub fn replay(subject: Subject, members: Vec<Member>, global: &Global) -> Outcom
 
     let mut unbegun: Vec<_> = members.into_iter().map(Some).collect();
     let mut groups: Vec<Option<Box<Group>>> = (0..count).map(|_| None).collect();
-    let mut warm = VecDeque::new();
     while let Some(Reverse((ticket, number, wave))) = replay.queue.pop() {
         let slot = &mut groups[number as usize];
         if let Some(member) = unbegun[number as usize].take() {
@@ -96,8 +92,7 @@ pub fn replay(subject: Subject, members: Vec<Member>, global: &Global) -> Outcom
             replay.run(group, wave);
             if group.runnable == 0 && !group.barrier.has_all_waves() {
                 replay.finish(group);
-                warm.truncate(WARM_WORKGROUPS - 1);
-                warm.push_front(slot.take().map(|group| group.workgroup));
+                *slot = None;
             }
         }
         if std::mem::take(&mut replay.grid_has_moved) {
@@ -131,6 +126,7 @@ struct Replay<'a> {
 /// A workgroup in progress.
 struct Group<'a> {
     number: u32,
+    /// Holding it keeps its records decompressed.
     workgroup: Workgroup,
     suspicion: &'a Suspicion,
     waves: Vec<WaveState<'a>>,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Source;
-use super::wave::{BlockSlot, Piece, Wave};
+use super::wave::{BlockSlot, Piece, Reloaded, Wave};
 use crate::block::{Block, BlockPlace, PieceHeader};
 use crate::kernel::Kernel;
 use crate::metadata::{DispatchEnd, Launch, Process};
@@ -70,6 +70,7 @@ impl Dispatch {
             open: BTreeMap::new(),
             ended: VecDeque::new(),
             ended_count: 0,
+            reloaded: Arc::default(),
         }
     }
 }
@@ -84,6 +85,8 @@ pub struct Workgroup {
     pub waves: Vec<Wave>,
     /// Keeps the block in which it ended decompressed for as long as any of that block's workgroups is held.
     last_block: Option<Arc<Block>>,
+    /// Likewise for the earlier blocks that workgroups have gone back to.
+    _reloaded: Arc<Reloaded>,
 }
 
 impl Workgroup {
@@ -108,6 +111,7 @@ pub struct Workgroups {
     open: BTreeMap<u64, Workgroup>,
     ended: VecDeque<Workgroup>,
     ended_count: u64,
+    reloaded: Arc<Reloaded>,
 }
 
 impl Workgroups {
@@ -118,7 +122,7 @@ impl Workgroups {
 
     fn read_block(&mut self, place: BlockPlace) -> Option<()> {
         let headers = place.pieces()?;
-        let slot = Arc::new(BlockSlot::new(place));
+        let slot = Arc::new(BlockSlot::new(place, &self.reloaded));
         let block = slot.block();
         let (mut start, mut first_value) = (0u32, 0u32);
         for header in headers {
@@ -137,7 +141,7 @@ impl Workgroups {
         let workgroup = self.open.entry(index).or_insert_with(|| {
             let position = launch.workgroup_position(index);
             let waves = vec![Wave::default(); launch.waves_in_workgroup(position, self.dispatch.table().wave_size)];
-            Workgroup { index, position, waves, last_block: None }
+            Workgroup { index, position, waves, last_block: None, _reloaded: self.reloaded.clone() }
         });
         workgroup.waves.get_mut(usize::from(header.wave))?.add(header, piece);
         if header.ends_wave && workgroup.has_ended() {

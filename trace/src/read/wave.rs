@@ -1,5 +1,6 @@
 //! One wave's records, in order.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
@@ -7,22 +8,36 @@ use crate::address::Apertures;
 use crate::block::{Block, BlockPlace, PieceHeader};
 use crate::record::{Place, Record};
 
-/// A block that is in memory only while somebody reads it.
+const RELOADED_BLOCKS: usize = 8;
+
+/// The last few blocks that had to be read again. Workgroups that ran together began in the same earlier blocks, and
+/// each would otherwise decompress those anew.
+pub type Reloaded = Mutex<VecDeque<Arc<Block>>>;
+
+/// A block that is in memory only while somebody reads it, or has just done so.
 pub struct BlockSlot {
     place: BlockPlace,
-    loaded: Mutex<Weak<Block>>,
+    /// `None` until it is first asked for.
+    loaded: Mutex<Option<Weak<Block>>>,
+    reloaded: Weak<Reloaded>,
 }
 
 impl BlockSlot {
-    pub fn new(place: BlockPlace) -> Self {
-        Self { place, loaded: Mutex::default() }
+    pub fn new(place: BlockPlace, reloaded: &Arc<Reloaded>) -> Self {
+        Self { place, loaded: Mutex::default(), reloaded: Arc::downgrade(reloaded) }
     }
 
     pub fn block(&self) -> Arc<Block> {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        loaded.upgrade().unwrap_or_else(|| {
+        loaded.as_ref().and_then(Weak::upgrade).unwrap_or_else(|| {
             let block = Arc::new(Block::new(self.place.clone()));
-            *loaded = Arc::downgrade(&block);
+            if loaded.replace(Arc::downgrade(&block)).is_some()
+                && let Some(reloaded) = self.reloaded.upgrade()
+            {
+                let mut reloaded = reloaded.lock().unwrap_or_else(PoisonError::into_inner);
+                reloaded.truncate(RELOADED_BLOCKS - 1);
+                reloaded.push_front(block.clone());
+            }
             block
         })
     }
