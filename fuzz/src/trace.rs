@@ -48,7 +48,7 @@ fn read_everything(dispatch: &Dispatch) {
             let record = kept.get();
             let _ = (record.key(), record.tickets());
             for access in record.run().accesses() {
-                let _ = (record.stored(access), record.lds_addresses(access).map(|words| words.expand()));
+                record.stored(access);
                 let resolved = record.resolve(access);
                 assert!(active_lanes(resolved.lds | resolved.global).all(|lane| !resolved.range(lane).is_empty()));
                 assert!(

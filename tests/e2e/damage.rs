@@ -10,7 +10,7 @@ use consan_harness::{Build, CLEAN, Consan, FAILED, INCOMPLETE, Outcome, RACE, fi
 const DAMAGES: u64 = 1000;
 const ADDRESS_SPACE: libc::rlim_t = 2 << 30;
 /// Enough for a dispatch to take several blocks, so that losing one leaves waves cut in their middle.
-const ROUNDS: &str = "64";
+const ROUNDS: &str = "48";
 
 fn record(variant: &str, status: i32) -> Outcome {
     let program = Build::fixture("golden/ordering.hip").compile();

@@ -29,5 +29,5 @@ pub use read::{
 };
 pub use record::{Record, Tickets};
 pub use validate::Invalid;
-pub use words::{Listed, MAX_LANES, Words, active_lanes};
+pub use words::{MAX_LANES, active_lanes};
 pub use write::{WriteError, Writer, WrittenKernel, finish, start};

@@ -4,7 +4,7 @@ use crate::address::{self, Apertures, Registers, Resolved, Stored};
 use crate::block::Block;
 use crate::frame::{push_varint, take_u64, take_varint};
 use crate::kernel::{Kernel, Layout, Part};
-use crate::table::{Access, Address, Run, RunId, Scalar, Value, Vector};
+use crate::table::{Access, Run, RunId, Scalar, Value, Vector};
 use crate::validate::{MAX_STORED_BYTES, TICKET_SCALARS};
 use crate::wire;
 use crate::words::{MAX_LANES, Words, active_lanes, all_lanes, push_words};
@@ -159,19 +159,6 @@ impl<'a> Record<'a> {
     /// The bytes that each lane touches.
     pub fn resolve(&self, access: &Access) -> Resolved {
         address::resolve(&access.address, access.bytes, self, self.block.lds_bytes)
-    }
-
-    /// A short cut for an access that can only reach LDS: where the bytes of each lane in [`Self::exec`] start.
-    /// Unlike [`Self::resolve`], it does not leave out what lies beyond [`crate::Launch::lds_bytes`].
-    pub fn lds_addresses(&self, access: &Access) -> Option<Words<'a>> {
-        match access.address {
-            Address::Lds { base, offset } => Some(self.words(base).offset_by(offset)),
-            Address::LdsByLane { base, base_mask, offset, stride } => {
-                let base = (self.scalar(base) & base_mask).wrapping_add_signed(offset);
-                Some(Words::Affine { base, stride: stride.into() })
-            }
-            _ => None,
-        }
     }
 
     /// What each active lane stores. The first call in a block decompresses its values.

@@ -30,7 +30,7 @@ pub(crate) fn all_lanes(wave_size: u8) -> u64 {
 
 /// Arithmetic wraps, and only active lanes mean anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Words<'a> {
+pub(crate) enum Words<'a> {
     /// `base + lane * stride`. The stride is zero if all lanes agree.
     Affine {
         base: u32,
@@ -46,7 +46,7 @@ pub enum Words<'a> {
 
 /// `base + (item << shift)`, with an item of `width` bytes for each active lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Listed<'a> {
+pub(crate) struct Listed<'a> {
     exec: u64,
     base: u32,
     shift: u8,
@@ -56,13 +56,6 @@ pub struct Listed<'a> {
 
 impl<'a> Words<'a> {
     pub(crate) const ZERO: Self = Self::Affine { base: 0, stride: 0 };
-
-    /// The same words with `offset` added to each.
-    pub fn offset_by(mut self, offset: u32) -> Self {
-        let (Self::Affine { base, .. } | Self::Tiled { base, .. } | Self::Listed(Listed { base, .. })) = &mut self;
-        *base = base.wrapping_add(offset);
-        self
-    }
 
     /// Each lane's word, by lane number.
     pub fn expand(&self) -> [u32; MAX_LANES] {

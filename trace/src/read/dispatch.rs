@@ -56,11 +56,6 @@ impl Dispatch {
         }
     }
 
-    /// The compressed size of its records.
-    pub fn stored_bytes(&self) -> u64 {
-        self.blocks.iter().map(|payload| payload.len() as u64).sum()
-    }
-
     /// Each workgroup that left any record, in the order in which they ended; then those that are cut.
     /// This reads only directories: records are decompressed by whichever thread first asks for them.
     pub fn workgroups(&self) -> Workgroups {

@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use consan_trace::synthetic::{self, TraceBuilder, lanes};
 use consan_trace::table::{Operation, RunId};
-use consan_trace::{Launch, Stored, Trace, Words, active_lanes};
+use consan_trace::{Launch, Stored, Trace, active_lanes};
 
-use crate::{first_wave, is_damaged, only_dispatch};
+use crate::{is_damaged, only_dispatch};
 
 /// A record's run, and each active lane's number, address and value.
 pub type Event = (RunId, Vec<(usize, u64, Stored)>);
@@ -105,10 +105,6 @@ fn keys_follow_addresses_and_ignore_values() {
     });
     let keys: Vec<_> = keys.collect();
     assert!(keys[0] == keys[1] && keys[0].0 != keys[2].0 && keys[0].1 != keys[2].1);
-
-    let kept = first_wave(&trace).records().next().unwrap();
-    let access = kept.get().run().accesses().next().unwrap();
-    assert_eq!(kept.get().lds_addresses(access), Some(Words::Affine { base: 0, stride: 4 }));
 }
 
 #[test]
