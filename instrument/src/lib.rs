@@ -85,8 +85,8 @@ fn clone(
     let stack_bytes = if has_dynamic_stack { options.private_bytes } else { 0 };
     let keeps_residency = options.is_cooperative || recording.may_wait_for_workgroups;
     let registers = Registers::plan(program, options.workgroup_size, keeps_residency, stack_bytes)?;
-    let clone = emit::emit(program, recording, &registers, options)?;
-    let descriptor = clone.descriptor.to_bytes()?;
+    let (clone, code) = emit::emit(program, recording, &registers, options)?;
+    let descriptor = clone.to_bytes()?;
     let original = Original {
         object,
         descriptor: program.descriptor,
@@ -95,12 +95,12 @@ fn clone(
         private_bytes: program.descriptor.private_bytes.max(stack_bytes),
     };
     let loaded = Descriptor::parse(object.target(), &descriptor)?;
-    check::check(&original, &Candidate { descriptor: loaded, code: &clone.code, origins: &clone.origins })?;
+    check::check(&original, &Candidate { descriptor: loaded, code: &code.bytes, origins: &code.origins })?;
     Ok(Rewritten {
-        elf: object::write_clone(object, kernel, descriptor, &clone.code),
+        elf: object::write_clone(object, kernel, descriptor, &code.bytes),
         table,
-        private_bytes: clone.descriptor.private_bytes,
-        needs_flat_grid: !clone.descriptor.has_input(consan_isa::SgprInput::WorkgroupIdZ),
-        origins: clone.origins,
+        private_bytes: clone.private_bytes,
+        needs_flat_grid: !clone.has_input(consan_isa::SgprInput::WorkgroupIdZ),
+        origins: code.origins,
     })
 }

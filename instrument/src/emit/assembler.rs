@@ -4,9 +4,9 @@ use consan_isa::{
     AluWait, Cache, Counter, Descriptor, EncodeError, Generation, Inst, Op, Operand, Reg, Target, Wait, WaveSize,
 };
 
-use super::Origin;
 use super::hazards::{Hazards, Padding};
 use super::islands::{self, Branch};
+use super::{Code, Origin};
 use crate::Obstacle;
 use crate::flow::Node;
 use crate::plan::ScalarRegisters;
@@ -171,7 +171,7 @@ impl Assembler {
         self.pad(self.hazards.before_program());
     }
 
-    pub fn finish(self) -> Result<(Vec<u8>, Vec<(u32, Origin)>), Obstacle> {
+    pub fn finish(self) -> Result<Code, Obstacle> {
         if let Some(error) = self.error {
             return Err(error.into());
         }

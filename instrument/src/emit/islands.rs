@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Origin;
+use super::{Code, Origin};
 use crate::Obstacle;
 
 /// Branches, calls and hops are one word, whose low half counts words from the next instruction.
@@ -29,13 +29,8 @@ struct Segments {
     moved_starts: Vec<u32>,
 }
 
-/// Returns the final code and origins. `hop` is an encoded `s_branch`.
-pub fn link(
-    code: &[u8],
-    origins: &[(u32, Origin)],
-    branches: &[Branch],
-    hop: &[u8],
-) -> Result<(Vec<u8>, Vec<(u32, Origin)>), Obstacle> {
+/// `hop` is an encoded `s_branch`.
+pub fn link(code: &[u8], origins: &[(u32, Origin)], branches: &[Branch], hop: &[u8]) -> Result<Code, Obstacle> {
     let segments = Segments::plan(code.len() as u32, origins, branches);
     let mut linked = Vec::with_capacity(code.len());
     let mut moved_origins: Vec<_> = origins.iter().map(|&(offset, origin)| (segments.moved(offset), origin)).collect();
@@ -59,7 +54,7 @@ pub fn link(
         aim(&mut linked, segments.moved(branch.from), segments.next_stop(segment, branch.to))?;
     }
     moved_origins.sort_by_key(|&(offset, _)| offset);
-    Ok((linked, moved_origins))
+    Ok(Code { bytes: linked, origins: moved_origins })
 }
 
 fn island_bytes(hops: &[u32]) -> u32 {
@@ -156,7 +151,8 @@ mod tests {
                 .step_by(97)
                 .map(|word| Branch { from: word * WORD, to: random.u32(..words) * WORD })
                 .collect();
-            let (code, moved) = link(&vec![0; (words * WORD) as usize], &origins, &branches, &HOP).unwrap();
+            let Code { bytes: code, origins: moved } =
+                link(&vec![0; (words * WORD) as usize], &origins, &branches, &HOP).unwrap();
 
             let copies: Vec<_> = moved.iter().filter(|(_, origin)| *origin != Origin::Hop).collect();
             assert_eq!(copies.len(), words as usize);

@@ -42,9 +42,9 @@ pub enum Origin {
     Unreachable,
 }
 
-pub struct Emitted {
-    pub descriptor: Descriptor,
-    pub code: Vec<u8>,
+pub struct Code {
+    pub bytes: Vec<u8>,
+    /// The offset of each instruction, and where it comes from.
     pub origins: Vec<(u32, Origin)>,
 }
 
@@ -53,7 +53,7 @@ pub fn emit(
     recording: &Recording,
     registers: &Registers,
     options: &Options,
-) -> Result<Emitted, Obstacle> {
+) -> Result<(Descriptor, Code), Obstacle> {
     let writes_exec = |node: &Node| node.inst.class().is_vector_alu() && node.writes.has_scalar(Reg::EXEC);
     let mut asm = Assembler::new(&program.descriptor, &registers.scalar, program.nodes.iter().any(writes_exec));
     let mut emitter = Emitter {
@@ -80,8 +80,7 @@ pub fn emit(
     }
     emitter.refill_routine();
     emitter.unreachable_trap();
-    let (code, origins) = emitter.asm.finish()?;
-    Ok(Emitted { descriptor, code, origins })
+    Ok((descriptor, emitter.asm.finish()?))
 }
 
 struct Emitter<'p> {

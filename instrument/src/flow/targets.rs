@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use consan_isa::{Class, Flow, Op, Operand, Reg};
 
-use super::{Node, Program};
+use super::{Node, Program, RegSet};
 use crate::object::CodeObject;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,7 +88,7 @@ impl State {
     }
 
     /// Returns the address that the instruction completes, if it does.
-    fn step(&mut self, node: &Node, registers: &Program) -> Option<u64> {
+    fn step(&mut self, node: &Node, program: &Program) -> Option<u64> {
         let results = self.results(node);
         let keeps_lanes = node.inst.op == Op::VWritelaneB32 && lane(node).is_some();
         let indexes_scalars = node.inst.indexes_registers() && node.inst.class() == Class::Salu;
@@ -98,9 +98,7 @@ impl State {
             Place::Lane(index, own) if keeps_lanes => {
                 node.inst.results()[0] != Reg::vector(index, 1).into() || lane(node) != Some(own)
             }
-            Place::Lane(index, _) => {
-                !node.writes.overlaps(&super::RegSet::of([Reg::vector(index, 1)], &registers.descriptor))
-            }
+            Place::Lane(index, _) => !node.writes.overlaps(&RegSet::of([Reg::vector(index, 1)], &program.descriptor)),
         });
         self.0.extend(results.iter().filter_map(|&(place, word)| Some((place, word?))));
         results.iter().find_map(|(_, word)| match word {
@@ -177,7 +175,7 @@ pub fn resolve(object: &CodeObject, program: &Program) -> Vec<(u64, Resolution)>
         })
         .collect();
 
-    let is_code = |address: &u64| address % 4 == 0 && object.code_at(*address).is_some();
+    let is_code = |address: &u64| address.is_multiple_of(4) && object.code_at(*address).is_some();
     let mut computed = BTreeSet::new();
     let mut jumps = Vec::new();
     for (block, state) in states_at_entry(program).into_iter().enumerate() {
