@@ -113,7 +113,10 @@ impl Launch {
         if let Some(log) = self.hook_log {
             messages.add_hook_log(&log.read()?);
         }
-        Ok(Outcome { status: ending.status, messages, left_running: ending.left_running })
+        // ROCm 6 aborts on a fault. ROCm 7 returns an error, which a program may ignore.
+        let has_ignored_fault = ending.status == Status::CLEAN && !messages.faults.is_empty();
+        let status = if has_ignored_fault { Status::of_signal(libc::SIGABRT) } else { ending.status };
+        Ok(Outcome { status, messages, left_running: ending.left_running })
     }
 }
 

@@ -79,6 +79,12 @@ fn bad_addresses_and_traps_reach_each_runtime() {
 }
 
 #[test]
+fn a_fault_that_the_program_ignores_is_still_its_failure() {
+    let script = format!("'{}' wild_store; true", build("stops").compile().display());
+    Consan::sim(TARGETS[0]).program("sh").program_args(["-c", &script]).exits(ABORTED);
+}
+
+#[test]
 fn resources_end_where_the_kernel_says() {
     faults(stop("vgpr_beyond"), &["v200 is beyond the"]);
     faults(stop("scratch_beyond"), &["scratch offset 1600"]);
