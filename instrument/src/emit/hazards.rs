@@ -41,7 +41,7 @@ impl Hazards {
         let forwards_partly = generation == Generation::Rdna3 && descriptor.wave_size == WaveSize::Wave64;
         let borrows_scalars = scalars.stash.is_some();
         let watched = match generation {
-            _ if borrows_scalars && (forwards_partly || generation == Generation::Rdna4) => scalars.bits(),
+            _ if borrows_scalars && (forwards_partly || generation == Generation::Rdna4) => whole_pairs(scalars.bits()),
             Generation::Rdna4 => scalars.bits() & !scalar_bits(scalars.cursor) & !scalar_bits(scalars.link),
             _ => 0,
         };
@@ -146,4 +146,10 @@ impl Hazards {
 
 fn scalars_in(regs: RegList) -> u128 {
     regs.into_iter().filter(|reg| reg.is_scalar()).fold(0, |bits, reg| bits | scalar_bits(reg))
+}
+
+/// The hardware tracks SGPRs in aligned pairs, so reading one affects the other, which may be the program's.
+fn whole_pairs(bits: u128) -> u128 {
+    const EVEN: u128 = u128::MAX / 3;
+    ((bits | bits >> 1) & EVEN) * 3
 }
