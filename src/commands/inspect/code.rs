@@ -222,8 +222,7 @@ impl Survey {
         let mut listing = Listing::default();
         for (target, Totals { kernels, incomplete, coverage }) in &self.targets {
             let kernels = counted(*kernels, "kernel");
-            let mut line =
-                format!("{target}: {kernels}, {} of {} sites instrumented", coverage.instrumented, coverage.sites);
+            let mut line = format!("{target}: {kernels}, {coverage}");
             if *incomplete > 0 {
                 line += &format!("; {} cannot be fully checked", counted(*incomplete, "kernel"));
             }

@@ -1,5 +1,6 @@
 //! What `inspect` says about one kernel, whether it comes from a file or from a trace.
 
+use std::fmt;
 use std::ops::AddAssign;
 
 use consan_trace::table::{self, KernelTable, SiteId, SiteKind};
@@ -7,7 +8,7 @@ use serde::Serialize;
 
 use super::Listing;
 use crate::report::describe;
-use crate::report::format::counted;
+use crate::report::format::{counted, grouped};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Coverage {
@@ -18,6 +19,12 @@ pub struct Coverage {
 impl From<table::Coverage> for Coverage {
     fn from(coverage: table::Coverage) -> Self {
         Self { sites: coverage.sites.into(), instrumented: coverage.instrumented.into() }
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} instrumented", grouped(self.instrumented), counted(self.sites, "site"))
     }
 }
 

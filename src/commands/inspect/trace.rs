@@ -109,7 +109,7 @@ impl Summary {
             listing.line(format_args!("  process {pid} on {host}{rank}: {program}"));
         }
         self.kernels.iter().for_each(|kernel| kernel.list(&mut listing));
-        listing.line(format_args!("{} of {} sites instrumented", self.coverage.instrumented, self.coverage.sites));
+        listing.line(self.coverage);
         for (gap, count) in &self.gaps {
             listing.line(format_args!("incomplete: {gap} ({})", counted(*count, "time")));
         }
