@@ -72,6 +72,16 @@ fn global_memory_adds_sites() {
 }
 
 #[test]
+fn scalar_stores_and_atomics_are_sites() {
+    let source = r#"#include <hip/hip_runtime.h>
+        extern "C" __global__ void scalar(int* p, int v) {
+          asm volatile("s_store_dword %1, %0, 0 glc\n s_atomic_inc %1, %0, 4" ::"s"(p), "s"(v) : "memory");
+        }"#;
+    let object = Build::text("scalar.hip", source).code_object().compile();
+    inspect(object).args(["--memory", "lds,global", "--sites"]).exits(CLEAN).says("s_store_dword").says("s_atomic_inc");
+}
+
+#[test]
 fn dumped_clones_disassemble_on_every_target() {
     let files = TARGETS.map(|target| kernels().target(target).code_object().compile());
     let outcome = Consan::new("inspect").args(files).args(["--dump", "new/clones", "--kernel", "reverse"]).exits(CLEAN);

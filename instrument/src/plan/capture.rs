@@ -89,7 +89,9 @@ impl Capture {
 
     /// What a store writes at its first or second address.
     pub fn stored(&mut self, memory: &Memory, address: usize) -> Value {
-        [memory.data, memory.data2][address].map_or(Value::Unknown, |data| Value::Words {
+        // A record keeps stored values only as vectors, so a scalar store's value is not known.
+        let data = [memory.data, memory.data2][address].filter(|data| !data.is_scalar());
+        data.map_or(Value::Unknown, |data| Value::Words {
             words: data.words().map(|word| self.vector(word)).collect(),
             skip: if memory.half == Some(Half::High) { 2 } else { 0 },
         })
