@@ -72,6 +72,13 @@ fn join(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
+/// The high and low word of a flat address. The offset counts towards the aperture, since clang 19 folds one into a
+/// pointer that lies below it.
+pub(crate) fn split_flat(low: u32, high: u32, offset: i32) -> (u32, u32) {
+    let sum = join(low, high).wrapping_add_signed(offset.into());
+    ((sum >> 32) as u32, sum as u32)
+}
+
 pub(crate) fn lanes_where(lanes: u64, mut holds: impl FnMut(usize) -> bool) -> u64 {
     active_lanes(lanes).fold(0, |mask, lane| mask | u64::from(holds(lane)) << lane)
 }
@@ -92,12 +99,10 @@ pub(crate) fn resolve(address: &Address, bytes: u8, registers: &dyn Registers, l
         Address::Flat { pointer, offset } => {
             let [low, high] = pointer.map(|vector| registers.vector(vector));
             let apertures = registers.apertures();
-            let lds = lanes_where(exec, |lane| high[lane] == apertures.lds);
-            let global = lanes_where(exec & !lds, |lane| high[lane] != apertures.private);
-            let addresses = from_fn(|lane| match lds >> lane & 1 {
-                1 => low[lane].wrapping_add_signed(offset).into(),
-                _ => join(low[lane], high[lane]).wrapping_add_signed(offset.into()),
-            });
+            let sums: [_; MAX_LANES] = from_fn(|lane| split_flat(low[lane], high[lane], offset));
+            let lds = lanes_where(exec, |lane| sums[lane].0 == apertures.lds);
+            let global = lanes_where(exec & !lds, |lane| sums[lane].0 != apertures.private);
+            let addresses = sums.map(|(high, low)| join(low, if high == apertures.lds { 0 } else { high }));
             whole(lds, global, addresses)
         }
         Address::Global { pointer, offset } => {

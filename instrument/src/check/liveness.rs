@@ -18,7 +18,11 @@ pub fn live_scalars(code: &Code, allocation: Scalars) -> Vec<Scalars> {
         for (index, node) in code.nodes.iter().enumerate().rev() {
             let mut set = code.successors(index).fold(0, |set, next| set | live[next]);
             if node.is_program() {
-                set = set & !node.writes | node.reads | if hides_scalars(node) { allocation } else { 0 };
+                // A callee starts after the call has written its link.
+                let hidden = if hides_scalars(node) { allocation } else { 0 };
+                let hidden =
+                    if matches!(node.flow, Flow::IndirectCall { .. }) { hidden & !node.writes } else { hidden };
+                set = set & !node.writes | node.reads | hidden;
             }
             has_changed |= std::mem::replace(&mut live[index], set) != set;
         }

@@ -62,11 +62,12 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
         }
         Place::Pointer { row, offset, is_flat } => {
             let (low, high) = (registers.row(row)[lane], registers.row(row + 1)[lane]);
-            let within = low.wrapping_add(offset as u32);
-            match high {
-                LDS_APERTURE if is_flat => Location::in_lds(wave, within, bytes),
-                PRIVATE_APERTURE if is_flat => location(Space::Scratch, within.into()),
-                _ => location(Space::Global, (u64::from(high) << 32 | u64::from(low)).wrapping_add_signed(offset)),
+            let sum = (u64::from(high) << 32 | u64::from(low)).wrapping_add_signed(offset);
+            // An offset that crosses into an aperture is undefined on hardware, but clang 19 emits them.
+            match (sum >> 32) as u32 {
+                LDS_APERTURE if is_flat => Location::in_lds(wave, sum as u32, bytes),
+                PRIVATE_APERTURE if is_flat => location(Space::Scratch, (sum as u32).into()),
+                _ => location(Space::Global, sum),
             }
         }
         Place::Global { base, lane: row, offset } => {

@@ -1,6 +1,7 @@
 //! Which memories an access reaches, found without resolving its addresses.
 
 use crate::address::Resource;
+use crate::address::split_flat;
 use crate::record::RawRecord;
 use crate::table::{Access, Address, KernelTable, Operation, Poll};
 use crate::words::active_lanes;
@@ -21,16 +22,17 @@ impl Reach {
             Address::Buffer(buffer) => {
                 Self { lds: false, global: is_active && !Resource::read(buffer, record).is_private() }
             }
-            Address::Flat { pointer: [_, high], .. } => {
-                let (high, apertures) = (record.lanes(*high), record.apertures);
+            Address::Flat { pointer, offset } => {
+                let ([low, high], apertures) = (pointer.map(|vector| record.lanes(vector)), record.apertures);
+                let high_word = |lane: usize| split_flat(low[lane], high[lane], *offset).0;
                 let add = |reach: Self, word: u32| Self {
                     lds: reach.lds | (word == apertures.lds),
                     global: reach.global | (word != apertures.lds && word != apertures.private),
                 };
                 if record.exec.count_ones() as usize == high.len() {
-                    high.iter().copied().fold(Self::default(), add)
+                    (0..high.len()).map(high_word).fold(Self::default(), add)
                 } else {
-                    active_lanes(record.exec).map(|lane| high[lane]).fold(Self::default(), add)
+                    active_lanes(record.exec).map(high_word).fold(Self::default(), add)
                 }
             }
         }

@@ -55,6 +55,12 @@ fn flat_lanes_go_by_their_apertures() {
 }
 
 #[test]
+fn an_offset_can_carry_a_flat_lane_into_an_aperture() {
+    let vectors = [vec![-8_i32 as u32; 2], vec![APERTURES.lds - 1, APERTURES.private - 1]];
+    assert_eq!(touched(Address::Flat { pointer: POINTER, offset: 12 }, 4, &[], &vectors), (0b01, 0, vec![(4, 4)]));
+}
+
+#[test]
 fn global_offsets_are_signed_and_indices_are_not() {
     let vectors = [lanes(|_| 0x8000_0000), lanes(|_| 1)];
     let first = |address| touched(address, 4, &[0, 1, 64], &vectors).2[0].0;
