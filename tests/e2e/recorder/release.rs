@@ -4,8 +4,9 @@ use consan_harness::CLEAN;
 
 use super::{Expectations, runtimes};
 
-/// 128 threads write and read once in each of 200 rounds, which fills several chunks for each wave.
-const ALL_CHECKED: &str = "checked 51,200 accesses";
+/// 128 threads write and read once in each of 5,000 rounds. In a much shorter kernel the entry record is held back with
+/// all the rest, and the host reads nothing of a wave until it sees that.
+const ALL_CHECKED: &str = "checked 1,280,000 accesses";
 /// The host must look while stores are held back, which on a busy machine it now and then does not.
 const ATTEMPTS: usize = 20;
 
@@ -13,7 +14,7 @@ const ATTEMPTS: usize = 20;
 fn a_chunk_closed_without_its_wait_or_its_cache_bit_loses_records() {
     for runtime in runtimes().filter(|runtime| runtime.0.target == "gfx942") {
         let tool = runtime.build("weakening_tool", "-shared -fPIC");
-        let module = runtime.module("-DRACY=0 -DROUNDS=200");
+        let module = runtime.module("-DRACY=0 -DROUNDS=5000");
         let without = |part| {
             // The tool goes in front, so that the recorder loads its clones through it.
             let script = r#"HSA_TOOLS_LIB="$TOOL $HSA_TOOLS_LIB" "$PROGRAM" memory "$MODULE""#;
