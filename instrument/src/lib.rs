@@ -83,8 +83,7 @@ fn clone(
 ) -> Result<Rewritten, Obstacle> {
     let has_dynamic_stack = program.descriptor.has_dynamic_stack || object.metadata(kernel)?.has_dynamic_stack;
     let stack_bytes = if has_dynamic_stack { options.private_bytes } else { 0 };
-    let keeps_residency = options.is_cooperative || recording.may_wait_for_workgroups;
-    let registers = Registers::plan(program, options.workgroup_size, keeps_residency, stack_bytes)?;
+    let registers = Registers::plan(program, recording, options, stack_bytes)?;
     let (clone, code) = emit::emit(program, recording, &registers, options)?;
     let descriptor = clone.to_bytes()?;
     let original = Original {

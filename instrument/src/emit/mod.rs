@@ -10,7 +10,7 @@ mod record;
 
 use consan_isa::{Class, Descriptor, Flow, Op, Operand, Reg};
 
-use crate::flow::{self, BlockId, Edge, Exit, Node, NodeId, Pending, Program, Targets, scalar_bits};
+use crate::flow::{self, BlockId, Edge, Exit, Node, NodeId, Program, Targets, scalar_bits};
 use crate::plan::{Placement, Probe, Recording, Registers, ScalarRegisters, Tickets, VectorRegisters};
 use crate::{Obstacle, Options};
 use assembler::{Assembler, Label, constant};
@@ -64,7 +64,6 @@ pub fn emit(
         v: registers.vector,
         sgpr_limit: registers.descriptor.sgpr_limit(),
         live: flow::live_scalars(program),
-        pending: Pending::analyse(program),
         has_matrix_instructions: program.nodes.iter().any(|node| node.inst.class() == Class::Matrix),
         blocks: program.blocks.iter().map(|_| asm.new_label()).collect(),
         refill: asm.new_label(),
@@ -93,7 +92,6 @@ struct Emitter<'p> {
     sgpr_limit: u16,
     /// Before each node.
     live: Vec<u128>,
-    pending: Vec<Pending>,
     has_matrix_instructions: bool,
     blocks: Vec<Label>,
     refill: Label,
@@ -107,14 +105,14 @@ impl Emitter<'_> {
 
     fn point_before(&self, id: NodeId) -> Point {
         let address = self.program.nodes[id].address;
-        Point { address, live: self.live[id], has_vector_mode: self.pending[id].has_vector_mode() }
+        Point { address, live: self.live[id], has_vector_mode: self.recording.pending[id].has_vector_mode() }
     }
 
     /// After an instruction that falls through. The next one may be missing, or reached in other ways too.
     fn point_after(&self, id: NodeId) -> Point {
         let node = &self.program.nodes[id];
         let live = self.live.get(id + 1).copied().unwrap_or(0);
-        Point { address: node.address, live, has_vector_mode: self.pending[id].after(node).has_vector_mode() }
+        Point { address: node.address, live, has_vector_mode: self.recording.pending[id].after(node).has_vector_mode() }
     }
 
     fn block(&mut self, id: BlockId, probes: &[Probe]) -> Result<(), Obstacle> {

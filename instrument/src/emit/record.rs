@@ -12,7 +12,7 @@ use crate::plan::{Probe, Tickets};
 
 const TAG_LANE: u32 = 1;
 
-impl Emitter<'_> {
+impl<'p> Emitter<'p> {
     /// The whole probe, or the first part of one that surrounds its instruction.
     pub(super) fn probe(&mut self, probe: &Probe, mut point: Point) -> Result<(), Obstacle> {
         self.asm.origin = Origin::Probe;
@@ -51,10 +51,7 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn run<'r>(&self, probe: &Probe) -> &'r Run
-    where
-        Self: 'r,
-    {
+    fn run(&self, probe: &Probe) -> &'p Run {
         &self.recording.runs[probe.run.index()]
     }
 

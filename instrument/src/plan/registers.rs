@@ -2,8 +2,9 @@
 
 use consan_isa::{Class, Descriptor, File, Op, Reg, SgprInput};
 
-use crate::Obstacle;
-use crate::flow::{Pending, Program, scalar_bits};
+use super::Recording;
+use crate::flow::{Program, scalar_bits};
+use crate::{Obstacle, Options};
 
 /// The highest VGPR that an instruction can name, plus one.
 const NAMEABLE_VGPRS: u16 = 256;
@@ -70,18 +71,19 @@ impl Registers {
     /// `stack_bytes` is the private size in use, where that is more than the descriptor says.
     pub fn plan(
         program: &Program,
-        workgroup_size: u32,
-        keeps_residency: bool,
+        recording: &Recording,
+        options: &Options,
         stack_bytes: u32,
     ) -> Result<Self, Obstacle> {
-        let original = program.descriptor;
+        let (original, workgroup_size) = (program.descriptor, options.workgroup_size);
+        let keeps_residency = options.is_cooperative || recording.may_wait_for_workgroups;
         let waves_before = original.occupancy(workgroup_size, 0).waves_per_simd;
         let fits = |grown: &Descriptor| {
             let after = grown.occupancy(workgroup_size, 0);
             after.waves_per_simd >= waves_before || !keeps_residency && after.workgroups > 0
         };
         let usage = Usage::of(program);
-        let has_vector_modes = Pending::analyse(program).iter().any(|pending| pending.has_vector_mode());
+        let has_vector_modes = recording.pending.iter().any(|pending| pending.has_vector_mode());
 
         let own_pairs =
             usage.free_scalar_pairs(original, 4 + usize::from(has_vector_modes)).filter(|(_, grown)| fits(grown));

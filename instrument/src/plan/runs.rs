@@ -10,7 +10,7 @@ use consan_trace::table::{
 
 use super::capture::Capture;
 use super::policy::{self, Policy, Role};
-use crate::flow::{BlockId, Exit, NodeId, PollKind, Program, RegSet};
+use crate::flow::{BlockId, Exit, NodeId, Pending, PollKind, Program, RegSet};
 
 /// Two 64-bit tickets.
 const TICKET_SCALARS: u8 = 4;
@@ -23,6 +23,8 @@ pub struct Recording {
     /// One for each run, in the order in which they are laid out.
     pub probes: Vec<Probe>,
     pub loops: Vec<SpinLoop>,
+    /// Before each node.
+    pub pending: Vec<Pending>,
     pub has_tickets: bool,
     /// The kernel may hang if fewer of its workgroups are resident.
     pub may_wait_for_workgroups: bool,
@@ -76,7 +78,8 @@ impl Recording {
             planner.plan_block(block);
         }
         planner.describe_loops();
-        planner.recording
+        let recording = planner.recording;
+        Self { pending: policy.pending, ..recording }
     }
 }
 
