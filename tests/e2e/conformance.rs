@@ -58,7 +58,7 @@ fn check_program(file: &str) {
     let source = fs::read_to_string(fixture(&path)).unwrap();
     let mut failures = Vec::new();
     for (turn, config) in Config::matrix(file).into_iter().enumerate() {
-        if !compiles(config, &source) {
+        if !toolchain_copes(config, &source) {
             continue;
         }
         let program = Build::fixture(&path).config(config).compile();
@@ -79,9 +79,11 @@ fn check_program(file: &str) {
     assert!(failures.is_empty(), "{} cases of {file} failed:\n\n{}", failures.len(), failures.join("\n\n"));
 }
 
-/// clang 19 crashes on `grid.sync` for gfx1201 at `-O0`.
-fn compiles(config: Config, source: &str) -> bool {
-    (config.toolchain.name, config.target, config.level) != ("rocm6", "gfx1201", "-O0") || !source.contains("this_grid")
+/// With ROCm 6 at `-O0`, `grid.sync` works only on gfx90a: see "Toolchains" in docs/development.md.
+fn toolchain_copes(config: Config, source: &str) -> bool {
+    (config.toolchain.name, config.level) != ("rocm6", "-O0")
+        || config.target == "gfx90a"
+        || !source.contains("this_grid")
 }
 
 fn check_case(case: &Case, program: &Path, target: &str, seed: usize, file: &str, source: &str) -> Result<(), String> {
