@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {
-    pub changed_global_memory: bool,
+    pub wrote_host_memory: bool,
     pub read_host_memory: bool,
     pub read_vram: bool,
 }

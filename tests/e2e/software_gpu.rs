@@ -105,6 +105,19 @@ fn deadlocks_are_named() {
     faults(stop("starvation").args(["--sim-cus", "3"]), &["94 more workgroups cannot start"]);
 }
 
+#[test]
+fn deadlocks_are_named_while_they_are_recorded() {
+    for (target, kernel) in [("gfx942", "lds_deadlock"), ("gfx1201", "counting_deadlock"), ("gfx90a", "starvation")] {
+        let run = Consan::run(target).args(["--sim-cus", "2"]).program(build("stops").target(target).compile());
+        faults(run.program_args([kernel]), &[kernel, "deadlock"]);
+    }
+}
+
+#[test]
+fn a_spin_that_will_give_up_is_no_deadlock() {
+    Consan::run(TARGETS[0]).program(build("stops").compile()).program_args(["patient_spin"]).exits(CLEAN);
+}
+
 /// Runs the kernel, and gives these fields of each of its accesses to `space`.
 fn logged(kernel: &str, options: &str, space: &str, fields: Range<usize>) -> (Outcome, Vec<String>) {
     let outcome = stop(kernel).env("CONSAN_OPTIONS", options).env("CONSAN_SIM_ACCESS_LOG", "accesses").exits(CLEAN);

@@ -94,6 +94,8 @@ pub struct Block {
     /// Instructions that do nothing here have none.
     pub handlers: Vec<Handler>,
     pub exit: Exit,
+    /// The instruction that transfers control, if the block ends with one.
+    pub exit_address: Option<u64>,
     pub taken: Link,
     pub fallthrough: Link,
     pub instructions: u64,
@@ -113,6 +115,7 @@ impl Block {
             variant,
             handlers: Vec::new(),
             exit: Exit::End,
+            exit_address: None,
             taken: Link::new(),
             fallthrough: Link::new(),
             instructions: 0,
@@ -164,6 +167,7 @@ impl Block {
             Some((handler, exit)) => (handler, Some(exit)),
             None => (instruction::compile(&inst, &kernel.setup, address)?, None),
         };
+        self.exit_address = exit.map(|_| address);
         let handler = if device.config.is_strict { strict::guard(&inst, &kernel.setup, handler) } else { handler };
         if let Some(handler) = handler {
             self.push(address, handler);

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use block::{Block, Exit, Link, Variant};
-use consan_isa::{Condition, Descriptor, SgprLayout};
+use consan_isa::{Condition, Descriptor, Inst, SgprLayout};
 pub use instruction::register_name;
 use rustc_hash::FxHashMap;
 
@@ -69,18 +69,11 @@ pub enum Pause {
 pub struct Cursor {
     kernel: u64,
     block: NonNull<Block>,
-    block_address: u64,
     step: usize,
 }
 
 // SAFETY: the pointer is only followed by the kernel that owns the block, and blocks are `Sync`.
 unsafe impl Send for Cursor {}
-
-impl Cursor {
-    pub fn block_address(&self) -> u64 {
-        self.block_address
-    }
-}
 
 pub struct Kernel {
     pub descriptor: Descriptor,
@@ -129,7 +122,7 @@ impl Kernel {
     }
 
     fn cursor(&self, block: &Block, step: usize) -> Cursor {
-        Cursor { kernel: self.id, block: block.into(), block_address: block.address, step }
+        Cursor { kernel: self.id, block: block.into(), step }
     }
 
     fn block_of(&self, cursor: &Cursor) -> &Block {
@@ -165,7 +158,14 @@ impl Kernel {
     }
 
     /// Runs the wave until it has to wait, or until the first end of a block at which `budget` is spent.
-    pub fn run(&self, wave: &mut Wave, cursor: &mut Cursor, budget: &mut i64) -> Pause {
+    /// `watch` gets the address of each instruction that has an effect or transfers control, after it has run.
+    pub fn run(
+        &self,
+        wave: &mut Wave,
+        cursor: &mut Cursor,
+        budget: &mut i64,
+        mut watch: impl FnMut(u64, &mut Wave),
+    ) -> Pause {
         let (mut block, mut step) = (self.block_of(cursor), cursor.step);
         let (device, lanes) = (wave.device, self.setup.lanes);
         let mut left = *budget;
@@ -173,6 +173,7 @@ impl Kernel {
             let mut handlers = block.handlers[step..].iter();
             while let Some(handler) = handlers.next() {
                 let flow = handler(wave);
+                watch(block.address_of(block.handlers.len() - handlers.len() - 1), wave);
                 if flow != Flow::Next {
                     step =
                         block.handlers.len() - handlers.len() - usize::from(matches!(flow, Flow::Retry | Flow::Stop));
@@ -187,6 +188,9 @@ impl Kernel {
             step = 0;
             left -= block.cost;
             wave.instructions += block.instructions;
+            if let Some(address) = block.exit_address {
+                watch(address, wave);
+            }
             let registers = &wave.registers;
             block = match block.exit {
                 Exit::Branch { condition, target } if holds(condition, wave, lanes) => {
@@ -211,17 +215,21 @@ impl Kernel {
         let address = self.block_of(cursor).address_of(cursor.step);
         let sign = if address < self.entry { '-' } else { '+' };
         let place = format!("{sign}{:#x}", address.abs_diff(self.entry));
+        match self.decode(device, address) {
+            Some(inst) => format!("{place} `{inst}`"),
+            None => place,
+        }
+    }
+
+    pub fn decode(&self, device: &Device, address: u64) -> Option<Inst> {
         let mut buffer = [0; block::MAX_INSTRUCTION_BYTES];
         let code = device.address_space.read(address, &mut buffer);
-        match consan_isa::decode(self.setup.target, self.descriptor.wave_size, code) {
-            Ok(inst) => format!("{place} `{inst}`"),
-            Err(_) => place,
-        }
+        consan_isa::decode(self.setup.target, self.descriptor.wave_size, code).ok()
     }
 }
 
 #[inline(always)]
-fn holds(condition: Condition, wave: &Wave, lanes: usize) -> bool {
+pub fn holds(condition: Condition, wave: &Wave, lanes: usize) -> bool {
     let registers = &wave.registers;
     match condition {
         Condition::SccZero => registers.scalar(SCC) == 0,

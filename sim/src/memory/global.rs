@@ -61,10 +61,7 @@ pub fn store(wave: &mut Wave, piece: &Piece, held: &mut Vec<Piece>) -> Result<()
     let is_host = check(wave, piece.address, piece.length)?;
     let new = &piece.data[..piece.length];
     if let Some(observations) = &mut wave.observations {
-        let mut old = piece.data;
-        // SAFETY: the range has been checked, and is no longer than the piece.
-        unsafe { copy_whole(piece.address as *const u8, old.as_mut_ptr(), new.len()) };
-        observations.traffic.changed_global_memory |= old != piece.data;
+        observations.traffic.wrote_host_memory |= is_host;
     }
     if is_host && wave.device.config.is_strict {
         held.push(*piece);
@@ -94,8 +91,5 @@ pub fn update(wave: &mut Wave, address: u64, update: &Update) -> Result<u64, Sto
         }
     };
     note_read(wave, is_host);
-    if let Some(observations) = &mut wave.observations {
-        observations.traffic.changed_global_memory |= update.apply(old) != old;
-    }
     Ok(old)
 }

@@ -1,24 +1,25 @@
 //! Finds out whether the device has come to a standstill.
 //!
-//! A workgroup is stuck if its whole state repeats while it neither changes global memory nor reads the host's. When
-//! no workgroup has started or ended for a while, an inquiry examines every resident one. The host can still free
-//! them, with a copy or another kernel, so inquiries must keep finding them all stuck for some seconds.
+//! A workgroup is stuck if each of its waves waits at a barrier or [spins](super::spin), on the same values as when it
+//! was last examined. When no workgroup has started or ended for a while, an inquiry examines every resident one. The
+//! host can still free them, with a copy or another kernel, so inquiries must keep finding them all stuck for some seconds.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHasher;
 
+use super::spin::{Spin, Stretch};
 use super::workgroup::Workgroup;
-use crate::code::Pause;
 use crate::observe::Traffic;
 
-const INQUIRY_INTERVAL: Duration = Duration::from_millis(200);
-/// How long waves may poll VRAM in vain: with workgroups waiting for their room, and without.
-const PATIENCE_WHEN_FULL: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(10);
-const ROUNDS: u32 = 512;
-const BLOCKS_IN_ROUND: usize = 64;
+const INQUIRY_INTERVAL: Duration = Duration::from_millis(400);
+const PATIENCE: Duration = Duration::from_secs(3);
+/// For waves that poll VRAM, unless other workgroups are waiting for their room.
+const PATIENCE_WITH_HOST: Duration = Duration::from_secs(10);
+const WATCHED_ROUNDS: usize = 4096;
+const WATCHED_QUANTUM: i64 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Finding {
@@ -65,11 +66,7 @@ impl Inquiries {
             return false;
         }
         let since = self.stuck_since.unwrap_or(now);
-        let patience = match (self.polls_vram, is_full) {
-            (false, _) => Duration::ZERO,
-            (true, true) => PATIENCE_WHEN_FULL,
-            (true, false) => PATIENCE,
-        };
+        let patience = if self.polls_vram && !is_full { PATIENCE_WITH_HOST } else { PATIENCE };
         self.note_progress(now);
         self.stuck_since = Some(since);
         now - since > patience
@@ -77,72 +74,55 @@ impl Inquiries {
 }
 
 impl Workgroup {
-    /// Runs the waves in a fixed order, and looks for a cycle by Brent's method.
+    /// Runs the waves for a while, and watches what they do.
     pub fn examine(&mut self) -> Finding {
         self.resume();
-        for member in &mut self.storage.members[..self.waves] {
-            member.wave.observations.get_or_insert_default().traffic = Traffic::default();
-        }
-        let finding = self.find_cycle();
-        for member in &mut self.storage.members[..self.waves] {
-            member.wave.observations.take_if(|_| !self.device.logs.are_kept());
-        }
-        finding
-    }
-
-    fn find_cycle(&mut self) -> Finding {
-        let mut checkpoint = None;
-        for round in 1..=ROUNDS {
+        let kernel = Arc::clone(&self.dispatch.kernel);
+        let mut stretches: Vec<_> = (0..self.waves).map(|_| Stretch::new(self.device, &kernel)).collect();
+        for _ in 0..WATCHED_ROUNDS {
             let Some(passed) = self.barriers_passed() else { break };
-            (0..self.waves).for_each(|index| self.run_to_loop_head(index, passed));
-            let members = &self.storage.members[..self.waves];
-            let mut traffic = members.iter().filter_map(|member| Some(member.wave.observations.as_ref()?.traffic));
-            if traffic.clone().any(|traffic| traffic.changed_global_memory || traffic.read_host_memory) {
-                break;
-            }
-            let outline = self.outline();
-            if checkpoint.is_some_and(|(earlier, contents)| earlier == outline && contents == self.contents()) {
-                return Finding::Stuck { polls_vram: traffic.any(|traffic| traffic.read_vram) };
-            }
-            if round.is_power_of_two() {
-                checkpoint = Some((outline, self.contents()));
-            }
-        }
-        Finding::Moving
-    }
-
-    fn run_to_loop_head(&mut self, index: usize, barriers_passed: u64) {
-        for _ in 0..BLOCKS_IN_ROUND {
-            let before = self.storage.members[index].cursor.block_address();
-            if !self.storage.members[index].can_run(barriers_passed)
-                || !matches!(self.run_wave(index, &mut 1), Pause::Preempted | Pause::Sleep)
-                || self.storage.members[index].cursor.block_address() <= before
-            {
+            (0..).zip(&mut stretches).for_each(|(index, stretch)| self.watch_wave(index, passed, stretch));
+            if stretches.iter().all(|stretch| stretch.is_complete() || stretch.is_empty()) {
                 break;
             }
         }
+        let spin = self.spin(&stretches);
+        let earlier = std::mem::replace(&mut self.spin_signature, spin.as_ref().map(|spin| spin.signature));
+        match spin {
+            Some(Spin { signature, polls_vram }) if earlier.is_none_or(|earlier| earlier == signature) => {
+                Finding::Stuck { polls_vram }
+            }
+            _ => Finding::Moving,
+        }
     }
 
-    /// A hash of the part of the state that is small.
-    fn outline(&self) -> u64 {
-        let passed = self.barriers_passed().unwrap_or(0);
-        let mut hasher = FxHasher::default();
-        for member in &self.storage.members[..self.waves] {
-            let barrier = member.wave.barrier;
-            let barrier = [barrier.arrivals, barrier.awaited].map(|count| count.saturating_sub(passed));
-            (member.cursor, barrier, &member.wave.registers.scalars, member.wave.global_barrier).hash(&mut hasher);
+    fn watch_wave(&mut self, index: usize, barriers_passed: u64, stretch: &mut Stretch) {
+        let (member, mut budget) = (&mut self.storage.members[index], WATCHED_QUANTUM);
+        if !member.can_run(barriers_passed) {
+            return;
         }
-        hasher.finish()
+        if stretch.is_complete() {
+            self.run_wave(index, &mut budget, |_, _| {});
+            return;
+        }
+        member.wave.observations.get_or_insert_default().traffic = Traffic::default();
+        self.run_wave(index, &mut budget, |address, wave| stretch.note(address, wave));
+        self.storage.members[index].wave.observations.take_if(|_| !self.device.logs.are_kept());
     }
 
-    /// A hash of the rest.
-    fn contents(&self) -> u64 {
-        let rows = usize::from(self.dispatch.kernel.setup.rows);
-        let mut hasher = FxHasher::default();
-        self.storage.lds.hash(&mut hasher);
-        for member in &self.storage.members[..self.waves] {
-            (member.wave.registers.rows[..rows].as_flattened(), member.wave.scratch.as_flattened()).hash(&mut hasher);
+    /// What steers all the waves, if each spins or has not been able to run.
+    fn spin(&self, stretches: &[Stretch]) -> Option<Spin> {
+        self.barriers_passed()?;
+        let (mut hasher, mut polls_vram) = (FxHasher::default(), false);
+        for (member, stretch) in self.storage.members.iter().zip(stretches) {
+            if stretch.is_empty() {
+                member.cursor.hash(&mut hasher);
+            } else {
+                let spin = stretch.spin()?;
+                spin.signature.hash(&mut hasher);
+                polls_vram |= spin.polls_vram;
+            }
         }
-        hasher.finish()
+        Some(Spin { signature: hasher.finish(), polls_vram })
     }
 }

@@ -7,6 +7,7 @@ mod deadlock;
 mod dispatch;
 mod initial;
 mod residents;
+mod spin;
 mod workgroup;
 
 use std::collections::BTreeMap;

@@ -66,6 +66,8 @@ pub struct Workgroup {
     random: fastrand::Rng,
     /// The last inquiry into deadlock that examined it.
     pub inquiry: u64,
+    /// What it was spinning on then, if it was.
+    pub(super) spin_signature: Option<u64>,
 }
 
 impl Workgroup {
@@ -81,6 +83,7 @@ impl Workgroup {
             furthest_arrival: 0,
             random,
             inquiry: 0,
+            spin_signature: None,
         }
     }
 
@@ -169,7 +172,7 @@ impl Workgroup {
                 if self.storage.members[index].can_run(passed) {
                     let quantum = if is_fine { self.random.i64(1..=FINE_QUANTUM) } else { QUANTUM };
                     let mut left = quantum;
-                    let is_asleep = self.run_wave(index, &mut left) == Pause::Sleep;
+                    let is_asleep = self.run_wave(index, &mut left, |_, _| {}) == Pause::Sleep;
                     *budget -= quantum - left;
                     has_slept |= is_asleep;
                     has_run |= !is_asleep;
@@ -188,13 +191,13 @@ impl Workgroup {
         Outcome::Ended
     }
 
-    pub(super) fn run_wave(&mut self, index: usize, budget: &mut i64) -> Pause {
+    pub(super) fn run_wave(&mut self, index: usize, budget: &mut i64, watch: impl FnMut(u64, &mut Wave)) -> Pause {
         let kernel = &self.dispatch.kernel;
         let member = &mut self.storage.members[index];
         let wave = &mut *member.wave;
         wave.barrier.furthest = self.furthest_arrival;
         swap(&mut wave.lds, &mut self.storage.lds);
-        let pause = kernel.run(wave, &mut member.cursor, budget);
+        let pause = kernel.run(wave, &mut member.cursor, budget, watch);
         swap(&mut wave.lds, &mut self.storage.lds);
         self.furthest_arrival = self.furthest_arrival.max(wave.barrier.arrivals);
 
