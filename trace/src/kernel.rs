@@ -1,6 +1,6 @@
 //! A validated kernel table, and where a packed record keeps each word of each run.
 
-use crate::table::{Access, KernelTable, Run, Scalar, Step, Vector};
+use crate::table::{Access, Address, KernelTable, Operation, Poll, Run, Scalar, Step, Vector};
 use crate::validate::{self, Invalid, Operands};
 
 /// Every index in its table is in range.
@@ -37,6 +37,17 @@ impl Run {
     }
 }
 
+impl Access {
+    /// Whether a loop may repeat it while waiting for another wave.
+    pub(crate) fn may_spin(&self) -> bool {
+        match self.operation {
+            Operation::Read => self.poll != Poll::Never || self.is_coherent,
+            Operation::Write => false,
+            Operation::Atomic { is_compare_swap, .. } => self.poll != Poll::Never || is_compare_swap,
+        }
+    }
+}
+
 /// A record's words fall into parts that are stored apart, since replay seldom needs values.
 #[derive(Debug)]
 pub(crate) struct Layout {
@@ -44,6 +55,9 @@ pub(crate) struct Layout {
     /// What only stored values need.
     pub values: Part,
     pub tickets: Option<Scalar>,
+    /// The run has no poll and stays in LDS, so every record with a lane is packed just as it is.
+    pub is_plain: bool,
+    pub has_accesses: bool,
 }
 
 /// Sorted, without repeats.
@@ -77,6 +91,13 @@ impl Layout {
         let addresses = Part::new(addresses);
         values.scalars.retain(|scalar| !addresses.scalars.contains(scalar));
         values.vectors.retain(|vector| !addresses.vectors.contains(vector));
-        Self { addresses, values: Part::new(values), tickets: run.accesses().find_map(|access| access.tickets) }
+        let is_in_lds = |access: &Access| matches!(access.address, Address::Lds { .. } | Address::LdsByLane { .. });
+        Self {
+            addresses,
+            values: Part::new(values),
+            tickets: run.accesses().find_map(|access| access.tickets),
+            is_plain: run.accesses().all(|access| is_in_lds(access) && !access.may_spin()),
+            has_accesses: run.accesses().next().is_some(),
+        }
     }
 }

@@ -79,6 +79,20 @@ impl<'a> Words<'a> {
         }
     }
 
+    /// Whether the first lanes of a wave have this form, given that lane 0 has.
+    fn continues_through(&self, lanes: &[u32]) -> bool {
+        let steps_by = |stride: u32, from: &[u32], to: &[u32]| {
+            from.iter().zip(to).fold(0, |wrong, (from, to)| wrong | (to.wrapping_sub(*from) ^ stride)) == 0
+        };
+        match *self {
+            Self::Affine { stride, .. } => steps_by(stride, lanes, &lanes[1..]),
+            Self::Tiled { strides, .. } => strides.into_iter().enumerate().all(|(bit, stride)| {
+                lanes.split_at_checked(1 << bit).is_none_or(|(clear, set)| steps_by(stride, clear, set))
+            }),
+            Self::Listed(_) => false,
+        }
+    }
+
     pub(crate) fn take(bytes: &mut &'a [u8], exec: u64) -> Option<Self> {
         if exec == 0 {
             return Some(Self::ZERO);
@@ -141,32 +155,29 @@ pub(crate) fn push_words(out: &mut Vec<u8>, lanes: &[u32], exec: u64) {
     if exec == 0 {
         return;
     }
-    let mut gathered = [0; MAX_LANES];
-    let count = exec.count_ones() as usize;
-    let active = if is_prefix(exec) {
-        &lanes[..count]
-    } else {
-        gathered.iter_mut().zip(active_lanes(exec)).for_each(|(word, lane)| *word = lanes[lane]);
-        &gathered[..count]
-    };
-    let fits = |words: &Words| {
-        let expected = words.expand();
-        if is_prefix(exec) {
-            expected[..count] == *active
-        } else {
+    let prefix = is_prefix(exec).then(|| &lanes[..exec.trailing_ones() as usize]);
+    let fits = |words: &Words| match prefix {
+        Some(prefix) => words.continues_through(prefix),
+        None => {
+            let expected = words.expand();
             active_lanes(exec).all(|lane| expected[lane] == lanes[lane])
         }
     };
     let mut push = |form: u8, base: u32, strides: &[u32]| {
-        out.push(form);
-        out.extend_from_slice(&base.to_le_bytes());
+        let [a, b, c, d] = base.to_le_bytes();
+        out.extend_from_slice(&[form, a, b, c, d]);
         strides.iter().for_each(|stride| out.extend_from_slice(&stride.to_le_bytes()));
     };
-    match guess_affine(lanes, exec).filter(fits).or_else(|| guess_tiled(lanes, exec).filter(fits)) {
-        Some(Words::Affine { base, stride: 0 }) => push(UNIFORM, base, &[]),
-        Some(Words::Affine { base, stride }) => push(AFFINE, base, &[stride]),
-        Some(Words::Tiled { base, strides }) => push(TILED, base, &strides),
-        _ => push_listed(out, active),
+    match (guess_affine(lanes, exec).filter(fits).or_else(|| guess_tiled(lanes, exec).filter(fits)), prefix) {
+        (Some(Words::Affine { base, stride: 0 }), _) => push(UNIFORM, base, &[]),
+        (Some(Words::Affine { base, stride }), _) => push(AFFINE, base, &[stride]),
+        (Some(Words::Tiled { base, strides }), _) => push(TILED, base, &strides),
+        (_, Some(prefix)) => push_listed(out, prefix),
+        (_, None) => {
+            let mut gathered = [0; MAX_LANES];
+            gathered.iter_mut().zip(active_lanes(exec)).for_each(|(word, lane)| *word = lanes[lane]);
+            push_listed(out, &gathered[..exec.count_ones() as usize]);
+        }
     }
 }
 
@@ -191,7 +202,9 @@ fn guess_tiled(lanes: &[u32], exec: u64) -> Option<Words<'static>> {
         let neighbour = first ^ (1 << bit);
         if exec >> neighbour & 1 == 1 { lanes[neighbour].wrapping_sub(lanes[first]) } else { 0 }
     });
-    let offset = |lane: usize| active_lanes(lane as u64).fold(0u32, |sum, bit| sum.wrapping_add(strides[bit]));
+    let offset = |lane: usize| {
+        (0..LANE_BITS).fold(0u32, |sum, bit| sum.wrapping_add(if lane >> bit & 1 == 1 { strides[bit] } else { 0 }))
+    };
     let base = lanes[first].wrapping_sub(offset(first));
     let last = exec.ilog2() as usize;
     (base.wrapping_add(offset(last)) == lanes[last]).then_some(Words::Tiled { base, strides })
@@ -210,9 +223,16 @@ fn push_listed(out: &mut Vec<u8>, words: &[u32]) {
     out.extend_from_slice(&base.to_le_bytes());
     match form {
         LISTED_8 => out.extend(words.iter().map(|word| (word >> shift) as u8)),
-        LISTED_16 => out.extend(words.iter().flat_map(|word| ((word >> shift) as u16).to_le_bytes())),
-        _ => out.extend(words.iter().flat_map(|word| word.to_le_bytes())),
+        LISTED_16 => push_items(out, words, |word| ((word >> shift) as u16).to_le_bytes()),
+        _ => push_items(out, words, u32::to_le_bytes),
     }
+}
+
+/// Unlike `extend` with a flattened iterator, this vectorises.
+fn push_items<const WIDTH: usize>(out: &mut Vec<u8>, words: &[u32], narrow: impl Fn(u32) -> [u8; WIDTH]) {
+    let start = out.len();
+    out.resize(start + WIDTH * words.len(), 0);
+    out[start..].as_chunks_mut().0.iter_mut().zip(words).for_each(|(item, &word)| *item = narrow(word));
 }
 
 #[cfg(test)]

@@ -1,10 +1,14 @@
 //! The host's view of a pool's memory, which waves read and write at the same time.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use consan_trace::wire::{CHUNK_BYTES, ChunkHeader, FIRST_RECORD, RING_BYTES};
 
 const RECORD_WORDS: usize = (CHUNK_BYTES - FIRST_RECORD) as usize / size_of::<u32>();
+const LINE_BYTES: usize = 64;
+/// All that a short wave writes. The processor follows a longer one by itself.
+const PREFETCHED_BYTES: usize = 1024;
 
 /// A ring and its chunks. It does not own them.
 pub struct PoolMemory {
@@ -90,6 +94,14 @@ impl Chunk {
         let start = start.min(end);
         // SAFETY: the range is within the chunk.
         unsafe { std::slice::from_raw_parts(self.records().add(start), end - start) }
+    }
+
+    /// Starts to fetch the header and the first records, which another processor wrote.
+    pub fn prefetch(self) {
+        for offset in (0..PREFETCHED_BYTES).step_by(LINE_BYTES) {
+            // SAFETY: a prefetch is harmless at any address.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.0.wrapping_byte_add(offset).cast()) };
+        }
     }
 
     /// Zeroes the first words of the records, once the wave is done with them.

@@ -92,6 +92,9 @@ impl<Wave> Pool<Wave> {
             } else {
                 gap = 0;
             }
+            if let Some(next) = self.posted.front().filter(|_| closing_word != 0) {
+                next.chunk.prefetch();
+            }
             if closing_word != 0 && self.empty_closed(posted, closing_word, sink) {
                 // At once, so that waves run on during a long pass.
                 reposted += self.post(1, oldest_unused.unwrap_or(posted.number));

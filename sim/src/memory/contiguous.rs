@@ -1,5 +1,6 @@
 //! The commonest access of all: the first lanes of a wave, each with the word after its neighbour's.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::survey::group_of;
@@ -51,6 +52,24 @@ pub unsafe fn copy(from: *const u32, to: *mut u32, count: usize) {
                 for word in (0..7).map(|word| (count & !7) + word).take_while(|word| *word < count) {
                     to.add(word).write_unaligned(from.add(word).read_unaligned());
                 }
+            }
+        }
+    }
+}
+
+/// Such accesses mostly come in streams, which are too short or too interleaved for the CPU to notice.
+#[inline(always)]
+pub fn prefetch_after(first: *const u32, count: usize, is_load: bool) {
+    const LEAD: usize = 64;
+    const LINE: usize = 16;
+    for word in (0..count).step_by(LINE) {
+        let line = first.wrapping_add(if is_load { count } else { LEAD } + word).cast();
+        // SAFETY: a prefetch is harmless at any address.
+        unsafe {
+            if is_load {
+                _mm_prefetch::<_MM_HINT_T0>(line);
+            } else {
+                asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
             }
         }
     }

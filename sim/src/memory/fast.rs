@@ -32,6 +32,7 @@ struct Plan {
     bytes: u32,
     cache: Cache,
     is_load: bool,
+    is_atomic: bool,
     moves_one_word: bool,
     /// It may be polling the host.
     is_coherent_load: bool,
@@ -61,7 +62,9 @@ impl Offsets {
 pub(super) fn compile(access: Access) -> Option<Handler> {
     let is_load = !matches!(access.memory.kind, MemoryKind::Store | MemoryKind::Atomic(_));
     let first = if is_load { access.result } else { access.data[0] }?;
-    let rows = [first, access.data[1].unwrap_or(first)].map(usize::from);
+    let is_atomic = matches!(access.memory.kind, MemoryKind::Atomic(_));
+    let second = if is_atomic { access.result } else { access.data[1] };
+    let rows = [first, second.unwrap_or(first)].map(usize::from);
     let (is_pair, distance) = match access.place {
         Place::Lds { offset, second: Some(second), .. } => (true, second as isize - offset as isize),
         _ => (false, 0),
@@ -73,7 +76,8 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
         bytes: access.bytes as u32,
         cache: access.memory.cache,
         is_load,
-        moves_one_word: access.bytes == 4 && !is_pair && !matches!(access.memory.kind, MemoryKind::Atomic(_)),
+        is_atomic,
+        moves_one_word: access.bytes == 4 && !is_pair && !is_atomic,
         is_coherent_load: is_load && access.is_coherent,
     };
     let is_in_file = rows.iter().all(|row| row + 2 * access.words() <= ROWS + STAGING_ROWS);
@@ -100,13 +104,18 @@ fn handler(access: Access, plan: Plan) -> Option<Handler> {
             Some((first, count)) => plan.lds_words(wave, first.wrapping_add(offset), count),
             None => plan.lds(wave, Offsets { row: Some(row), bias: offset, mask }),
         }),
-        Place::Global { base, lane: Some(row), offset } => attempt!(|wave, mask| {
-            let base = wave.registers.pair(base).wrapping_add_signed(offset);
-            match plan.contiguous(wave, row, mask) {
-                Some((first, count)) => plan.global_words(wave, base.wrapping_add(first.into()), count),
-                None => plan.global(wave, base, Offsets { row: Some(row), bias: 0, mask }),
-            }
-        }),
+        Place::Global { base, lane: Some(row), offset } => {
+            // One load of both words would stall where an addition has just written one of them.
+            let [low, high] = [base, base + 1];
+            attempt!(|wave, mask| {
+                let base = u64::from(wave.registers.scalar(high)) << 32 | u64::from(wave.registers.scalar(low));
+                let base = base.wrapping_add_signed(offset);
+                match plan.contiguous(wave, row, mask) {
+                    Some((first, count)) => plan.global_words(wave, base.wrapping_add(first.into()), count),
+                    None => plan.global(wave, base, Offsets { row: Some(row), bias: 0, mask }),
+                }
+            })
+        }
         Place::Pointer { row, offset, is_flat } => {
             attempt!(|wave, mask| plan.pointer(wave, row, offset, is_flat, mask))
         }
@@ -158,7 +167,11 @@ impl Plan {
     fn global_surveyed(&self, wave: &mut Wave, base: u64, offsets: Offsets, survey: Survey) -> Option<()> {
         let bytes = u64::from(survey.greatest - survey.least) + u64::from(self.bytes);
         self.check_global(wave, base.wrapping_add(survey.least.into()), bytes)?;
-        // SAFETY: the extent lies in one region.
+        let low_bits = |bits, lane: usize| bits | (base as u32).wrapping_add(offsets.values(wave)[lane]);
+        if self.is_atomic && lanes_of(offsets.mask).fold(offsets.bias, low_bits) & (self.bytes - 1) != 0 {
+            return None;
+        }
+        // SAFETY: the extent lies in one region, and an atomic is aligned.
         unsafe { self.transfer(wave, base as *mut u8, offsets, survey.pattern) }
     }
 
@@ -211,6 +224,7 @@ impl Plan {
         if self.check_global(wave, start, 4 * count as u64).is_none() {
             return self.hold_words(wave, start, count);
         }
+        contiguous::prefetch_after(start as *const u32, count, self.is_load);
         // SAFETY: the words lie in one region.
         unsafe { self.move_words(wave, start as *mut u32, count) }
     }

@@ -3,12 +3,13 @@
 //! Every mover reads a lane's offset before it writes that lane's result, so the two may share a register.
 
 use std::arch::x86_64::*;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use consan_isa::{AtomicOp, AtomicType, MemoryKind};
+use consan_isa::{Atomic, AtomicOp, AtomicType, MemoryKind};
 
 use super::global::copy_whole;
 use super::survey::{Pattern, group_of, visit};
-use super::{Access, Narrowing, Place};
+use super::{Access, Narrowing, Place, lanes_of};
 use crate::registers::Row;
 
 /// The lanes of `mask` each reach `base + (offset + bias)`, where the inner sum wraps at 32 bits.
@@ -24,7 +25,7 @@ pub struct Span {
 /// What a mover needs to know of its instruction.
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// The result of a load, or the data of a store, for each address.
+    /// The result of a load, or the data of a store, for each address. For an atomic, its data and its result.
     pub rows: [usize; 2],
     /// From the first address of a pair to the second.
     pub distance: isize,
@@ -35,7 +36,8 @@ pub struct Layout {
 ///
 /// # Safety
 ///
-/// The host has AVX2, the rows are valid, and so is the memory that the active lanes reach.
+/// The host has AVX2, the rows are valid, and so is the memory that the active lanes reach. An atomic in global
+/// memory is aligned.
 pub type Mover = unsafe fn(&Span, &Layout, *mut Row);
 
 /// The mover for accesses of `bytes` bytes, if there is one.
@@ -44,11 +46,17 @@ pub(super) fn choose(access: &Access, bytes: usize) -> Option<Mover> {
         Place::Lds { second, .. } => (true, second.is_some()),
         _ => (false, false),
     };
+    let is_global = matches!(access.place, Place::Global { .. } | Place::Pointer { is_flat: false, .. });
     Some(match (access.memory.kind, bytes, is_pair) {
-        (MemoryKind::Atomic(atomic), 4, false)
-            if is_lds && (atomic.op, atomic.ty, atomic.returns) == (AtomicOp::Add, AtomicType::Unsigned, false) =>
-        {
-            add_in_lds
+        (MemoryKind::Atomic(Atomic { op: AtomicOp::Add, ty: AtomicType::Unsigned, returns, .. }), _, false) => {
+            match (bytes, returns) {
+                (4, false) if is_lds => add_in_lds,
+                (4, false) if is_global => add_in_global::<1, false>,
+                (4, true) if is_global => add_in_global::<1, true>,
+                (8, false) if is_global => add_in_global::<2, false>,
+                (8, true) if is_global => add_in_global::<2, true>,
+                _ => return None,
+            }
         }
         (MemoryKind::Atomic(_), ..) => return None,
         (MemoryKind::Store, 1, false) => store_narrow::<1>,
@@ -257,5 +265,20 @@ unsafe fn add_in_lds(span: &Span, layout: &Layout, file: *mut Row) {
     each_lane(span.mask, |lane| unsafe {
         let word = span.address(lane).cast::<u32>();
         word.write_unaligned(word.read_unaligned().wrapping_add(*lane_in(row, 0, lane)));
+    });
+}
+
+unsafe fn add_in_global<const WORDS: usize, const RETURNS: bool>(span: &Span, layout: &Layout, file: *mut Row) {
+    let (span, [data, result]) = (*span, layout.rows.map(|row| file.wrapping_add(row)));
+    // SAFETY: see `Mover`.
+    lanes_of(span.mask).for_each(|lane| unsafe {
+        let (address, word) = (span.address(lane), |word| *lane_in(data, word, lane));
+        let old = match WORDS {
+            1 => AtomicU32::from_ptr(address.cast()).fetch_add(word(0), SeqCst).into(),
+            _ => AtomicU64::from_ptr(address.cast()).fetch_add(u64::from(word(1)) << 32 | u64::from(word(0)), SeqCst),
+        };
+        if RETURNS {
+            (0..WORDS).for_each(|word| *lane_in(result, word, lane) = (old >> (32 * word)) as u32);
+        }
     });
 }

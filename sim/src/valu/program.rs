@@ -8,7 +8,7 @@ use consan_isa::Inst;
 use super::dpp::Permutation;
 use super::kernel::{Host, Inputs, Kernel};
 use super::mode::Mode;
-use super::rows::{Avx2, Moves, Portable, all_lanes};
+use super::rows::{Avx2, Moves, Portable, all_lanes, lanes_reaching};
 use crate::handler::{Flow, Handler, Setup};
 use crate::registers::{EXEC, Registers, ZERO};
 use crate::wave::Wave;
@@ -153,14 +153,16 @@ impl<const SPLATS: usize> Run for OneCall<SPLATS> {
     #[inline(always)]
     fn run<const LANES: usize>(&self, registers: &mut Registers, moves: impl Moves) {
         let Call { ref kernel, ref inputs, to, direct_to } = self.call;
+        let exec = registers.mask(EXEC, LANES);
+        let lanes = lanes_reaching(exec, LANES);
         for splat in &self.splats {
-            splat.run(registers, moves, LANES);
+            splat.run(registers, moves, lanes);
         }
-        if registers.mask(EXEC, LANES) == all_lanes(LANES) {
-            kernel(&mut registers.rows, inputs, direct_to, LANES);
+        if exec == all_lanes(lanes) {
+            kernel(&mut registers.rows, inputs, direct_to, lanes);
         } else {
-            kernel(&mut registers.rows, inputs, to, LANES);
-            Move { to: direct_to, from: to }.run(registers, moves, registers.mask(EXEC, LANES), LANES);
+            kernel(&mut registers.rows, inputs, to, lanes);
+            Move { to: direct_to, from: to }.run(registers, moves, exec, lanes);
         }
     }
 }
@@ -179,8 +181,8 @@ impl Run for PlainMove {
             Self::Row(copy) => copy.run(registers, moves, exec, LANES),
             Self::Uniform(splat) if exec == all_lanes(LANES) => splat.run(registers, moves, LANES),
             Self::Uniform(Move { to, from }) => {
-                let value = [from.read(registers); 64];
-                moves.blend(&mut registers.rows[usize::from(to)], &value, exec, LANES);
+                let value = from.read(registers);
+                moves.fill(&mut registers.rows[usize::from(to)], value, exec, LANES);
             }
         }
     }

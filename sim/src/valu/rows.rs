@@ -16,6 +16,8 @@ pub trait Moves: Copy + Send + Sync + 'static {
     fn compress(self, flags: &Row, lanes: usize) -> u64;
     /// Copies the lanes of `mask`.
     fn blend(self, out: &mut Row, from: &Row, mask: u64, lanes: usize);
+    /// Sets the lanes of `mask`.
+    fn fill(self, out: &mut Row, value: u32, mask: u64, lanes: usize);
 
     #[inline(always)]
     fn splat(self, out: &mut Row, value: u32, lanes: usize) {
@@ -38,13 +40,30 @@ pub fn all_lanes(lanes: usize) -> u64 {
     u64::MAX >> (64 - lanes)
 }
 
-/// Calls `body` with the number of each group of eight lanes.
+/// The fewest lanes, of 32 or all, that take in those of `mask`.
+#[inline(always)]
+pub fn lanes_reaching(mask: u64, lanes: usize) -> usize {
+    if mask >> 32 == 0 { 32 } else { lanes }
+}
+
+/// Calls `body` with the number of each group of eight lanes. An iterator's `for_each` would not do: it is compiled
+/// without AVX2, and would call each intrinsic.
 #[inline(always)]
 fn each_eight(lanes: usize, mut body: impl FnMut(usize)) {
-    (0..4).for_each(&mut body);
-    if lanes > 32 {
-        (4..8).for_each(body);
+    for eight in 0..4 {
+        body(eight);
     }
+    if lanes > 32 {
+        for eight in 4..8 {
+            body(eight);
+        }
+    }
+}
+
+/// The same, but it may leave out groups that have no lane of `mask`.
+#[inline(always)]
+fn each_eight_of(mask: u64, lanes: usize, mut body: impl FnMut(usize)) {
+    if mask >> 8 == 0 { body(0) } else { each_eight(lanes_reaching(mask, lanes), body) }
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +80,10 @@ impl Moves for Portable {
 
     fn blend(self, out: &mut Row, from: &Row, mask: u64, lanes: usize) {
         (0..lanes).filter(|lane| mask >> lane & 1 != 0).for_each(|lane| out[lane] = from[lane]);
+    }
+
+    fn fill(self, out: &mut Row, value: u32, mask: u64, lanes: usize) {
+        self.blend(out, &[value; 64], mask, lanes);
     }
 }
 
@@ -82,7 +105,26 @@ impl Avx2 {
         // SAFETY: `self` exists.
         unsafe { _mm256_sllv_epi32(_mm256_set1_epi32((mask >> (eight / 4 * 32)) as i32), cast(shifts)) }
     }
+
+    #[inline(always)]
+    fn blend_eights(self, out: &mut Row, from: impl Fn(usize) -> __m256, mask: u64, lanes: usize) {
+        each_eight_of(
+            mask,
+            lanes,
+            #[inline(always)]
+            |eight| {
+                let chosen = cast(self.top_bits(mask, eight));
+                let old = std::ptr::from_ref(&out.as_chunks::<8>().0[eight]).cast::<Unaligned>();
+                // SAFETY: `self` exists, and the pointer is to eight lanes. The read is volatile so that the compiler
+                // does not make this a masked store, which is slow on AMD's CPUs.
+                store(out, eight, unsafe { _mm256_blendv_ps(old.read_volatile().0, from(eight), chosen) });
+            },
+        );
+    }
 }
+
+#[repr(C, packed(4))]
+struct Unaligned(__m256);
 
 #[inline(always)]
 fn load<T: bytemuck::Pod>(row: &Row, eight: usize) -> T {
@@ -119,15 +161,12 @@ impl Moves for Avx2 {
 
     #[inline(always)]
     fn blend(self, out: &mut Row, from: &Row, mask: u64, lanes: usize) {
-        each_eight(
-            lanes,
-            #[inline(always)]
-            |eight| {
-                let chosen = cast(self.top_bits(mask, eight));
-                // SAFETY: `self` exists.
-                store(out, eight, unsafe { _mm256_blendv_ps(load(out, eight), load(from, eight), chosen) });
-            },
-        );
+        self.blend_eights(out, |eight| load(from, eight), mask, lanes);
+    }
+
+    #[inline(always)]
+    fn fill(self, out: &mut Row, value: u32, mask: u64, lanes: usize) {
+        self.blend_eights(out, |_| cast([value; 8]), mask, lanes);
     }
 }
 

@@ -145,9 +145,10 @@ impl Packer {
             let length = wire::record_words(run.scalars, run.vectors, table.wave_size) as usize;
             let Some(words) = rest.split_off(..length) else { break Err(PackError::Garbled("a record is cut short")) };
             let exec = (u64::from(exec_high) << 32 | u64::from(exec_low)) & all_lanes(table.wave_size);
-            let record = RawRecord { run_id, run, exec, wave_size: table.wave_size, apertures: wave.apertures, words };
+            let mut record =
+                RawRecord { run_id, run, exec, wave_size: table.wave_size, apertures: wave.apertures, words };
             self.refuter.observe(table, &mut wave.watches, &record);
-            wave.push(&self.kernel, record);
+            wave.push(&self.kernel, &mut record);
             if wave.waiting.streams.bytes() >= PIECE_BYTES {
                 self.output.take_piece(id, wave);
                 if let Err(error) = self.output.write_if_full(writer) {
@@ -211,21 +212,20 @@ fn running_wave(workgroups: &mut FxHashMap<u64, OpenWorkgroup>, id: WaveId) -> R
 }
 
 impl OpenWave {
-    fn push(&mut self, kernel: &Kernel, mut record: RawRecord) {
-        let mut accesses = record.run.accesses();
-        if !accesses.any(|access| Reach::of(access, &record).matters(access, kernel.table())) {
+    fn push(&mut self, kernel: &Kernel, record: &mut RawRecord) {
+        let layout = &kernel.layouts[record.run_id.index()];
+        let matters = |access| Reach::of(access, record).matters(access, kernel.table());
+        let is_void = if layout.is_plain { record.exec == 0 } else { !record.run.accesses().any(matters) };
+        if layout.has_accesses && is_void {
             if record.run.steps.iter().all(|step| matches!(step, Step::Access(_))) {
                 return;
             }
-            if record.run.accesses().next().is_some() {
-                record.exec = 0;
-            }
+            record.exec = 0;
         }
-        let layout = &kernel.layouts[record.run_id.index()];
         let mark = Mark::at_end(&self.waiting);
         let Streams { addresses, values } = &mut self.waiting.streams;
         self.waiting.value_count += u32::from(record.pack(layout, addresses, values));
-        self.spin.observe(&record, layout, mark, &mut self.waiting);
+        self.spin.observe(record, layout, mark, &mut self.waiting);
     }
 }
 

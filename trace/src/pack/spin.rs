@@ -14,7 +14,7 @@ use super::reach::Reach;
 use crate::address::resolve;
 use crate::kernel::Layout;
 use crate::record::{RawRecord, TICKET_BYTES};
-use crate::table::{Access, Operation, Poll, Step};
+use crate::table::{Access, Operation, Step};
 use crate::words::active_lanes;
 
 /// The most records in one pass.
@@ -83,7 +83,7 @@ impl Spin {
 
     /// Looks at the record that was just packed at `start`.
     pub fn observe(&mut self, record: &RawRecord, layout: &Layout, start: Mark, waiting: &mut Waiting) {
-        let polls = record.run.accesses().any(is_poll);
+        let polls = !layout.is_plain && record.run.accesses().any(Access::may_spin);
         if !polls && self.recent.is_empty() {
             return;
         }
@@ -131,18 +131,10 @@ impl Spin {
     }
 }
 
-fn is_poll(access: &Access) -> bool {
-    match access.operation {
-        Operation::Read => access.poll != Poll::Never || access.is_coherent,
-        Operation::Write => false,
-        Operation::Atomic { is_compare_swap, .. } => access.poll != Poll::Never || is_compare_swap,
-    }
-}
-
 fn only_looks(record: &RawRecord) -> bool {
     record.run.steps.iter().all(|step| match step {
         Step::Access(access) => {
-            access.operation == Operation::Read || is_poll(access) || !Reach::of(access, record).is_shared()
+            access.operation == Operation::Read || access.may_spin() || !Reach::of(access, record).is_shared()
         }
         Step::Issue(_) | Step::Wait { .. } => true,
         _ => false,
