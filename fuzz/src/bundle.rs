@@ -41,5 +41,5 @@ fn read_everything(object: &CodeObject) {
             let _ = (object.frames(kernel.entry + offset), object.function_at(kernel.entry + offset));
         }
     }
-    let _ = (object.functions().count(), object.relocated_pointers());
+    let _ = (object.functions().count(), object.taken_functions());
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use consan_harness::{Build, CLEAN, Case, Consan, Outcome, RACE, TARGETS, fixture, is_full_matrix};
+use consan_harness::{Build, CLEAN, Case, Config, Consan, INCOMPLETE, Outcome, RACE, TARGETS, fixture, is_full_matrix};
 use consan_instrument::object::{CodeObject, images};
 use consan_trace::Trace;
 use consan_trace::table::{KernelTable, SiteKind};
@@ -54,6 +54,17 @@ fn a_cooperative_grid_of_full_size_runs_and_is_checked() {
         assert!(printed(&outcome, "threads") >= 4096, "{outcome}");
         assert_eq!(printed(&outcome, "result"), printed(&outcome, "threads"), "{outcome}");
         assert_eq!(run("full_grid_without_sync").exits(RACE).findings()[0]["memory"], "global");
+    }
+}
+
+#[test]
+fn a_function_that_another_kernel_chose_is_checked_and_an_unknown_one_never_passes() {
+    for config in Config::matrix("pointers") {
+        let program = Build::fixture("model/pointers.hip").config(config).compile();
+        let run = |name| Consan::run(config.target).program(&program).program_args([name]);
+        run("clean").exits(CLEAN).says("result=8128");
+        run("racy").exits(RACE);
+        run("secret").exits(INCOMPLETE).says("result=8128");
     }
 }
 

@@ -189,17 +189,13 @@ pub fn resolve(object: &CodeObject, program: &Program) -> Vec<(u64, Resolution)>
         }
     }
 
-    let is_callable = |address: &u64| {
-        object.function_at(*address).is_some_and(|function| function.start == *address)
-            && !object.kernels().iter().any(|kernel| kernel.entry == *address)
-    };
-    let stored = || object.relocated_pointers().iter().map(|pointer| pointer.target).filter(is_callable);
     let resolution = |node: &Node, target: Operand, address: Option<u64>, is_computed: bool| match address {
         Some(address) if is_code(&address) => Resolution::Known(address),
         _ if is_computed => Resolution::Guessed(computed.iter().copied().collect()),
         _ if matches!(node.flow, Flow::IndirectJump { .. }) && links.contains(&target) => Resolution::Return,
         _ => {
-            Resolution::Guessed(computed.iter().copied().chain(stored()).collect::<BTreeSet<_>>().into_iter().collect())
+            let all: BTreeSet<u64> = computed.iter().chain(object.taken_functions()).copied().collect();
+            Resolution::Guessed(all.into_iter().collect())
         }
     };
     jumps

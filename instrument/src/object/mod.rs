@@ -9,6 +9,7 @@ mod lds;
 mod metadata;
 mod processor;
 mod symbols;
+mod taken;
 #[cfg(test)]
 mod tests;
 
@@ -51,6 +52,7 @@ pub struct CodeObject<'a> {
     kernels: Vec<Kernel>,
     functions: OnceLock<Vec<symbols::Span>>,
     pointers: OnceLock<Vec<RelocatedPointer>>,
+    taken_functions: OnceLock<Vec<u64>>,
     metadata: OnceLock<Result<metadata::ByKernel, ObjectError>>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
 }
@@ -84,6 +86,7 @@ impl<'a> CodeObject<'a> {
             kernels: Vec::new(),
             functions: OnceLock::new(),
             pointers: OnceLock::new(),
+            taken_functions: OnceLock::new(),
             metadata: OnceLock::new(),
             debug_info: OnceLock::new(),
         };
@@ -128,6 +131,11 @@ impl<'a> CodeObject<'a> {
     /// The pointers into this object that the loader fills in, by slot: function tables, vtables and the GOT.
     pub fn relocated_pointers(&self) -> &[RelocatedPointer] {
         self.pointers.get_or_init(|| symbols::relocated_pointers(self))
+    }
+
+    /// The functions that a pointer in memory may lead to, in address order.
+    pub fn taken_functions(&self) -> &[u64] {
+        self.taken_functions.get_or_init(|| taken::functions(self))
     }
 
     /// What the object's notes say of a kernel. One that they leave out, as plain HSA allows, gets the defaults.
