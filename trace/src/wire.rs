@@ -7,8 +7,8 @@
 //! 3. It sleeps until the [`RingEntry`] at byte `number % RING_BYTES` of the pool carries its number.
 //! 4. It sets that chunk's `begun` word, after which the host may reuse the ring entry.
 //!
-//! It then appends records from [`FIRST_RECORD`], and gets another chunk when the next record would start at or
-//! after [`CHUNK_LIMIT`]. Before it ends, it closes its chunk with [`CLOSED_ENDED`].
+//! It then appends records from [`FIRST_RECORD`]. At least once in [`MAX_RECORD_BYTES`] it looks whether it has reached
+//! [`CHUNK_LIMIT`], and if so gets another chunk. Before it ends, it closes its chunk with [`CLOSED_ENDED`].
 
 /// Chunks are aligned to their size.
 pub const CHUNK_BYTES: u32 = 16 << 10;

@@ -97,7 +97,9 @@ impl Emitter<'_> {
         self.asm.op(Op::SSetpcB64, [t.work.into()]);
         self.asm.bind_in_probe(is_selected);
         self.begin_recording(&t);
-        self.asm.branch(Op::SBranch, self.blocks[self.program.entry]);
+        if self.program.entry != 0 {
+            self.asm.branch(Op::SBranch, self.blocks[self.program.entry]);
+        }
         clone
     }
 
@@ -193,6 +195,15 @@ impl Emitter<'_> {
         }
     }
 
+    /// On RDNA, a vector instruction that read a temporary itself could leave a hazard in the program's code.
+    fn for_vector_use(&mut self, temporary: Reg) -> Reg {
+        if !self.asm.is_rdna() {
+            return temporary;
+        }
+        self.asm.move_scalar(self.s.temp, temporary);
+        self.s.temp
+    }
+
     fn begin_recording(&mut self, t: &Temporaries) {
         let (s, v) = (self.s, self.v);
         self.asm.move_scalar(s.saved_exec, self.asm.exec());
@@ -200,9 +211,8 @@ impl Emitter<'_> {
         self.compute_lane_offsets();
         self.asm.enable_lanes(1);
         for (to, from) in v.pair.words().zip(t.field(offset_of!(LaunchBlock, counter), 2).words()) {
-            // On gfx12, a vector instruction that read the temporary would leave a hazard in the program's code.
-            self.asm.move_scalar(s.temp, from);
-            self.asm.move_vector(to, s.temp);
+            let from = self.for_vector_use(from);
+            self.asm.move_vector(to, from);
         }
         self.take_number();
         self.asm.move_scalar(s.cursor, t.field(offset_of!(LaunchBlock, pool), 2));
@@ -220,8 +230,8 @@ impl Emitter<'_> {
             (offset_of!(EntryRecord, private_aperture), t.work.word(1)),
         ];
         for (word, lane) in fields.into_iter().flat_map(|(offset, reg)| reg.words().zip(offset as u32 / 4..)) {
-            self.asm.move_scalar(s.temp, word);
-            self.asm.write_lane(v.temp, lane, s.temp);
+            let word = self.for_vector_use(word);
+            self.asm.write_lane(v.temp, lane, word);
         }
         self.store_in_record(Op::GlobalStoreDword, v.temp.into(), 0);
         let low = s.cursor.word(0).into();

@@ -64,6 +64,7 @@ pub fn emit(
         v: registers.vector,
         sgpr_limit: registers.descriptor.sgpr_limit(),
         live: flow::live_scalars(program),
+        room_checks: recording.room_checks(program),
         has_matrix_instructions: program.nodes.iter().any(|node| node.inst.class() == Class::Matrix),
         blocks: program.blocks.iter().map(|_| asm.new_label()).collect(),
         refill: asm.new_label(),
@@ -92,6 +93,8 @@ struct Emitter<'p> {
     sgpr_limit: u16,
     /// Before each node.
     live: Vec<u128>,
+    /// By run.
+    room_checks: Vec<bool>,
     has_matrix_instructions: bool,
     blocks: Vec<Label>,
     refill: Label,

@@ -32,7 +32,7 @@ impl<'p> Emitter<'p> {
         }
         self.store_header(probe, &frame);
         if probe.tickets != Tickets::Around {
-            self.advance(self.record_bytes(probe));
+            self.advance(probe);
         }
         self.leave(&frame);
         Ok(())
@@ -46,18 +46,13 @@ impl<'p> Emitter<'p> {
         self.take_ticket(probe, &[1]);
         self.asm.move_vector(self.v.temp, tag(probe));
         self.store_in_record(Op::GlobalStoreDword, self.v.temp.into(), 0);
-        self.advance(self.record_bytes(probe));
+        self.advance(probe);
         self.leave(&frame);
         Ok(())
     }
 
     fn run(&self, probe: &Probe) -> &'p Run {
         &self.recording.runs[probe.run.index()]
-    }
-
-    fn record_bytes(&self, probe: &Probe) -> u32 {
-        let run = self.run(probe);
-        4 * wire::record_words(run.scalars, run.vectors, self.asm.wave_size.lanes() as u8)
     }
 
     /// Each enabled lane stores to its own word, counted from this one.
@@ -110,16 +105,20 @@ impl<'p> Emitter<'p> {
         }
     }
 
-    /// Moves the cursor, and leaves room for the largest record after it.
-    fn advance(&mut self, bytes: u32) {
+    /// Moves the cursor, and leaves room for the records up to the next probe that checks.
+    fn advance(&mut self, probe: &Probe) {
         const {
             assert!(
                 wire::CHUNK_LIMIT + wire::MAX_RECORD_BYTES == wire::CHUNK_BYTES
                     && wire::MAX_RECORD_BYTES.is_power_of_two()
             )
         };
-        let (low, has_room) = (self.s.cursor.word(0), self.asm.new_label());
+        let (low, bytes) = (self.s.cursor.word(0), self.recording.record_bytes(probe, self.program));
         self.asm.op(Op::SAddU32, [low.into(), low.into(), constant(bytes)]);
+        if !self.room_checks[probe.run.index()] {
+            return;
+        }
+        let has_room = self.asm.new_label();
         // The limit's bits are all set only in the chunk's last part.
         self.asm.op(Op::SAndn2B32, [self.s.link.word(0).into(), constant(wire::CHUNK_LIMIT), low.into()]);
         self.asm.branch(Op::SCbranchScc1, has_room);

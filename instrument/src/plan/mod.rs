@@ -3,6 +3,7 @@
 mod capture;
 mod policy;
 mod registers;
+mod room;
 mod runs;
 
 pub use registers::{Registers, ScalarRegisters, VectorRegisters};
