@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use consan_isa::{Class, Condition, Flow as Control, Inst, MemoryKind, Op, Reg};
 
+use super::action::{Action, Move};
 use super::{Kernel, instruction};
 use crate::address_space::AddressSpace;
 use crate::device::Device;
@@ -92,7 +93,7 @@ pub struct Block {
     pub end: u64,
     pub variant: Variant,
     /// Instructions that do nothing here have none.
-    pub handlers: Vec<Handler>,
+    pub actions: Vec<Action>,
     pub exit: Exit,
     /// The instruction that transfers control, if the block ends with one.
     pub exit_address: Option<u64>,
@@ -101,7 +102,7 @@ pub struct Block {
     pub instructions: u64,
     /// What the block takes from a wave's turn.
     pub cost: i64,
-    /// Where each handler's instruction lies in `code`.
+    /// Where each action's instruction lies in `code`.
     offsets: Vec<u16>,
     code: Vec<u8>,
 }
@@ -113,7 +114,7 @@ impl Block {
             address,
             end: address,
             variant,
-            handlers: Vec::new(),
+            actions: Vec::new(),
             exit: Exit::End,
             exit_address: None,
             taken: Link::new(),
@@ -131,7 +132,7 @@ impl Block {
                 Ok(Some(exit)) => break exit,
                 Ok(None) => offset = (block.end - address) as usize,
                 Err(stop) => {
-                    block.push(address + offset as u64, Box::new(move |wave| wave.fail(stop.clone())));
+                    block.push(address + offset as u64, Action::Call(Box::new(move |wave| wave.fail(stop.clone()))));
                     block.end = address + code.len().min(offset + MAX_INSTRUCTION_BYTES) as u64;
                     break Exit::End;
                 }
@@ -144,9 +145,9 @@ impl Block {
         block
     }
 
-    fn push(&mut self, address: u64, handler: Handler) {
+    fn push(&mut self, address: u64, action: Action) {
         self.offsets.push((address - self.address) as u16);
-        self.handlers.push(handler);
+        self.actions.push(action);
     }
 
     /// Adds the instruction at the start of `code`, and gives the exit if it is the last.
@@ -168,9 +169,12 @@ impl Block {
             None => (instruction::compile(&inst, &kernel.setup, address)?, None),
         };
         self.exit_address = exit.map(|_| address);
-        let handler = if device.config.is_strict { strict::guard(&inst, &kernel.setup, handler) } else { handler };
-        if let Some(handler) = handler {
-            self.push(address, handler);
+        let mut action = Move::of(&inst, &kernel.setup).map(Action::Move).or(handler.map(Action::Call));
+        if device.config.is_strict {
+            action = strict::guard(&inst, &kernel.setup, action.map(Action::into_handler)).map(Action::Call);
+        }
+        if let Some(action) = action {
+            self.push(address, action);
         }
         let lets_others_in = device.config.interleaves_finely() && inst.class().is_vector_memory();
         Ok(exit

@@ -1,5 +1,6 @@
 //! Kernels, whose code is compiled to blocks of handlers as waves first reach it.
 
+mod action;
 mod block;
 mod instruction;
 #[cfg(test)]
@@ -170,13 +171,12 @@ impl Kernel {
         let (device, lanes) = (wave.device, self.setup.lanes);
         let mut left = *budget;
         let pause = 'blocks: loop {
-            let mut handlers = block.handlers[step..].iter();
-            while let Some(handler) = handlers.next() {
-                let flow = handler(wave);
-                watch(block.address_of(block.handlers.len() - handlers.len() - 1), wave);
+            let mut actions = block.actions[step..].iter();
+            while let Some(action) = actions.next() {
+                let flow = action.run(wave);
+                watch(block.address_of(block.actions.len() - actions.len() - 1), wave);
                 if flow != Flow::Next {
-                    step =
-                        block.handlers.len() - handlers.len() - usize::from(matches!(flow, Flow::Retry | Flow::Stop));
+                    step = block.actions.len() - actions.len() - usize::from(matches!(flow, Flow::Retry | Flow::Stop));
                     left -= 1;
                     break 'blocks match flow {
                         Flow::Next | Flow::Sleep | Flow::Retry => Pause::Sleep,

@@ -36,7 +36,7 @@ impl Source {
     }
 
     /// Constants depend on the operand's type.
-    fn typed(operand: &Operand, op: Op, is_wide: bool) -> Self {
+    pub fn typed(operand: &Operand, op: Op, is_wide: bool) -> Self {
         let name = op.name();
         let is_half = name.ends_with("_f16");
         let constant = match *operand {
@@ -52,6 +52,11 @@ impl Source {
     #[inline(always)]
     pub fn word(self, registers: &Registers) -> u32 {
         registers.scalar(self.index) | self.constant as u32
+    }
+
+    #[inline(always)]
+    pub fn pair(self, registers: &Registers) -> u64 {
+        registers.pair(self.index) | self.constant
     }
 }
 
@@ -89,7 +94,7 @@ impl Value for u64 {
 
     #[inline(always)]
     fn read(source: Source, registers: &Registers) -> Self {
-        registers.pair(source.index) | source.constant
+        source.pair(registers)
     }
 
     #[inline(always)]
