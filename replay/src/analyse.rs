@@ -122,8 +122,8 @@ fn tally(traces: &[Trace], options: &Options) -> Vec<Arc<KernelWork>> {
     };
     let mut kernels = Kernels::default();
     kernels.selected(traces, options).par_bridge().for_each(|(place, dispatch, work)| {
-        // Shards may be given the traces in any order, so a unit's number must not depend on it.
-        let unit = place.dispatch as u64 + u64::from(dispatch.process.pid);
+        // Several traces must not all start in one shard. Shards may be given them in any order, so that is no guide.
+        let unit = place.dispatch as u64 + if traces.len() > 1 { dispatch.process.pid.into() } else { 0 };
         let (tally, checked) =
             dispatch::check(Subject { dispatch: &dispatch, plan: &work.plan }, options.shard, unit, &advance);
         let mut results = work.results();

@@ -107,7 +107,7 @@ fn deadlocks_are_named() {
 
 #[test]
 fn deadlocks_are_named_while_they_are_recorded() {
-    for (target, kernel) in [("gfx942", "lds_deadlock"), ("gfx1201", "counting_deadlock"), ("gfx90a", "starvation")] {
+    for (target, kernel) in [("gfx942", "lds_deadlock"), ("gfx1100", "counting_deadlock"), ("gfx90a", "starvation")] {
         let run = Consan::run(target).args(["--sim-cus", "2"]).program(build("stops").target(target).compile());
         faults(run.program_args([kernel]), &[kernel, "deadlock"]);
     }

@@ -56,8 +56,8 @@ fn flat_lanes_go_by_their_apertures() {
 
 #[test]
 fn an_offset_can_carry_a_flat_lane_into_an_aperture() {
-    let vectors = [vec![-8_i32 as u32; 2], vec![APERTURES.lds - 1, APERTURES.private - 1]];
-    assert_eq!(touched(Address::Flat { pointer: POINTER, offset: 12 }, 4, &[], &vectors), (0b01, 0, vec![(4, 4)]));
+    let vectors = [vec![-8_i32 as u32; 4], [APERTURES.lds - 1, APERTURES.private - 1].repeat(2)];
+    assert_eq!(touched(Address::Flat { pointer: POINTER, offset: 12 }, 4, &[], &vectors), (0b0101, 0, vec![(4, 4); 2]));
 }
 
 #[test]
