@@ -76,6 +76,8 @@ pub struct Facts {
     pub has_workgroup_ids_in_ttmps: bool,
     pub has_kernarg_preload: bool,
     pub has_split_barrier: bool,
+    /// Registers carry check bits, so a load into half of one zeroes the other half.
+    pub has_sram_ecc: bool,
     /// A register range of two or more VGPRs starts at an even one.
     pub aligns_vgpr_ranges: bool,
     /// The offset field of global and scratch instructions.
@@ -112,6 +114,7 @@ const GFX90A: Facts = Facts {
     has_workgroup_ids_in_ttmps: false,
     has_kernarg_preload: true,
     has_split_barrier: false,
+    has_sram_ecc: true,
     aligns_vgpr_ranges: true,
     global_offsets: -4096..=4095,
     store_counter: Counter::VectorMemory,
@@ -154,6 +157,7 @@ const GFX1100: Facts = Facts {
     lds_bytes: 128 << 10,
     has_architected_scratch: true,
     has_kernarg_preload: false,
+    has_sram_ecc: false,
     aligns_vgpr_ranges: false,
     store_counter: Counter::VectorStore,
     ..GFX90A

@@ -73,7 +73,7 @@ fn gpu(config: &Config) -> Properties {
     let units = u64::from(config.compute_units);
     let simds = u64::from(facts.simds) / paired;
     // Code built for `sramecc+`, as some libraries are, loads only on a device that has it.
-    let has_ecc = matches!(config.target, Target::Gfx90a | Target::Gfx942 | Target::Gfx950);
+    let has_ecc = facts.has_sram_ecc;
     vec![
         ("cpu_cores_count", 0),
         ("simd_count", units * simds),

@@ -133,6 +133,7 @@ struct Access {
     result: Option<u16>,
     data: [Option<u16>; 2],
     is_coherent: bool,
+    keeps_other_half: bool,
 }
 
 impl Access {
@@ -180,6 +181,7 @@ impl Access {
             result: memory.result.map(row),
             data: [memory.data, memory.data2].map(|reg| reg.map(row)),
             is_coherent: memory.cache.intersects(setup.target.facts().coherence_bits),
+            keeps_other_half: !setup.target.facts().has_sram_ecc,
         })
     }
 
@@ -200,7 +202,7 @@ impl Access {
             Some(Half::High) => (16, 0xffff_0000),
         };
         let extension = if self.memory.is_signed { 32 - 8 * self.bytes.min(4) as u32 } else { 0 };
-        Narrowing { extension, shift, written }
+        Narrowing { extension, shift, written, kept: if self.keeps_other_half { !written } else { 0 } }
     }
 }
 
@@ -211,13 +213,14 @@ struct Narrowing {
     extension: u32,
     shift: u32,
     written: u32,
+    kept: u32,
 }
 
 impl Narrowing {
     #[inline(always)]
     fn merge(self, old: u32, loaded: u32) -> u32 {
         let extended = ((loaded << self.extension) as i32 >> self.extension) as u32;
-        old & !self.written | extended << self.shift & self.written
+        old & self.kept | extended << self.shift & self.written
     }
 }
 

@@ -231,7 +231,7 @@ fn each_lane(mask: u64, body: impl Fn(usize)) {
 unsafe fn load_narrow<const BYTES: usize>(span: &Span, layout: &Layout, file: *mut Row) {
     let (span, row, narrowing) = (*span, file.wrapping_add(layout.rows[0]), layout.narrowing);
     let [extension, shift] = [narrowing.extension, narrowing.shift].map(|bits| _mm_cvtsi32_si128(bits as i32));
-    let written = _mm256_set1_epi32(narrowing.written as i32);
+    let [written, kept] = [_mm256_set1_epi32(narrowing.written as i32), _mm256_set1_epi32(narrowing.kept as i32)];
     // SAFETY: see `Mover`.
     unsafe {
         let read = |lane: usize| -> i32 {
@@ -241,7 +241,8 @@ unsafe fn load_narrow<const BYTES: usize>(span: &Span, layout: &Layout, file: *m
         let whole = |(): &mut (), first: usize| {
             let loaded: __m256i = bytemuck::cast::<[i32; 8], _>(std::array::from_fn(|lane| read(first + lane)));
             let extended = _mm256_sra_epi32(_mm256_sll_epi32(loaded, extension), extension);
-            let merged = _mm256_blendv_epi8(group_of(&*row, first), _mm256_sll_epi32(extended, shift), written);
+            let new = _mm256_and_si256(_mm256_sll_epi32(extended, shift), written);
+            let merged = _mm256_or_si256(_mm256_and_si256(group_of(&*row, first), kept), new);
             _mm256_storeu_si256(lane_in(row, 0, first).cast(), merged);
         };
         let single =
