@@ -134,12 +134,13 @@ fn resolve_buffer(buffer: &BufferAddress, bytes: u8, registers: &dyn Registers) 
     }
     let vector = |vector: Option<Vector>| vector.map_or([0; MAX_LANES], |vector| registers.vector(vector));
     let (indices, offsets) = (vector(buffer.index), vector(buffer.lane_offset));
-    let base = resource.base + u64::from(buffer.scalar_offset.map_or(0, |offset| registers.scalar(offset)));
+    let scalar_offset = buffer.scalar_offset.map_or(0, |offset| registers.scalar(offset));
+    let base = resource.base + u64::from(scalar_offset);
     resolved.global = lanes_where(registers.exec(), |lane| {
         let index = indices[lane].wrapping_add(if resource.adds_lane { lane as u32 } else { 0 });
         let offset = offsets[lane].wrapping_add(buffer.offset);
         resolved.addresses[lane] = base + resource.distance(index.into(), offset.into());
-        resolved.bytes[lane] = resource.bytes_in_range(index, offset, bytes);
+        resolved.bytes[lane] = resource.bytes_in_range(index, offset, scalar_offset, bytes);
         resolved.bytes[lane] > 0
     });
     resolved
@@ -155,7 +156,6 @@ pub(crate) struct Resource {
     index_stride: u64,
     adds_lane: bool,
     check: RangeCheck,
-    family: BufferFamily,
 }
 
 #[derive(Clone, Copy)]
@@ -189,7 +189,7 @@ impl Resource {
             },
         };
         let (base, index_stride) = (join(low, high & 0xffff), 8 << (flags >> 21 & 3));
-        Self { base, stride, records, element_bytes, index_stride, adds_lane, check, family: buffer.family }
+        Self { base, stride, records, element_bytes, index_stride, adds_lane, check }
     }
 
     pub fn is_private(&self) -> bool {
@@ -204,19 +204,16 @@ impl Resource {
         (index / group * stride + offset / element * element) * group + index % group * element + offset % element
     }
 
-    fn bytes_in_range(&self, index: u32, offset: u32, bytes: u8) -> u8 {
+    fn bytes_in_range(&self, index: u32, offset: u32, scalar_offset: u32, bytes: u8) -> u8 {
         let end = match self.check {
             RangeCheck::Index | RangeCheck::IndexAndOffset if index >= self.records => return 0,
             RangeCheck::NotEmpty if self.records == 0 => return 0,
             RangeCheck::None | RangeCheck::Index | RangeCheck::NotEmpty => return bytes,
             RangeCheck::IndexAndOffset => self.stride,
-            RangeCheck::Offset => self.records,
+            RangeCheck::Offset => self.records.saturating_sub(scalar_offset),
         };
-        // Each dword is checked apart: on CDNA by its first byte, on RDNA by its last.
+        // Each dword is checked apart, by its last byte.
         let (room, unit) = (end.saturating_sub(offset).min(bytes.into()) as u8, bytes.min(4));
-        match self.family {
-            BufferFamily::Cdna => room.next_multiple_of(unit).min(bytes),
-            BufferFamily::Rdna => room / unit * unit,
-        }
+        room / unit * unit
     }
 }

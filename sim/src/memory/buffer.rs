@@ -31,7 +31,6 @@ pub struct Resource {
     index_stride: u32,
     adds_lane: bool,
     check: RangeCheck,
-    generation: Generation,
 }
 
 impl Resource {
@@ -54,13 +53,20 @@ impl Resource {
             _ => RangeCheck::Offset,
         };
         let (base, index_stride) = (address & ((1 << 48) - 1), 8 << (flags >> 21 & 3));
-        Self { base, records, stride, element_bytes, index_stride, adds_lane, check, generation }
+        Self { base, records, stride, element_bytes, index_stride, adds_lane, check }
+    }
+
+    /// The same buffer, as an instruction with this scalar offset sees it.
+    #[inline(always)]
+    pub fn skipping(self, scalar_offset: u32) -> Self {
+        let skipped = if self.check == RangeCheck::Offset { scalar_offset } else { 0 };
+        Self { base: self.base + u64::from(scalar_offset), records: self.records.saturating_sub(skipped), ..self }
     }
 
     /// If this is the scratch resource, where each lane's own offset counts from.
     #[inline(always)]
-    pub fn scratch_start(&self, scalar_offset: u32) -> Option<u32> {
-        let for_wave = (self.base as u32).wrapping_add(scalar_offset).wrapping_sub(SCRATCH_WAVE_OFFSET);
+    pub fn scratch_start(&self) -> Option<u32> {
+        let for_wave = (self.base as u32).wrapping_sub(SCRATCH_WAVE_OFFSET);
         (self.element_bytes != 0 && self.adds_lane).then_some((for_wave as i32 >> 6) as u32)
     }
 
@@ -88,7 +94,7 @@ impl Resource {
         (start + offset % element, in_range)
     }
 
-    /// Each word is checked apart: on CDNA by its first byte, and on RDNA by its last.
+    /// Each word is checked apart, by its last byte.
     pub fn bytes_in_range(&self, index: u32, offset: u32, bytes: usize) -> usize {
         let end = match self.check {
             RangeCheck::Index | RangeCheck::IndexAndOffset if index >= self.records => 0,
@@ -97,11 +103,7 @@ impl Resource {
             RangeCheck::IndexAndOffset => self.stride,
             RangeCheck::Offset => self.records,
         };
-        let (room, unit) = (end.saturating_sub(offset) as usize, bytes.min(4));
-        match self.generation {
-            _ if room >= bytes => bytes,
-            Generation::Cdna => room.next_multiple_of(unit),
-            Generation::Rdna3 | Generation::Rdna4 => room / unit * unit,
-        }
+        let (room, unit) = (bytes.min(end.saturating_sub(offset) as usize), bytes.min(4));
+        room / unit * unit
     }
 }

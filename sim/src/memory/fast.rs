@@ -285,15 +285,15 @@ impl Plan {
     #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn buffer(&self, wave: &mut Wave, place: &BufferPlace, exec: u64) -> Option<()> {
         let resource = Resource::read(&wave.registers, place.resource, place.generation, false);
-        let scalar_offset = place.scalar_offset.word(&wave.registers);
+        let resource = resource.skipping(place.scalar_offset.word(&wave.registers));
         let mut offsets = Offsets { row: place.lane_offset, bias: place.offset, mask: exec };
-        if let Some(start) = resource.scratch_start(scalar_offset) {
+        if let Some(start) = resource.scratch_start() {
             return self.scratch(wave, Offsets { bias: start.wrapping_add(place.offset), ..offsets });
         }
         if !resource.is_raw() {
             return None;
         }
-        let (base, survey) = (resource.base + u64::from(scalar_offset), offsets.survey(wave));
+        let (base, survey) = (resource.base, offsets.survey(wave));
         if u64::from(survey.greatest) + u64::from(self.bytes) <= resource.records.into() {
             return self.global_surveyed(wave, base, offsets, survey);
         }

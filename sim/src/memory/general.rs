@@ -80,13 +80,13 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
         }
         Place::Buffer(BufferPlace { resource, scalar_offset, index, lane_offset, offset, generation }) => {
             let resource = Resource::read(registers, resource, generation, index.is_some());
-            let (scalar_offset, offset) =
-                (scalar_offset.word(registers), offset.wrapping_add(lane_of(lane_offset).unwrap_or(0)));
-            if let Some(start) = resource.scratch_start(scalar_offset) {
+            let resource = resource.skipping(scalar_offset.word(registers));
+            let offset = offset.wrapping_add(lane_of(lane_offset).unwrap_or(0));
+            if let Some(start) = resource.scratch_start() {
                 location(Space::Scratch, start.wrapping_add(offset).into())
             } else {
                 let (distance, bytes) = resource.locate(lane, lane_of(index).unwrap_or(0), offset, bytes);
-                Location { space: Space::Global, address: resource.base + u64::from(scalar_offset) + distance, bytes }
+                Location { space: Space::Global, address: resource.base + distance, bytes }
             }
         }
     };

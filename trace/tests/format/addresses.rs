@@ -77,10 +77,18 @@ fn raw_buffers_are_checked_by_dword() {
         let (_, _, ranges) = touched(buffer(family, None), 16, &[0x1000, 0, records, flags, 0], &offsets);
         ranges.into_iter().map(|(start, bytes)| (start - 0x1000, bytes)).collect::<Vec<_>>()
     };
-    assert_eq!(lengths(BufferFamily::Cdna, 40, 0), [(0, 16), (32, 8)]);
+    assert_eq!(lengths(BufferFamily::Cdna, 42, 0), [(0, 16), (32, 8)]);
     assert_eq!(lengths(BufferFamily::Rdna, 42, 3 << 28), [(0, 16), (32, 8)]);
     assert_eq!(lengths(BufferFamily::Rdna, 1, 2 << 28).len(), 4);
     assert_eq!(lengths(BufferFamily::Rdna, 0, 2 << 28), []);
+}
+
+#[test]
+fn the_scalar_offset_counts_towards_a_raw_buffers_end() {
+    for (family, flags) in [(BufferFamily::Cdna, 0), (BufferFamily::Rdna, 3 << 28)] {
+        let offsets = [vec![0, 4, 8, -4_i32 as u32]];
+        assert_eq!(touched(buffer(family, None), 4, &[0, 0, 72, flags, 64], &offsets).2, [(64, 4), (68, 4)]);
+    }
 }
 
 #[test]
