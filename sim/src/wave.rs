@@ -16,6 +16,8 @@ pub struct Wave {
     /// Private memory: a row for each word.
     pub scratch: Vec<Row>,
     pub regions: RegionCache,
+    /// The end of the host's lines that it has prefetched for writing.
+    pub claimed_until: u64,
     pub barrier: BarrierCounts,
     /// The generation of the global barrier at which the wave waits.
     pub global_barrier: Option<u64>,
@@ -63,6 +65,7 @@ impl Wave {
             lds: Vec::new(),
             scratch: Vec::new(),
             regions: RegionCache::default(),
+            claimed_until: 0,
             barrier: BarrierCounts::default(),
             global_barrier: None,
             host_polls: HostPolls::default(),

@@ -1,6 +1,6 @@
 //! The host's view of a pool's memory, which waves read and write at the same time.
 
-use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+use std::arch::asm;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use consan_trace::wire::{CHUNK_BYTES, ChunkHeader, FIRST_RECORD, RING_BYTES};
@@ -96,11 +96,13 @@ impl Chunk {
         unsafe { std::slice::from_raw_parts(self.records().add(start), end - start) }
     }
 
-    /// Starts to fetch the header and the first records, which another processor wrote.
+    /// Starts to fetch the header and the first records, which another processor wrote and this one will clear.
     pub fn prefetch(self) {
         for offset in (0..PREFETCHED_BYTES).step_by(LINE_BYTES) {
             // SAFETY: a prefetch is harmless at any address.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.0.wrapping_byte_add(offset).cast()) };
+            unsafe {
+                asm!("prefetchw [{}]", in(reg) self.0.addr() + offset, options(nostack, preserves_flags, readonly))
+            };
         }
     }
 

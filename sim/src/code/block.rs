@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use consan_isa::{Class, Condition, Flow as Control, Inst, MemoryKind, Op, Reg};
 
-use super::action::{Action, Move};
+use super::action::Action;
 use super::{Kernel, instruction};
 use crate::address_space::AddressSpace;
 use crate::device::Device;
@@ -132,7 +132,7 @@ impl Block {
                 Ok(Some(exit)) => break exit,
                 Ok(None) => offset = (block.end - address) as usize,
                 Err(stop) => {
-                    block.push(address + offset as u64, Action::Call(Box::new(move |wave| wave.fail(stop.clone()))));
+                    block.push(address + offset as u64, Action::call(Box::new(move |wave| wave.fail(stop.clone()))));
                     block.end = address + code.len().min(offset + MAX_INSTRUCTION_BYTES) as u64;
                     break Exit::End;
                 }
@@ -169,9 +169,9 @@ impl Block {
             None => (instruction::compile(&inst, &kernel.setup, address)?, None),
         };
         self.exit_address = exit.map(|_| address);
-        let mut action = Move::of(&inst, &kernel.setup).map(Action::Move).or(handler.map(Action::Call));
+        let mut action = handler.map(|handler| Action::new(&inst, &kernel.setup, handler));
         if device.config.is_strict {
-            action = strict::guard(&inst, &kernel.setup, action.map(Action::into_handler)).map(Action::Call);
+            action = strict::guard(&inst, &kernel.setup, action.map(Action::into_handler)).map(Action::call);
         }
         if let Some(action) = action {
             self.push(address, action);

@@ -1,7 +1,5 @@
 //! The sysfs files that describe one CPU node and one GPU node.
 
-use consan_isa::Target;
-
 use super::GPU_ID;
 use crate::config::{Config, units_in_processor};
 

@@ -44,6 +44,7 @@ pub unsafe fn copy(from: *const u32, to: *mut u32, count: usize) {
         let eight =
             |first: usize| _mm256_storeu_si256(to.add(first).cast(), _mm256_loadu_si256(from.add(first).cast()));
         match count {
+            1 => to.write_unaligned(from.read_unaligned()),
             32 => (0..4).for_each(|group| eight(8 * group)),
             64 => (0..8).for_each(|group| eight(8 * group)),
             _ => {
@@ -57,20 +58,18 @@ pub unsafe fn copy(from: *const u32, to: *mut u32, count: usize) {
     }
 }
 
-/// Such accesses mostly come in streams, which are too short or too interleaved for the CPU to notice.
+/// Asks for the lines that follow a store to the host. Such stores mostly fill a buffer which another core has just
+/// emptied, and are too few for the CPU to notice. `claimed` is where the last call got to.
 #[inline(always)]
-pub fn prefetch_after(first: *const u32, count: usize, is_load: bool) {
-    const LEAD: usize = 64;
-    const LINE: usize = 16;
-    for word in (0..count).step_by(LINE) {
-        let line = first.wrapping_add(if is_load { count } else { LEAD } + word).cast();
+pub fn claim_ahead(end: u64, claimed: &mut u64) {
+    const LEAD: u64 = 768;
+    const LINE: u64 = 64;
+    if claimed.wrapping_sub(end) > LEAD + LINE {
+        *claimed = end.next_multiple_of(LINE);
+    }
+    while *claimed < end + LEAD {
         // SAFETY: a prefetch is harmless at any address.
-        unsafe {
-            if is_load {
-                _mm_prefetch::<_MM_HINT_T0>(line);
-            } else {
-                asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
-            }
-        }
+        unsafe { asm!("prefetchw [{}]", in(reg) *claimed, options(nostack, preserves_flags, readonly)) };
+        *claimed += LINE;
     }
 }

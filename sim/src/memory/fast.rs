@@ -8,7 +8,7 @@ use super::buffer::Resource;
 use super::movers::{self, Layout, Mover, Span};
 use super::survey::{Pattern, Survey, is_uniform, survey};
 use super::{Access, BufferPlace, Place, contiguous, general, lanes_of};
-use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE};
+use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE, Region};
 use crate::handler::{Flow, Handler, has_avx2};
 use crate::registers::{ROWS, Row, STAGING_ROWS};
 use crate::strict;
@@ -176,10 +176,10 @@ impl Plan {
     }
 
     #[inline(always)]
-    fn check_global(&self, wave: &mut Wave, start: u64, bytes: u64) -> Option<()> {
+    fn check_global(&self, wave: &mut Wave, start: u64, bytes: u64) -> Option<Region> {
         let region = wave.regions.find(&wave.device.address_space, start)?;
         let may_poll_host = region.is_host && self.is_coherent_load;
-        (start + bytes <= region.end() && wave.may_hurry(&region) && !may_poll_host).then_some(())
+        (start + bytes <= region.end() && wave.may_hurry(&region) && !may_poll_host).then_some(region)
     }
 
     /// Strict mode's stores to the host, which are common enough to deserve better than the general path.
@@ -196,8 +196,13 @@ impl Plan {
     #[inline(always)]
     fn contiguous(&self, wave: &Wave, row: u16, mask: u64) -> Option<(u32, usize)> {
         let offsets = wave.registers.row(row);
-        // SAFETY: there is a plan only if the host has the features.
-        if self.moves_one_word { Some((offsets[0], unsafe { contiguous::lanes(offsets, mask) }?)) } else { None }
+        let count = match mask {
+            _ if !self.moves_one_word => return None,
+            1 => 1,
+            // SAFETY: there is a plan only if the host has the features.
+            _ => unsafe { contiguous::lanes(offsets, mask) }?,
+        };
+        Some((offsets[0], count))
     }
 
     /// # Safety
@@ -221,10 +226,12 @@ impl Plan {
 
     #[inline(always)]
     fn global_words(&self, wave: &mut Wave, start: u64, count: usize) -> Option<()> {
-        if self.check_global(wave, start, 4 * count as u64).is_none() {
+        let Some(region) = self.check_global(wave, start, 4 * count as u64) else {
             return self.hold_words(wave, start, count);
+        };
+        if region.is_host && !self.is_load {
+            contiguous::claim_ahead(start + 4 * count as u64, &mut wave.claimed_until);
         }
-        contiguous::prefetch_after(start as *const u32, count, self.is_load);
         // SAFETY: the words lie in one region.
         unsafe { self.move_words(wave, start as *mut u32, count) }
     }
