@@ -2,7 +2,8 @@
 
 use std::ffi::{c_char, c_void};
 use std::io::{self, Write};
-use std::{ptr, slice};
+use std::time::Duration;
+use std::{ptr, slice, thread};
 
 use crate::hsa::abi::{
     Agent, CodeReader, ERROR, Executable, FATAL_EVENTS, LoadedCode, Packet, PacketWriter, QueueErrorHandler,
@@ -13,6 +14,10 @@ use crate::hsa::{Hsa, HsaError};
 use crate::queue::Queue;
 use crate::session::{self, Session};
 use crate::{catch_panic, process};
+
+/// If one submission overfills an empty ring, the runtime takes its retry barrier for done, and aborts at the next
+/// doorbell unless the GPU has passed that barrier by then. The ring's read index is hidden from tools.
+const FULL_RING_PAUSE: Duration = Duration::from_millis(100);
 
 /// Called inside `hsa_init`, and again if the program shuts the runtime down and starts it anew.
 #[unsafe(export_name = "OnLoad")]
@@ -109,6 +114,7 @@ unsafe extern "C" fn destroy_executable(executable: Executable) -> Status {
 /// What the runtime's callbacks for one queue get as their data.
 pub struct HookedQueue {
     pub queue: Queue,
+    ring_packets: usize,
     programs_handler: Option<QueueErrorHandler>,
     programs_data: usize,
 }
@@ -140,7 +146,12 @@ unsafe extern "C" fn create_queue(
     };
     let add = |session: &Session| {
         session.add_queue(agent, kind, |queue| {
-            let hooked = Box::new(HookedQueue { queue, programs_handler: handler, programs_data: data as usize });
+            let hooked = Box::new(HookedQueue {
+                queue,
+                ring_packets: size as usize,
+                programs_handler: handler,
+                programs_data: data as usize,
+            });
             Ok((create_with(session, &hooked)?, hooked))
         })
     };
@@ -179,6 +190,9 @@ unsafe extern "C" fn intercept(
     let packets = replaced.as_deref().unwrap_or(packets);
     // SAFETY: the runtime copies the packets before it returns.
     unsafe { submit(packets.as_ptr(), packets.len() as u64) };
+    if packets.len() >= hooked.ring_packets {
+        thread::sleep(FULL_RING_PAUSE);
+    }
 }
 
 /// A trap, or a packet that the GPU refused. The program's handler usually aborts.

@@ -50,6 +50,14 @@ fn the_size_limit_holds_for_all_processes_together() {
 }
 
 #[test]
+fn unrecorded_launches_may_fill_the_ring_again_and_again() {
+    for runtime in runtimes() {
+        let script = format!(r#""$PROGRAM" {}"#, r#"many "$CLEAN" "#.repeat(20));
+        runtime.run_script(&script).args(["--dispatches", "0"]).exits(CLEAN);
+    }
+}
+
+#[test]
 fn recording_alone_leaves_the_verdict_to_replay() {
     for runtime in runtimes() {
         let command = runtime.run_plain(&[("file", &runtime.racy_module())]);
