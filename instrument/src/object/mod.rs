@@ -26,7 +26,7 @@ pub use clone::write_clone;
 pub use container::{images, processors};
 pub use error::ObjectError;
 pub use metadata::Metadata;
-pub use symbols::{Function, Kernel, RelocatedPointer, demangle};
+pub use symbols::{Function, Kernel, demangle};
 
 use dwarf::DebugInfo;
 use error::Field;
@@ -51,7 +51,6 @@ pub struct CodeObject<'a> {
     /// By descriptor address.
     kernels: Vec<Kernel>,
     functions: OnceLock<Vec<symbols::Span>>,
-    pointers: OnceLock<Vec<RelocatedPointer>>,
     taken_functions: OnceLock<Vec<u64>>,
     metadata: OnceLock<Result<metadata::ByKernel, ObjectError>>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
@@ -85,7 +84,6 @@ impl<'a> CodeObject<'a> {
             code,
             kernels: Vec::new(),
             functions: OnceLock::new(),
-            pointers: OnceLock::new(),
             taken_functions: OnceLock::new(),
             metadata: OnceLock::new(),
             debug_info: OnceLock::new(),
@@ -126,11 +124,6 @@ impl<'a> CodeObject<'a> {
         let spans = self.function_spans();
         let function = spans[spans.partition_point(|span| span.start <= address).checked_sub(1)?].function();
         (address - function.start < function.size).then_some(function)
-    }
-
-    /// The pointers into this object that the loader fills in, by slot: function tables, vtables and the GOT.
-    pub fn relocated_pointers(&self) -> &[RelocatedPointer] {
-        self.pointers.get_or_init(|| symbols::relocated_pointers(self))
     }
 
     /// The functions that a pointer in memory may lead to, in address order.

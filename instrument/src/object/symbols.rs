@@ -35,13 +35,6 @@ pub struct Function<'a> {
     pub size: u64,
 }
 
-/// Once the object is loaded, the eight bytes at `slot` point to `target`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RelocatedPointer {
-    pub slot: u64,
-    pub target: u64,
-}
-
 /// A [`Function`] that owns its name.
 pub(super) struct Span {
     name: String,
@@ -149,7 +142,8 @@ pub(super) fn functions(object: &CodeObject) -> Vec<Span> {
     found.iter().enumerate().filter_map(span).collect()
 }
 
-pub(super) fn relocated_pointers(object: &CodeObject) -> Vec<RelocatedPointer> {
+/// Where the pointers that the loader fills in lead: those of function tables, vtables and the GOT.
+pub(super) fn relocated_pointers(object: &CodeObject) -> Vec<u64> {
     let symbols = table(object, elf::SHT_DYNSYM).unwrap_or_default();
     let pointer = |relocation: &elf::Rela64<LE>| {
         let base = match relocation.r_type(LE, false) {
@@ -160,18 +154,13 @@ pub(super) fn relocated_pointers(object: &CodeObject) -> Vec<RelocatedPointer> {
             }
             _ => return None,
         };
-        Some(RelocatedPointer {
-            slot: relocation.r_offset(LE),
-            target: base.wrapping_add_signed(relocation.r_addend(LE)),
-        })
+        Some(base.wrapping_add_signed(relocation.r_addend(LE)))
     };
-    let mut pointers: Vec<_> = (object.sections.iter())
+    (object.sections.iter())
         .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0)
         .filter_map(|section| section.rela(LE, object.bytes).ok().flatten())
         .flat_map(|(relocations, _)| relocations.iter().filter_map(pointer))
-        .collect();
-    pointers.sort_by_key(|pointer| pointer.slot);
-    pointers
+        .collect()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use consan_isa::{Flow, Inst, Op, Reg, decode};
 
-use super::{CodeObject, Function};
+use super::{CodeObject, Function, symbols};
 
 /// How many instructions an address is followed for, from its `s_getpc_b64` to its first use.
 const HORIZON: usize = 256;
@@ -17,7 +17,7 @@ pub(super) fn functions(object: &CodeObject) -> Vec<u64> {
     if callable.is_empty() {
         return Vec::new();
     }
-    let mut taken: BTreeSet<u64> = object.relocated_pointers().iter().map(|pointer| pointer.target).collect();
+    let mut taken = BTreeSet::from_iter(symbols::relocated_pointers(object));
     for function in object.functions() {
         let mut code = instructions(object, function);
         while let Some((end, getpc)) = code.find(|(_, inst)| inst.op == Op::SGetpcB64) {

@@ -69,7 +69,7 @@ fn kernels_and_metadata_are_read_from_versions_4_to_6() {
 fn function_tables_are_found_through_relocations() {
     let bytes = bytes(fixture().code_object());
     let object = CodeObject::parse(&bytes).unwrap();
-    let callees = object.relocated_pointers().iter().filter_map(|pointer| object.function_at(pointer.target));
+    let callees = symbols::relocated_pointers(&object).into_iter().filter_map(|target| object.function_at(target));
     assert_eq!(callees.map(|function| demangle(function.name)).collect::<Vec<_>>(), ["twice(int)"; 2]);
 }
 
@@ -266,7 +266,7 @@ fn no_changed_byte_causes_a_panic() {
         match CodeObject::parse(&bytes) {
             Ok(object) => object.kernels().iter().for_each(|kernel| {
                 let _ = (object.metadata(kernel), object.frames(kernel.entry), object.lds_variables(kernel));
-                let _ = (object.function_at(kernel.entry), object.relocated_pointers());
+                let _ = (object.function_at(kernel.entry), object.taken_functions());
             }),
             Err(_) => refused += 1,
         }
