@@ -300,9 +300,9 @@ impl Plan {
         if !resource.is_raw() {
             return None;
         }
-        let (base, survey) = (resource.base, offsets.survey(wave));
+        let survey = offsets.survey(wave);
         if u64::from(survey.greatest) + u64::from(self.bytes) <= resource.records.into() {
-            return self.global_surveyed(wave, base, offsets, survey);
+            return self.global_surveyed(wave, resource.base, offsets, survey);
         }
         // Code often masks lanes by pointing them far out of range.
         for lane in lanes_of(exec) {
@@ -314,7 +314,7 @@ impl Plan {
             }
         }
         if offsets.mask != 0 {
-            self.global(wave, base, offsets)?;
+            self.global(wave, resource.base, offsets)?;
         }
         if self.is_load {
             for row in &mut wave.registers.rows[self.layout.rows[0]..][..self.bytes.div_ceil(4) as usize] {
