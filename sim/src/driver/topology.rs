@@ -71,7 +71,7 @@ fn gpu(config: &Config) -> Properties {
     let units = u64::from(config.compute_units);
     let simds = u64::from(facts.simds) / paired;
     // Code built for `sramecc+`, as some libraries are, loads only on a device that has it.
-    let has_ecc = facts.has_sram_ecc;
+    let ecc = if facts.has_sram_ecc { SRAM_ECC } else { 0 };
     vec![
         ("cpu_cores_count", 0),
         ("simd_count", units * simds),
@@ -103,7 +103,7 @@ fn gpu(config: &Config) -> Properties {
         ("max_engine_clk_fcompute", crate::clock::TICKS_PER_SECOND / 1_000_000),
         // Later firmware reclaims scratch asynchronously.
         ("fw_version", 20),
-        ("capability", DOORBELLS_64_BIT | SHARED_VIRTUAL_MEMORY | DEBUG_FIRMWARE | if has_ecc { SRAM_ECC } else { 0 }),
+        ("capability", DOORBELLS_64_BIT | SHARED_VIRTUAL_MEMORY | DEBUG_FIRMWARE | ecc),
         ("unique_id", GPU_ID.into()),
         ("num_xcc", 1),
     ]
