@@ -1,4 +1,4 @@
-//! Builds the software GPU and the hook, optimised, for the command to embed.
+//! Builds the software GPU and the hook, in the command's own profile, for the command to embed.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     if !to_build.is_empty() {
-        let built = build(&to_build, &target_folder(&out))?;
+        let built = build(&to_build, &out)?;
         for library in to_build {
             copy(&built.join(library.file), &out.join(library.file))?;
         }
@@ -50,18 +50,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Clippy, tests and release builds each have their own `OUT_DIR`, so the libraries are built beside the profiles'
-/// folders, once for all of them.
-fn target_folder(out: &Path) -> PathBuf {
-    let profile = out.ancestors().find(|folder| folder.join(".cargo-lock").exists());
-    profile.and_then(Path::parent).unwrap_or(out).join("embedded")
-}
-
 /// Returns the folder that holds the libraries.
-fn build(libraries: &[&Library], target_folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
+fn build(libraries: &[&Library], out: &Path) -> Result<PathBuf, Box<dyn Error>> {
+    // Clippy, builds and tests each have their own `OUT_DIR`, so the libraries are built beside the profiles' folders.
+    let profile_folder = out.ancestors().find(|folder| folder.join(".cargo-lock").exists());
+    let target_folder = &profile_folder.and_then(Path::parent).unwrap_or(out).join("embedded");
+    let folder_name = profile_folder.and_then(|folder| folder.file_name()?.to_str()).unwrap_or("release");
+    let profile = if folder_name == "debug" { "dev" } else { folder_name };
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?);
-    cargo.args(["build", "--release", "--locked", "--target", &target]);
+    cargo.args(["build", "--profile", profile, "--locked", "--target", &target]);
     // The outer cargo holds the lock on its own build folder.
     cargo.env("CARGO_TARGET_DIR", target_folder).env("CARGO_BUILD_BUILD_DIR", target_folder);
     // Clippy's wrapper would make the same sources look like another build.
@@ -76,7 +74,7 @@ fn build(libraries: &[&Library], target_folder: &Path) -> Result<PathBuf, Box<dy
     if !cargo.status()?.success() {
         return Err("the embedded libraries did not build".into());
     }
-    Ok(target_folder.join(target).join("release"))
+    Ok(target_folder.join(target).join(folder_name))
 }
 
 fn copy(from: &Path, to: &Path) -> Result<(), String> {

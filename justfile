@@ -7,8 +7,8 @@ default:
 # Find a race in a HIP kernel, replay its trace, and pass the mended kernel
 demo:
     @scripts/setup demo
-    cargo build --locked
-    @scripts/demo "${CARGO_TARGET_DIR:-target}/debug/consan"
+    cargo build --locked --profile demo
+    @scripts/demo "${CARGO_TARGET_DIR:-target}/demo/consan"
 
 # Run the lints and the tests; arguments go to `cargo test`
 test *arguments: lint
