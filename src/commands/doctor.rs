@@ -11,8 +11,8 @@ use consan_trace::request::Request;
 
 use crate::error::Error;
 use crate::launch::device::{self, Device};
-use crate::launch::{HeldSignals, Launch, Outcome, TraceFile, start_runtime};
-use crate::options::{Jobs, SimOptions};
+use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile, start_runtime};
+use crate::options::Jobs;
 use crate::status::Status;
 use crate::terminal::{Console, printable};
 

@@ -11,8 +11,8 @@ use consan_trace::request::{Ranges, Request};
 
 use crate::error::Error;
 use crate::launch::device::{self, Device};
-use crate::launch::{HeldSignals, Launch, Outcome, TraceFile};
-use crate::options::{CheckedMemory, Jobs, KernelFilters, Program, SimOptions, output_path, size};
+use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile};
+use crate::options::{CheckedMemory, Jobs, KernelFilters, Program, output_path, size};
 use crate::publish::Publisher;
 use crate::report::format::counted;
 use crate::report::{LaunchNote, Report, Selection, assemble};

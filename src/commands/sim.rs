@@ -3,8 +3,8 @@
 use clap::Args;
 
 use crate::error::Error;
-use crate::launch::{HeldSignals, Launch, device};
-use crate::options::{Jobs, Program, SimOptions};
+use crate::launch::{HeldSignals, Launch, SimOptions, device};
+use crate::options::{Jobs, Program};
 use crate::status::Status;
 use crate::terminal;
 

@@ -4,6 +4,7 @@ pub mod device;
 mod libraries;
 mod logs;
 mod processes;
+mod software_gpu;
 mod supervisor;
 mod system;
 mod trace_file;
@@ -20,11 +21,12 @@ use consan_trace::request::{REQUEST_VARIABLE, Request};
 use self::libraries::{HOOK, Library, SOFTWARE_GPU, Unpacked};
 use self::logs::Log;
 pub use self::logs::Messages;
+pub use self::software_gpu::SimOptions;
 use self::supervisor::Supervisor;
 pub use self::system::{HeldSignals, start_runtime};
 pub use self::trace_file::TraceFile;
 use crate::error::Error;
-use crate::options::{Jobs, SimOptions};
+use crate::options::Jobs;
 use crate::status::Status;
 
 pub struct Launch {
@@ -68,21 +70,7 @@ impl Launch {
             "LD_PRELOAD",
             with_library(env::var_os("LD_PRELOAD"), &self.libraries.path(&SOFTWARE_GPU), b": ", Place::Last),
         );
-        self.command.env("CONSAN_SIM_LOG", &log.path).env("CONSAN_SIM_TARGET", target.to_string());
-        // It would make the runtime load another target's code.
-        self.command.env_remove("HSA_OVERRIDE_GFX_VERSION");
-        let settings = [
-            ("CONSAN_SIM_STRICT", options.strict.then(|| "1".to_owned())),
-            ("CONSAN_SIM_SEED", options.seed.map(|seed| seed.to_string())),
-            ("CONSAN_SIM_CUS", options.sim_cus.map(|count| count.to_string())),
-            ("CONSAN_SIM_JOBS", Some(jobs.count().to_string())),
-        ];
-        for (name, value) in settings {
-            match value {
-                Some(value) => self.command.env(name, value),
-                None => self.command.env_remove(name),
-            };
-        }
+        options.configure(&mut self.command, target, jobs, &log.path);
         self.software_gpu_log = Some(log);
         Ok(())
     }

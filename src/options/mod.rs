@@ -4,7 +4,7 @@ pub mod defaults;
 mod output_path;
 
 use std::ffi::OsString;
-use std::num::{NonZeroU16, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::process::Command;
 use std::thread;
 
@@ -56,20 +56,6 @@ impl KernelFilters {
 
 fn pattern(text: &str) -> Result<String, regex::Error> {
     Regex::new(text).map(|_| text.to_owned())
-}
-
-#[derive(Debug, Default, Args)]
-#[command(next_help_heading = "Software GPU")]
-pub struct SimOptions {
-    /// Take every liberty that hardware may take, and stop on a register used before its wait
-    #[arg(long)]
-    pub strict: bool,
-    /// Choose the order in which waves interleave
-    #[arg(long, value_name = "N")]
-    pub seed: Option<u64>,
-    /// Set the number of compute units
-    #[arg(long, value_name = "N")]
-    pub sim_cus: Option<NonZeroU16>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Args)]
