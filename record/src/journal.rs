@@ -119,7 +119,7 @@ impl Journal {
 
     pub fn begin(&self, kernel: &WrittenKernel, mut launch: Launch) -> Result<Packer, WriteError> {
         launch.label = launch.label.map(|label| label.chars().take(MAX_LABEL_CHARACTERS).collect());
-        self.write(&mut lock(&self.state), |writer| writer.begin(kernel, launch))
+        self.write(&mut lock(&self.state), |writer| Packer::begin(writer, kernel, launch))
     }
 
     pub fn count(&self, skip: Skip) {

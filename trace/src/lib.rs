@@ -1,33 +1,23 @@
-//! Events, site tables and the trace file. `docs/trace-format.md` specifies the file.
+//! Site tables, the trace file, and the recorder's protocol, in three layers: `model`, `file` and `protocol`.
 //!
 //! The launcher calls [`start`] and [`finish`]. In between, each process appends through a [`Writer`], and a
 //! [`Packer`] turns what the probes sent into frames. A [`Trace`] reads it all back.
 
-mod address;
-mod block;
-mod frame;
-mod kernel;
-mod metadata;
-mod pack;
-mod read;
-mod record;
-pub mod request;
+mod file;
+mod model;
+mod protocol;
 pub mod synthetic;
-pub mod table;
-mod validate;
-pub mod wire;
-mod words;
-mod write;
 
-pub use address::{Apertures, Resolved, Stored};
-pub use frame::VERSION;
-pub use kernel::Kernel;
-pub use metadata::{Launch, Note, Process, Tally};
-pub use pack::{PackError, Packer, WaveId};
-pub use read::{
-    Damage, DamageKind, Dispatch, Entries, Entry, KeptRecord, OpenError, Records, Trace, Wave, Workgroup, Workgroups,
-};
-pub use record::{Record, Tickets};
-pub use validate::Invalid;
-pub use words::{MAX_LANES, active_lanes};
-pub use write::{WriteError, Writer, WrittenKernel, finish, start};
+pub use file::damage::{Damage, DamageKind};
+pub use file::read::{Dispatch, Entries, Entry, KeptRecord, OpenError, Records, Trace, Wave, Workgroup, Workgroups};
+pub use file::record::{Record, Tickets};
+pub use file::stored::VERSION;
+pub use file::write::{WriteError, Writer, WrittenKernel, finish, start};
+pub use model::address::{Apertures, Resolved, Stored};
+pub use model::kernel::Kernel;
+pub use model::metadata::{Launch, Note, Process, Tally};
+pub use model::table;
+pub use model::validate::Invalid;
+pub use model::words::{MAX_LANES, active_lanes};
+pub use protocol::pack::{PackError, Packer, WaveId};
+pub use protocol::{request, wire};

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek};
 
-use crate::table::{
+use crate::model::table::{
     Access, Address, Completion, Coverage, KernelTable, Operation, Poll, Run, RunId, Site, SiteId, SiteKind, Step,
     Value, Vector,
 };
-use crate::wire::{self, EntryRecord};
+use crate::protocol::wire::{self, EntryRecord};
 use crate::{Apertures, Launch, Packer, Process, Trace, WaveId, Writer, WrittenKernel};
 
 pub const APERTURES: Apertures = Apertures { lds: 0x1_0000, private: 0x2_0000 };
@@ -110,7 +110,7 @@ impl TraceBuilder {
     }
 
     pub fn dispatch(&mut self, kernel: &WrittenKernel, launch: Launch) -> DispatchBuilder {
-        let packer = self.writer.begin(kernel, launch.clone()).unwrap();
+        let packer = Packer::begin(&mut self.writer, kernel, launch.clone()).unwrap();
         DispatchBuilder { writer: self.writer.clone(), packer, kernel: kernel.clone(), launch, waves: HashMap::new() }
     }
 

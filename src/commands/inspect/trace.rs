@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use consan_trace::{Entry, Note, Process, Trace};
+use consan_trace::{Entry, Note, Trace};
 use serde::Serialize;
 
 use super::input::Input;
@@ -24,6 +24,14 @@ struct Summary {
     kernels: Vec<KernelSummary>,
 }
 
+#[derive(Serialize)]
+struct Process {
+    pid: u32,
+    host: String,
+    program: String,
+    rank: Option<u32>,
+}
+
 pub fn inspect(options: &Inspect, input: &Input) -> Result<Status, Error> {
     if options.dump.is_some() {
         return Err(Error::Usage("--dump needs a file of GPU code; a trace holds none".into()));
@@ -43,7 +51,8 @@ fn summarise(trace: &Trace, options: &Inspect) -> Result<Summary, Error> {
     for entry in trace.entries() {
         let gap = match entry {
             Entry::Process(process) => {
-                summary.processes.push(Process::clone(&process));
+                let (host, program) = (process.host.clone(), process.program.clone());
+                summary.processes.push(Process { pid: process.pid, host, program, rank: process.rank });
                 None
             }
             Entry::Dispatch(dispatch) => {

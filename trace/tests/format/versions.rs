@@ -1,11 +1,11 @@
-//! `fixtures/golden/variants-N.trace` holds every variant of every stored type, as version N wrote it. If this test
-//! fails, the format has changed: raise its version and keep a reader for the old one.
+//! `fixtures/golden/variants-N.trace` holds every variant of every stored type, as version N wrote it. A released
+//! version's file is never written again. If one reads differently, a stored name has changed its meaning.
 
 use std::fs;
 
 use consan_trace::synthetic::{self, APERTURES, TraceBuilder, lanes};
 use consan_trace::table::*;
-use consan_trace::{Dispatch, Entry, Launch, Note, Process, Tally, Trace, VERSION, active_lanes};
+use consan_trace::{Dispatch, Entry, Launch, Note, OpenError, Process, Tally, Trace, VERSION, active_lanes};
 
 fn addresses() -> [Address; 8] {
     let (pointer, base) = ([Vector(0), Vector(1)], [Scalar(0), Scalar(1)]);
@@ -178,4 +178,37 @@ fn every_version_means_what_it_did() {
     for version in 1..=VERSION {
         assert_eq!(describe(fs::read(golden(version)).unwrap()), describe(written_now()));
     }
+}
+
+/// A frame of one uncompressed section, as a later release might write it.
+fn frame(kind: u32, subject: u64, content: &impl serde::Serialize) -> Vec<u8> {
+    let content = rmp_serde::to_vec_named(content).unwrap();
+    let length = (content.len() as u32).to_le_bytes();
+    let payload = [&[0][..], &length, &length, &content].concat();
+    let sizes = [payload.len() as u32, crc32fast::hash(&payload)].map(u32::to_le_bytes).concat();
+    let header = [&b"\xc5FRM"[..], &kind.to_le_bytes(), &[0; 8], &subject.to_le_bytes(), &sizes].concat();
+    [&header[..], &crc32fast::hash(&header).to_le_bytes(), &payload].concat()
+}
+
+#[test]
+fn later_fields_and_frames_are_skipped() {
+    #[derive(serde::Serialize)]
+    struct Later {
+        colours: Vec<&'static str>,
+        pid: u32,
+        host: &'static str,
+        program: &'static str,
+    }
+    let process = Later { colours: vec!["red"], pid: 7, host: "node", program: "app" };
+    let mut bytes = [&written_now()[..16], &frame(8, 0, &[""; 0]), &frame(99, 0, &1), &frame(1, 0, &process)].concat();
+    bytes.extend(frame(7, bytes.len() as u64, &"{}"));
+    let expected = Process { pid: 7, host: "node".into(), program: "app".into(), ..Process::default() };
+    assert_eq!(describe(bytes), [format!("{expected:?}"), "{}".into()]);
+}
+
+#[test]
+fn a_feature_that_is_not_known_is_refused_by_name() {
+    let bytes = [&written_now()[..16], &frame(8, 0, &["time-travel"])].concat();
+    assert!(matches!(Trace::from_bytes(bytes), Err(OpenError::UnknownFeature(name)) if name == "time-travel"));
+    assert!(matches!(Trace::from_bytes(written_now()[..16].to_vec()), Err(OpenError::DamagedHeader)));
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use consan_trace::synthetic;
 use consan_trace::table::{Operation, RunId, SiteId, Step};
 use consan_trace::wire::{EntryRecord, FIRST_RUN_TAG};
-use consan_trace::{Entry, Launch, Note, PackError, Process, Trace, WriteError, Writer, WrittenKernel};
+use consan_trace::{Entry, Launch, Note, PackError, Packer, Process, Trace, WriteError, Writer, WrittenKernel};
 
 use crate::{first_wave, is_damaged, only_dispatch};
 
@@ -32,7 +32,7 @@ fn join(path: &Path, name: &str, max_bytes: Option<u64>) -> (Writer, WrittenKern
 fn dispatch_many(path: &Path, name: &str, max_bytes: Option<u64>) {
     let (mut writer, kernel) = join(path, name, max_bytes);
     for _ in 0..200 {
-        let mut packer = writer.begin(&kernel, synthetic::launch(1, 64)).unwrap();
+        let mut packer = Packer::begin(&mut writer, &kernel, synthetic::launch(1, 64)).unwrap();
         let wave = packer.begin_wave(&EntryRecord::default()).unwrap();
         assert_eq!(packer.pack(&mut writer, wave, &[BARRIER, [0; 4], BARRIER].concat()).unwrap(), 4);
         packer.end_wave(&mut writer, wave).unwrap();
@@ -69,7 +69,7 @@ fn the_size_limit_holds_for_the_file_and_leaves_a_note() {
 fn a_dispatch_that_only_began_is_incomplete() {
     let trace = recorded(|path| {
         let (mut writer, kernel) = join(path, "a", None);
-        writer.begin(&kernel, synthetic::launch(1, 64)).unwrap();
+        Packer::begin(&mut writer, &kernel, synthetic::launch(1, 64)).unwrap();
     });
     assert!(!only_dispatch(&trace).is_complete());
 }
@@ -78,7 +78,7 @@ fn a_dispatch_that_only_began_is_incomplete() {
 fn garbled_records_cut_their_wave() {
     let trace = recorded(|path| {
         let (mut writer, kernel) = join(path, "a", None);
-        let mut packer = writer.begin(&kernel, synthetic::launch(1, 64)).unwrap();
+        let mut packer = Packer::begin(&mut writer, &kernel, synthetic::launch(1, 64)).unwrap();
         assert!(packer.begin_wave(&EntryRecord { workgroup: [1, 0, 0], ..EntryRecord::default() }).is_err());
         let wave = packer.begin_wave(&EntryRecord::default()).unwrap();
         assert!(packer.begin_wave(&EntryRecord::default()).is_err());
@@ -105,7 +105,7 @@ fn impossible_tables_and_launches_are_refused() {
             assert!(matches!(writer.kernel(table, ""), Err(WriteError::Invalid(_))));
         }
         for launch in [Launch::default(), synthetic::launch(1, 4096)] {
-            assert!(matches!(writer.begin(&kernel, launch), Err(WriteError::Invalid(_))));
+            assert!(matches!(Packer::begin(&mut writer, &kernel, launch), Err(WriteError::Invalid(_))));
         }
     });
 }

@@ -1,0 +1,12 @@
+//! Reading a trace: its entries, a dispatch's workgroups, and a wave's records. All three are streams.
+
+mod dispatch;
+mod entries;
+mod frames;
+mod trace;
+mod wave;
+
+pub use dispatch::{Dispatch, Workgroup, Workgroups};
+pub use entries::{Entries, Entry};
+pub use trace::{OpenError, Trace};
+pub use wave::{KeptRecord, Records, Wave};

@@ -1,0 +1,158 @@
+//! One wave's records, in order.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use crate::file::block::{Block, PieceHeader, StoredBlock};
+use crate::file::record::{Record, RecordSpan};
+use crate::model::address::Apertures;
+
+const RELOADED_BLOCKS: usize = 8;
+
+/// The last few blocks that had to be read again. Workgroups that ran together began in the same earlier blocks, and
+/// each would otherwise decompress those anew.
+pub type Reloaded = Mutex<VecDeque<Arc<Block>>>;
+
+/// A block that is in memory only while somebody reads it, or has just done so.
+pub struct BlockSlot {
+    place: StoredBlock,
+    /// `None` until it is first asked for.
+    loaded: Mutex<Option<Weak<Block>>>,
+    reloaded: Weak<Reloaded>,
+}
+
+impl BlockSlot {
+    pub fn new(place: StoredBlock, reloaded: &Arc<Reloaded>) -> Self {
+        Self { place, loaded: Mutex::default(), reloaded: Arc::downgrade(reloaded) }
+    }
+
+    pub fn block(&self) -> Arc<Block> {
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        loaded.as_ref().and_then(Weak::upgrade).unwrap_or_else(|| {
+            let block = Arc::new(Block::new(self.place.clone()));
+            if loaded.replace(Arc::downgrade(&block)).is_some()
+                && let Some(reloaded) = self.reloaded.upgrade()
+            {
+                let mut reloaded = reloaded.lock().unwrap_or_else(PoisonError::into_inner);
+                reloaded.truncate(RELOADED_BLOCKS - 1);
+                reloaded.push_front(block.clone());
+            }
+            block
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Piece {
+    pub slot: Arc<BlockSlot>,
+    pub addresses: Range<u32>,
+    pub first_value: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Wave {
+    pieces: Arc<Vec<Piece>>,
+    apertures: Apertures,
+    has_ended: bool,
+}
+
+impl Wave {
+    /// A piece that does not follow the last is ignored, so a loss cuts the wave and never leaves a gap.
+    pub(super) fn add(&mut self, header: &PieceHeader, piece: Piece) {
+        if !self.has_ended && header.sequence == self.pieces.len() as u64 {
+            Arc::make_mut(&mut self.pieces).push(piece);
+            let [lds, private] = header.apertures;
+            self.apertures = Apertures { lds, private };
+            self.has_ended = header.ends_wave;
+        }
+    }
+
+    /// Whether the trace holds the wave's end. Otherwise it is cut after its last record.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    pub fn records(&self) -> Records {
+        Records { wave: self.clone(), next_piece: 0, block: None, unread: 0..0, next_value: 0 }
+    }
+
+    pub(super) fn key_bytes(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.addresses.len()).sum()
+    }
+
+    pub(super) fn push_key(&self, key: &mut Vec<u8>) -> Option<()> {
+        key.extend_from_slice(&(self.key_bytes() as u64).to_le_bytes());
+        for Piece { slot, addresses, .. } in &*self.pieces {
+            key.extend_from_slice(slot.block().addresses().get(addresses.start as usize..addresses.end as usize)?);
+        }
+        Some(())
+    }
+}
+
+/// A position in a wave. Clone it to come back. It holds one block in memory, however long the wave is.
+#[derive(Clone)]
+pub struct Records {
+    wave: Wave,
+    next_piece: usize,
+    block: Option<Arc<Block>>,
+    /// The rest of the current piece.
+    unread: Range<u32>,
+    next_value: u32,
+}
+
+impl Records {
+    pub fn next_record(&mut self) -> Option<Record<'_>> {
+        let span = self.advance()?;
+        Some(Record { block: self.block.as_ref()?, apertures: self.wave.apertures, span })
+    }
+
+    /// Whether, once there is no next record, that is because the wave ended.
+    pub fn has_ended(&self) -> bool {
+        self.wave.has_ended
+    }
+
+    fn advance(&mut self) -> Option<RecordSpan> {
+        while self.unread.is_empty() {
+            let piece = self.wave.pieces.get(self.next_piece)?;
+            self.next_piece += 1;
+            (self.unread, self.next_value) = (piece.addresses.clone(), piece.first_value);
+            self.block = Some(piece.slot.block());
+        }
+        let block = self.block.as_ref()?;
+        let addresses = block.addresses().get(..self.unread.end as usize).unwrap_or_default();
+        let Some((span, has_value)) = RecordSpan::parse(&block.kernel, addresses, self.unread.start, self.next_value)
+        else {
+            block.report_malformed();
+            *self = Wave::default().records();
+            return None;
+        };
+        self.unread.start = span.end;
+        self.next_value = self.next_value.saturating_add(has_value.into());
+        Some(span)
+    }
+}
+
+/// The same records as [`Records::next_record`] gives, for a reader that keeps them.
+impl Iterator for Records {
+    type Item = KeptRecord;
+
+    fn next(&mut self) -> Option<KeptRecord> {
+        let span = self.advance()?;
+        Some(KeptRecord { block: self.block.clone()?, apertures: self.wave.apertures, span })
+    }
+}
+
+/// A record that keeps its block in memory.
+#[derive(Clone)]
+pub struct KeptRecord {
+    block: Arc<Block>,
+    apertures: Apertures,
+    span: RecordSpan,
+}
+
+impl KeptRecord {
+    pub fn get(&self) -> Record<'_> {
+        Record { block: &self.block, apertures: self.apertures, span: self.span }
+    }
+}

@@ -1,0 +1,130 @@
+//! The metadata of version 2: MessagePack, in which fields and variants go by the names that they have here.
+//!
+//! Once released, a name keeps its meaning. A reader skips fields and frames that it does not know, so a new field must
+//! be an `Option` or have `#[serde(default)]`. If skipping it could change a verdict, it also needs a feature.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::convert::{Load, Store, loaded, stored, working};
+
+/// What a reader must know. Each file lists these, and one that lists any other is refused.
+pub const FEATURES: [&str; 0] = [];
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec_named(value).expect("metadata holds only integers, strings and lists")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    rmp_serde::from_slice(bytes).ok()
+}
+
+stored! {
+    struct Process { pid: u32, host: String, program: String, rank: Option<u32> };
+    struct LoadedKernel { library: String, table: KernelTable };
+    struct DispatchBegin { kernel: u64, launch: Launch };
+    struct DispatchEnd { blocks: u64, is_complete: bool, refuted_polls: Vec<SiteId> };
+    struct Launch {
+        index: u64,
+        grid_threads: [u32; 3],
+        workgroup_size: [u32; 3],
+        lds_bytes: u32,
+        label: Option<String>,
+        is_cooperative: bool,
+        grid_sync_word: Option<u64>,
+        selected_workgroups: Option<Ranges>,
+    };
+    struct Ranges { spans: Vec<(u64, u64)> };
+    enum Note {
+        NotRewritten { name: String, demangled: String, library: String, reason: String, coverage: Coverage },
+        NothingToCheck { name: String, demangled: String, target: String },
+        UnsupportedTarget { target: String },
+        Tally(tally: Tally),
+        SizeLimit { bytes: u64 },
+        EventsLost { reason: String },
+        Fault { message: String },
+        Failure { reason: String },
+    };
+    struct Tally {
+        skipped_by_kernel: u64,
+        skipped_by_dispatches: u64,
+        skipped_by_per_kernel: u64,
+        skipped_by_workgroups: u64,
+        nothing_to_check: u64,
+        not_rewritten: u64,
+    };
+
+    struct SiteId(u32);
+    struct RunId(u32);
+    struct LoopId(u32);
+    struct Scalar(u8);
+    struct Vector(u8);
+    struct KernelTable {
+        name: String,
+        demangled: String,
+        target: String,
+        wave_size: u8,
+        checks_global: bool,
+        has_tickets: bool,
+        counter_capacity: CounterCapacity,
+        coverage: Coverage,
+        sites: Vec<Site>,
+        runs: Vec<Run>,
+        loops: Vec<SpinLoop>,
+        variables: Vec<LdsVariable>,
+        listing: Vec<ListingLine>,
+    };
+    struct CounterCapacity { lds: Option<u8>, vector_memory: Option<u8> };
+    struct Coverage { sites: u32, instrumented: u32 };
+    struct Site { kind: SiteKind, offset: i64, instruction: String, frames: Vec<Frame> };
+    enum SiteKind { Access, Barrier, BarrierWait, GridBarrier, Opaque };
+    struct Frame { function: String, file: String, line: u32, column: u32, function_line: u32, text: Option<String> };
+    struct ListingLine { offset: i64, instruction: String };
+    struct LdsVariable { name: String, start: u32, bytes: u32 };
+    struct Run { scalars: u8, vectors: u8, steps: Vec<Step> };
+    enum Step {
+        Access(access: Access),
+        Issue(counter: Counter),
+        Wait { counter: Counter, outstanding: u8 },
+        Barrier(site: SiteId),
+        BarrierSignal(site: SiteId),
+        BarrierWait(site: SiteId),
+        GridArrival(site: SiteId),
+        Unchecked(site: SiteId),
+    };
+    enum Counter { Lds, VectorMemory };
+    struct Access {
+        site: SiteId,
+        operation: Operation,
+        address: Address,
+        bytes: u8,
+        value: Value,
+        completion: Completion,
+        is_coherent: bool,
+        poll: Poll,
+        tickets: Option<Scalar>,
+    };
+    enum Operation { Read, Write, Atomic { returns: bool, is_compare_swap: bool } };
+    enum Address {
+        Lds { base: Vector, offset: u32 },
+        LdsByLane { base: Scalar, base_mask: u32, offset: i32, stride: u8 },
+        Flat { pointer: [Vector; 2], offset: i32 },
+        Global { pointer: [Vector; 2], offset: i32 },
+        GlobalIndexed { base: [Scalar; 2], index: Vector, offset: i32 },
+        Uniform { base: [Scalar; 2], index: Option<Scalar>, offset: i32 },
+        Buffer(buffer: BufferAddress),
+    };
+    struct BufferAddress {
+        family: BufferFamily,
+        resource: [Scalar; 4],
+        scalar_offset: Option<Scalar>,
+        index: Option<Vector>,
+        lane_offset: Option<Vector>,
+        offset: u32,
+    };
+    enum BufferFamily { Cdna, Rdna };
+    enum Value { Unknown, Words { words: Vec<Vector>, skip: u8 }, Loaded(address: Address) };
+    enum Completion { BeforeBarrier, With(counter: Counter), AtLdsZero };
+    enum Poll { Never, Always, UnlessRefuted(spin_loop: LoopId) };
+    struct SpinLoop { runs: Vec<RunId>, stores: Vec<SiteId> };
+}

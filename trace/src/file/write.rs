@@ -1,0 +1,169 @@
+//! Appending frames to a file that other processes append to as well.
+
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use super::stored::{Metadata, VERSION, v2};
+use crate::file::frame::{self, HEADER_BYTES, Header, Kind, MAX_SECTION_BYTES, MAX_TABLE_BYTES};
+use crate::model::kernel::Kernel;
+use crate::model::metadata::{DispatchBegin, Launch, LoadedKernel, Note, Process};
+use crate::model::table::KernelTable;
+use crate::model::validate::{self, Invalid};
+
+/// Frames wait for a flush until they fill this.
+const BUFFER_BYTES: usize = 64 << 10;
+/// What the size limit sets aside for its own note and the finish mark.
+const RESERVED_BYTES: u64 = 1 << 10;
+
+/// Makes an empty file a trace.
+pub fn start(mut file: &File) -> io::Result<()> {
+    let mut start = frame::file_header(VERSION).to_vec();
+    frame::push_frame(&mut start, Kind::Features, 0, 0, &[&v2::encode(&v2::FEATURES)]);
+    file.write_all(&start)
+}
+
+/// Marks the trace as finished, with what only the launcher knows of the run. `file` must be open for appending.
+pub fn finish(mut file: &File, summary: &str) -> io::Result<()> {
+    let mut mark = Vec::new();
+    frame::push_frame(&mut mark, Kind::Finish, 0, file.metadata()?.len(), &[&summary.to_owned().encode()]);
+    file.write_all(&mark)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    #[error("cannot write the trace: {0}")]
+    Io(#[from] io::Error),
+    #[error("it cannot be described in a trace: {0}")]
+    Invalid(#[from] Invalid),
+    #[error("its description is too large for a trace")]
+    TooLarge,
+}
+
+/// A kernel whose table is in the trace.
+#[derive(Clone, Debug)]
+pub struct WrittenKernel {
+    number: u64,
+    pub(crate) kernel: Arc<Kernel>,
+}
+
+impl WrittenKernel {
+    pub fn table(&self) -> &KernelTable {
+        self.kernel.table()
+    }
+}
+
+struct Shared {
+    file: File,
+    process: u64,
+    max_bytes: Option<u64>,
+    next_number: AtomicU64,
+    has_stopped: AtomicBool,
+}
+
+/// One thread's way into the trace. Clones speak for the same process, and share no lock.
+///
+/// Its own methods write at once. What a packer gives it may wait for [`Self::flush`]. At the size limit, or
+/// after an error has been returned once, it and its clones discard everything.
+pub struct Writer {
+    shared: Arc<Shared>,
+    buffer: Vec<u8>,
+}
+
+impl Clone for Writer {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), buffer: Vec::new() }
+    }
+}
+
+impl Writer {
+    /// Joins a trace that [`start`] has begun. `max_bytes` limits the file as a whole.
+    pub fn open(path: &Path, process: &Process, max_bytes: Option<u64>) -> io::Result<Self> {
+        // A forked child inherits the hasher's keys, so they alone would not do.
+        let id = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
+        Self::with_id(File::options().append(true).open(path)?, id, process, max_bytes)
+    }
+
+    pub(crate) fn with_id(file: File, id: u64, process: &Process, max_bytes: Option<u64>) -> io::Result<Self> {
+        let shared = Shared { file, process: id, max_bytes, next_number: 0.into(), has_stopped: false.into() };
+        let mut writer = Self { shared: Arc::new(shared), buffer: Vec::new() };
+        writer.push(Kind::Process, 0, &[&process.encode()])?;
+        writer.flush()?;
+        Ok(writer)
+    }
+
+    /// Whether the size limit or an error has ended the recording.
+    pub fn has_stopped(&self) -> bool {
+        self.shared.has_stopped.load(Relaxed)
+    }
+
+    pub fn note(&mut self, note: &Note) -> io::Result<()> {
+        self.push(Kind::Note, 0, &[&note.encode()])?;
+        self.flush()
+    }
+
+    /// `library` is the file that the kernel was loaded from, or empty.
+    pub fn kernel(&mut self, table: KernelTable, library: &str) -> Result<WrittenKernel, WriteError> {
+        let loaded = LoadedKernel { library: library.to_owned(), table };
+        let description = loaded.encode();
+        let kernel = Kernel::new(loaded.table, loaded.library)?;
+        let number = self.introduce(Kind::Kernel, &description, MAX_TABLE_BYTES)?;
+        Ok(WrittenKernel { number, kernel: Arc::new(kernel) })
+    }
+
+    /// Returns the dispatch's number. From here on, the trace is incomplete until the dispatch has an end frame.
+    pub(crate) fn begin(&mut self, kernel: &WrittenKernel, launch: &Launch) -> Result<u64, WriteError> {
+        validate::launch(launch)?;
+        let begin = DispatchBegin { kernel: kernel.number, launch: launch.clone() };
+        self.introduce(Kind::Begin, &begin.encode(), MAX_SECTION_BYTES)
+    }
+
+    fn introduce(&mut self, kind: Kind, description: &[u8], limit: usize) -> Result<u64, WriteError> {
+        if description.len() > limit {
+            return Err(WriteError::TooLarge);
+        }
+        let number = self.shared.next_number.fetch_add(1, Relaxed);
+        self.push(kind, number, &[description])?;
+        self.flush()?;
+        Ok(number)
+    }
+
+    pub(crate) fn push(&mut self, kind: Kind, subject: u64, sections: &[&[u8]]) -> io::Result<()> {
+        if !self.has_stopped() {
+            frame::push_frame(&mut self.buffer, kind, self.shared.process, subject, sections);
+        }
+        if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Hands the waiting frames to the kernel in one write, so that they outlive the process.
+    pub fn flush(&mut self) -> io::Result<()> {
+        let written = if self.buffer.is_empty() || self.has_stopped() { Ok(()) } else { self.write_within_limit() };
+        self.buffer.clear();
+        self.buffer.shrink_to(16 * BUFFER_BYTES);
+        written.inspect_err(|_| self.shared.has_stopped.store(true, Relaxed))
+    }
+
+    fn write_within_limit(&mut self) -> io::Result<()> {
+        let mut file = &self.shared.file;
+        if let Some(bytes) = self.shared.max_bytes {
+            let room = bytes.saturating_sub(file.metadata()?.len() + RESERVED_BYTES);
+            if self.buffer.len() as u64 > room {
+                self.buffer.truncate(whole_frames(&self.buffer, room as usize));
+                self.shared.has_stopped.store(true, Relaxed);
+                let note = Note::SizeLimit { bytes }.encode();
+                frame::push_frame(&mut self.buffer, Kind::Note, self.shared.process, 0, &[&note]);
+            }
+        }
+        file.write_all(&self.buffer)
+    }
+}
+
+/// The length of the leading frames that fit in `room`.
+fn whole_frames(frames: &[u8], room: usize) -> usize {
+    let next = |&end: &usize| Some(end + HEADER_BYTES + Header::parse(&frames[end..])?.payload_bytes);
+    std::iter::successors(Some(0), next).take_while(|&end| end <= room).last().unwrap_or(0)
+}

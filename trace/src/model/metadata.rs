@@ -1,0 +1,178 @@
+//! What a trace says about processes and dispatches.
+
+use super::ranges::Ranges;
+use super::table::{Coverage, KernelTable, SiteId};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Process {
+    pub pid: u32,
+    pub host: String,
+    /// The executable's path.
+    pub program: String,
+    /// As given by an MPI launcher or a scheduler.
+    pub rank: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    /// Counted in its process, as `--dispatches` counts.
+    pub index: u64,
+    /// In threads. Where it is not a multiple of `workgroup_size`, the last workgroups are partial.
+    pub grid_threads: [u32; 3],
+    pub workgroup_size: [u32; 3],
+    /// How much LDS a workgroup can address. Bytes beyond it are not accesses.
+    pub lds_bytes: u32,
+    pub label: Option<String>,
+    pub is_cooperative: bool,
+    /// The address of the word on which `grid.sync` counts arrivals.
+    pub grid_sync_word: Option<u64>,
+    /// `None` selects all.
+    pub selected_workgroups: Option<Ranges>,
+}
+
+impl Launch {
+    /// The number of workgroups along each axis.
+    pub fn grid(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid_threads[axis].div_ceil(self.workgroup_size[axis].max(1)))
+    }
+
+    pub fn workgroup_count(&self) -> u64 {
+        self.grid().into_iter().fold(1, |count, length| count.saturating_mul(length.into()))
+    }
+
+    pub fn selected_workgroup_count(&self) -> u64 {
+        let all = self.workgroup_count();
+        self.selected_workgroups.as_ref().map_or(all, |selected| selected.count_below(all))
+    }
+
+    /// A workgroup's index, with x fastest. `None` if it lies outside the grid.
+    pub fn workgroup_index(&self, position: [u32; 3]) -> Option<u64> {
+        flatten(position, self.grid())
+    }
+
+    pub fn workgroup_position(&self, index: u64) -> [u32; 3] {
+        unflatten(index, self.grid())
+    }
+
+    /// The size of this workgroup, which may be partial.
+    pub fn size_of_workgroup(&self, position: [u32; 3]) -> [u32; 3] {
+        [0, 1, 2].map(|axis| {
+            let size = self.workgroup_size[axis];
+            self.grid_threads[axis].saturating_sub(position[axis].saturating_mul(size)).min(size)
+        })
+    }
+
+    pub fn waves_in_workgroup(&self, position: [u32; 3], wave_size: u8) -> usize {
+        self.size_of_workgroup(position).into_iter().product::<u32>().div_ceil(wave_size.into()) as usize
+    }
+
+    /// A lane's place in its workgroup.
+    pub fn thread(&self, workgroup: [u32; 3], wave: usize, lane: usize, wave_size: u8) -> [u32; 3] {
+        unflatten((wave * usize::from(wave_size) + lane) as u64, self.size_of_workgroup(workgroup))
+    }
+}
+
+pub(crate) fn flatten(position: [u32; 3], size: [u32; 3]) -> Option<u64> {
+    (0..3).rev().try_fold(0u64, |index, axis| {
+        if position[axis] >= size[axis] {
+            return None;
+        }
+        index.checked_mul(size[axis].into())?.checked_add(position[axis].into())
+    })
+}
+
+fn unflatten(index: u64, size: [u32; 3]) -> [u32; 3] {
+    let [x, y, _] = size.map(|length| u64::from(length.max(1)));
+    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
+}
+
+/// Something that a process did not record, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// A selected kernel ran unchanged.
+    NotRewritten {
+        name: String,
+        demangled: String,
+        library: String,
+        reason: String,
+        coverage: Coverage,
+    },
+    /// A selected kernel ran unchanged because it cannot touch the checked memory.
+    NothingToCheck {
+        name: String,
+        demangled: String,
+        target: String,
+    },
+    UnsupportedTarget {
+        target: String,
+    },
+    /// It replaces the process's earlier tally.
+    Tally(Tally),
+    /// Recording stopped at this size of the file.
+    SizeLimit {
+        bytes: u64,
+    },
+    /// Something that was selected went unrecorded.
+    EventsLost {
+        reason: String,
+    },
+    /// The GPU trapped or faulted.
+    Fault {
+        message: String,
+    },
+    /// The recorder could not do its job, for instance because a write failed.
+    Failure {
+        reason: String,
+    },
+}
+
+/// The dispatches of one process that have no events in the trace, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub skipped_by_kernel: u64,
+    pub skipped_by_dispatches: u64,
+    pub skipped_by_per_kernel: u64,
+    pub skipped_by_workgroups: u64,
+    pub nothing_to_check: u64,
+    pub not_rewritten: u64,
+}
+
+#[derive(Debug)]
+pub struct LoadedKernel {
+    /// The file that it was loaded from, or empty.
+    pub library: String,
+    pub table: KernelTable,
+}
+
+#[derive(Debug)]
+pub struct DispatchBegin {
+    pub kernel: u64,
+    pub launch: Launch,
+}
+
+#[derive(Debug)]
+pub struct DispatchEnd {
+    /// How many frames of records the dispatch has.
+    pub blocks: u64,
+    /// Whether every wave of every selected workgroup ended.
+    pub is_complete: bool,
+    /// Sorted.
+    pub refuted_polls: Vec<SiteId>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_workgroups_are_partial() {
+        let launch = Launch { grid_threads: [40, 20, 1], workgroup_size: [16, 16, 1], ..Launch::default() };
+        assert_eq!(launch.grid(), [3, 2, 1]);
+        assert_eq!(launch.workgroup_index([2, 1, 0]), Some(5));
+        assert_eq!(launch.workgroup_index([3, 0, 0]), None);
+        assert_eq!(launch.workgroup_position(5), [2, 1, 0]);
+        assert_eq!(launch.size_of_workgroup([2, 1, 0]), [8, 4, 1]);
+        assert_eq!([[0, 0, 0], [2, 0, 0], [2, 1, 0]].map(|at| launch.waves_in_workgroup(at, 64)), [4, 2, 1]);
+        assert_eq!(launch.thread([2, 0, 0], 1, 9, 64), [1, 9, 0]);
+    }
+}

@@ -1,0 +1,10 @@
+//! What a trace means, in the types that the rewriter and replay work with. They know nothing of how they are stored.
+
+pub mod address;
+pub mod bytes;
+pub mod kernel;
+pub mod metadata;
+pub mod ranges;
+pub mod table;
+pub mod validate;
+pub mod words;

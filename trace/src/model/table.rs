@@ -1,0 +1,269 @@
+//! What the rewriter learned about a kernel: everything that turns raw records into accesses.
+//!
+//! A probe writes one *record* for a [`Run`] of instructions. The record holds only what varies: EXEC, and the
+//! registers that addresses and stored values come from. The run's [`Step`]s say what those words mean.
+
+macro_rules! index {
+    ($(#[$doc:meta])* $name:ident($int:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub $int);
+
+        impl $name {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+index!(/** An index into [`KernelTable::sites`]. */ SiteId(u32));
+index!(/** An index into [`KernelTable::runs`]. */ RunId(u32));
+index!(/** An index into [`KernelTable::loops`]. */ LoopId(u32));
+index!(/** One of a record's scalar words. */ Scalar(u8));
+index!(/** One of a record's vectors: a word for each lane, meaningless where EXEC is clear. */ Vector(u8));
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KernelTable {
+    /// The symbol, as mangled.
+    pub name: String,
+    pub demangled: String,
+    pub target: String,
+    pub wave_size: u8,
+    /// Whether global accesses are to be checked. Otherwise those in the trace only synchronise.
+    pub checks_global: bool,
+    /// Whether anything can acquire. If so, every atomic and poll has [`Access::tickets`].
+    pub has_tickets: bool,
+    pub counter_capacity: CounterCapacity,
+    pub coverage: Coverage,
+    /// In address order.
+    pub sites: Vec<Site>,
+    pub runs: Vec<Run>,
+    pub loops: Vec<SpinLoop>,
+    pub variables: Vec<LdsVariable>,
+    /// The original disassembly near each site, by offset.
+    pub listing: Vec<ListingLine>,
+}
+
+/// How many younger operations force an older one to have completed. `None` where nothing does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CounterCapacity {
+    pub lds: Option<u8>,
+    pub vector_memory: Option<u8>,
+}
+
+/// Instructions that can touch the checked memory or order it, and how many of them have probes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    pub sites: u32,
+    pub instrumented: u32,
+}
+
+/// An instruction of the original code that a finding can name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    pub kind: SiteKind,
+    /// From the kernel's entry. A callee may lie before it.
+    pub offset: i64,
+    pub instruction: String,
+    /// Innermost first. Empty without debug information.
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SiteKind {
+    Access,
+    /// A whole barrier, or the signal of a split one. `--drop-barrier` counts these.
+    Barrier,
+    /// The second half of a split barrier.
+    BarrierWait,
+    GridBarrier,
+    /// An indirect call or jump, or an instruction that the rewriter cannot describe.
+    Opaque,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// Demangled.
+    pub function: String,
+    pub file: String,
+    pub line: u32,
+    /// Zero if unknown.
+    pub column: u32,
+    /// The line at which `function` is declared, or zero.
+    pub function_line: u32,
+    /// The source line itself, if the file could be read when the kernel was recorded.
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListingLine {
+    pub offset: i64,
+    pub instruction: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LdsVariable {
+    pub name: String,
+    pub start: u32,
+    pub bytes: u32,
+}
+
+/// Instructions that execute one after another under one EXEC, and the shape of their record.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    pub scalars: u8,
+    pub vectors: u8,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// A two-address instruction is two accesses with one site.
+    Access(Access),
+    /// One more operation is outstanding on the counter. It precedes that instruction's accesses.
+    Issue(Counter),
+    /// The program waits until at most this many operations are outstanding.
+    Wait {
+        counter: Counter,
+        outstanding: u8,
+    },
+    Barrier(SiteId),
+    BarrierSignal(SiteId),
+    BarrierWait(SiteId),
+    /// An arrival at the hardware's grid barrier.
+    GridArrival(SiteId),
+    /// The wave goes on to do something that is not recorded, perhaps a barrier.
+    Unchecked(SiteId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Counter {
+    Lds,
+    VectorMemory,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Access {
+    pub site: SiteId,
+    pub operation: Operation,
+    pub address: Address,
+    /// For each lane.
+    pub bytes: u8,
+    pub value: Value,
+    /// When the lanes that reach LDS are done.
+    pub completion: Completion,
+    /// It bypasses caches, as atomic loads and stores do: its global lanes poll or store atomically.
+    pub is_coherent: bool,
+    pub poll: Poll,
+    /// Four scalars from this one: a 64-bit ticket taken before the access, then one taken after it, low words
+    /// first. Tickets only grow during a dispatch. A run with tickets holds one instruction.
+    pub tickets: Option<Scalar>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Read,
+    Write,
+    Atomic { returns: bool, is_compare_swap: bool },
+}
+
+/// Where each lane's bytes start. Pairs are a 64-bit value's low and high word.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Address {
+    /// `base + offset`, in 32 bits.
+    Lds {
+        base: Vector,
+        offset: u32,
+    },
+    /// `(base & base_mask) + offset + lane * stride`.
+    LdsByLane {
+        base: Scalar,
+        base_mask: u32,
+        offset: i32,
+        stride: u8,
+    },
+    /// `pointer + offset`: in LDS, private or global memory, by the high word and the wave's apertures.
+    Flat {
+        pointer: [Vector; 2],
+        offset: i32,
+    },
+    /// `pointer + offset`.
+    Global {
+        pointer: [Vector; 2],
+        offset: i32,
+    },
+    /// `base + index + offset`, with an unsigned index.
+    GlobalIndexed {
+        base: [Scalar; 2],
+        index: Vector,
+        offset: i32,
+    },
+    /// `base + index + offset`, once for the wave: it counts as the first active lane's.
+    Uniform {
+        base: [Scalar; 2],
+        index: Option<Scalar>,
+        offset: i32,
+    },
+    Buffer(BufferAddress),
+}
+
+/// An access through a buffer resource. Parts out of range are not accesses, and neither is a swizzled
+/// resource with thread ids added, which is how private memory is addressed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BufferAddress {
+    pub family: BufferFamily,
+    pub resource: [Scalar; 4],
+    pub scalar_offset: Option<Scalar>,
+    pub index: Option<Vector>,
+    pub lane_offset: Option<Vector>,
+    pub offset: u32,
+}
+
+/// Whose resource layout and range check apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BufferFamily {
+    Cdna,
+    Rdna,
+}
+
+/// What a write stores.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    /// A read, an atomic, or a write whose value is not recorded.
+    Unknown,
+    /// The bytes of these words, after the first `skip`.
+    Words { words: Vec<Vector>, skip: u8 },
+    /// A direct-to-LDS load of this global address.
+    Loaded(Address),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// Before the wave's next barrier, on every path: there is no need to count.
+    BeforeBarrier,
+    /// With the wave's latest [`Step::Issue`] on this counter. Direct-to-LDS loads, and only they, use
+    /// [`Counter::VectorMemory`].
+    With(Counter),
+    /// At the next wait for zero on [`Counter::Lds`].
+    AtLdsZero,
+}
+
+/// Whether a read or a returning atomic spins on its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Poll {
+    Never,
+    Always,
+    /// Unless the trace shows that the loop does not spin: between two passes of a wave, this access's address
+    /// changes or a store reaches memory that is not private; or one of [`SpinLoop::stores`] ever does.
+    UnlessRefuted(LoopId),
+}
+
+/// A loop with no barrier whose addresses cannot be judged from the code alone, as at `-O0`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SpinLoop {
+    /// The runs in it and in its callees, sorted. Any other record means that the wave has left the loop.
+    pub runs: Vec<RunId>,
+    /// The stores in its own body, which may or may not be to private memory.
+    pub stores: Vec<SiteId>,
+}
