@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use consan_isa::Generation;
 use consan_trace::table::{CounterCapacity, Coverage, KernelTable, ListingLine, Site};
 
 use crate::flow::{NodeId, Program};
@@ -42,9 +41,11 @@ pub fn build(
         wave_size: program.descriptor.wave_size.lanes() as u8,
         checks_global,
         has_tickets: recording.has_tickets,
-        counter_capacity: match target.generation() {
-            Generation::Cdna => CounterCapacity { lds: Some(15), vector_memory: Some(63) },
-            Generation::Rdna3 | Generation::Rdna4 => CounterCapacity::default(),
+        counter_capacity: match target.facts() {
+            facts if facts.stalls_on_full_counter => {
+                CounterCapacity { lds: Some(facts.lds_counter_max), vector_memory: Some(63) }
+            }
+            _ => CounterCapacity::default(),
         },
         coverage: Coverage {
             sites: sites.len() as u32,

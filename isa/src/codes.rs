@@ -1,7 +1,8 @@
 //! The numbers that stand for operands, DPP controls and SDWA selections, in both directions.
 
+use crate::instruction_set::Generation;
 use crate::layout::Bits;
-use crate::{DppControl, File, Generation, InlineFloat, Operand, Reg, SdwaSelect, SdwaUnused, Special, Target};
+use crate::{DppControl, File, InlineFloat, Operand, Reg, SdwaSelect, SdwaUnused, Special, Target};
 
 pub(crate) const DPP8: u32 = 0xe9;
 pub(crate) const DPP8_FETCH_INACTIVE: u32 = 0xea;

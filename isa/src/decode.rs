@@ -2,12 +2,13 @@
 
 use crate::codes::{self, extension};
 use crate::inst::MAX_OPERANDS;
+use crate::instruction_set::Generation;
 use crate::layout::{self, Bits, CACHE_FIELDS, Field, Layout, Words};
 use crate::tables::{Kind, Row, Shape, Slot, Table, flag, style};
 use crate::traits::Traits;
 use crate::{
-    Cache, DecodeError, Dpp, DppControl, Extension, File, Format, Generation, Inst, Modifiers, Op, Operand, Reg, Sdwa,
-    SdwaSelect, SdwaUnused, Target, WaveSize,
+    Cache, DecodeError, Dpp, DppControl, Extension, File, Format, Inst, Modifiers, Op, Operand, Reg, Sdwa, SdwaSelect,
+    SdwaUnused, Target, WaveSize,
 };
 
 /// Decodes the instruction at the start of `bytes`.
@@ -23,7 +24,7 @@ pub fn decode(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Result<Inst,
             let is_known = decoder.run(table).is_some();
             (is_known.then_some(decoder.inst), decoder.inst.size)
         }
-        None => match layout::graphics(target, words[0]) {
+        None => match layout::graphics(target.instruction_set(), words[0]) {
             Some((name, size)) => return Err(DecodeError::Graphics { name, size }),
             None => (None, 4),
         },
@@ -379,7 +380,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn has_base(&self) -> bool {
-        self.layout.bits(Field::Base).get(&self.words) != layout::no_base(self.inst.target)
+        self.layout.bits(Field::Base).get(&self.words) != layout::no_base(self.inst.target.instruction_set())
     }
 
     fn address(&mut self, slot: &Slot) -> Option<Operand> {

@@ -1,6 +1,6 @@
 //! The 64-byte kernel descriptor, and the initial registers that it asks for.
 
-use crate::{DescriptorError, Generation, Occupancy, Reg, Target, WaveSize};
+use crate::{DescriptorError, Reg, Target, WaveSize};
 
 /// A value that the hardware can place in SGPRs before a wave starts, in the order in which they are placed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,6 +101,15 @@ pub struct Descriptor {
     pub has_scratch: bool,
     pub has_dynamic_stack: bool,
     words: [u32; 16],
+}
+
+/// How much of a kernel can be resident at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Occupancy {
+    /// As limited by registers alone.
+    pub waves_per_simd: u32,
+    /// In a compute unit; on RDNA, in a workgroup processor. Zero if a workgroup does not fit.
+    pub workgroups: u32,
 }
 
 const RSRC3: usize = 11;
@@ -290,10 +299,8 @@ impl Descriptor {
     /// FP16_OVFL in 23. gfx12 has no bits 8 and 9.
     pub fn initial_mode(&self) -> u32 {
         let get = |field: Field| field.get(&self.words);
-        let legacy = match self.target.generation() {
-            Generation::Cdna | Generation::Rdna3 => get(Field::DX10_CLAMP) << 8 | get(Field::IEEE_MODE) << 9,
-            Generation::Rdna4 => 0,
-        };
+        let has_ieee_mode = self.target.facts().has_ieee_mode;
+        let legacy = if has_ieee_mode { get(Field::DX10_CLAMP) << 8 | get(Field::IEEE_MODE) << 9 } else { 0 };
         get(Field::FLOAT_MODE) | legacy | get(Field::FP16_OVERFLOW) << 23
     }
 
@@ -309,8 +316,7 @@ impl Descriptor {
             return Occupancy { waves_per_simd, workgroups: 0 };
         }
         // In RDNA's CU mode a workgroup stays within one half of a workgroup processor.
-        let is_split = facts.generation != Generation::Cdna && Field::WGP_MODE.get(&self.words) == 0;
-        let parts = 1 + u32::from(is_split);
+        let parts = if Field::WGP_MODE.get(&self.words) == 0 { facts.paired_units.into() } else { 1 };
         let waves = workgroup_size.max(1).div_ceil(self.wave_size.lanes());
         let by_waves = waves_per_simd * (u32::from(facts.simds) / parts) / waves;
         let by_lds = (facts.lds_bytes / parts).checked_div(lds_bytes.next_multiple_of(facts.lds_block));

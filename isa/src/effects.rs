@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use crate::instruction_set::Generation;
 use crate::layout::Field;
 use crate::tables::{flag, style};
 use crate::traits::Traits;
@@ -261,6 +262,12 @@ impl Inst {
         }
         let access = Traits::of(self.op).access.filter(|_| Traits::of(self.op).is_atomic)?;
         Some(self.operands[0].reg()?.part(0, access.bytes / 4))
+    }
+
+    /// RDNA's message that gives the wave's VGPRs back, just before it ends.
+    pub fn frees_vgprs(&self) -> bool {
+        const DEALLOC_VGPRS: i32 = 3;
+        self.op == Op::SSendmsg && self.immediate() == DEALLOC_VGPRS && self.target.generation() != Generation::Cdna
     }
 
     /// `*_movrel*`, `v_swaprel_b32` and `s_set_gpr_idx_on`: M0 decides which registers are read or written.

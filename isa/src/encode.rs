@@ -170,7 +170,7 @@ impl Encoder<'_> {
         match (slot.field, operand) {
             (_, Operand::Literal(bits)) => self.words[usize::from(self.layout.words)] = bits,
             (Field::Base | Field::ScalarOffset, Operand::Off) if !self.layout.has(Field::HasScalarOffset) => {
-                code = layout::no_base(inst.target);
+                code = layout::no_base(inst.target.instruction_set());
             }
             (Field::ScalarOffset, Operand::Reg(_)) if inst.modifiers.is_offset_omitted => {
                 return self.put(Field::Offset, code);

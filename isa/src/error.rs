@@ -30,7 +30,3 @@ pub struct DescriptorError {
     pub field: &'static str,
     pub value: u32,
 }
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("target {0} is not supported; the supported targets are gfx90a, gfx942, gfx950, gfx1100 and gfx1201")]
-pub struct UnsupportedTarget(pub String);

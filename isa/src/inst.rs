@@ -1,5 +1,6 @@
 //! A decoded instruction.
 
+use crate::instruction_set::Generation;
 use crate::layout::Field;
 use crate::tables::{Row, Slot, Table};
 use crate::traits::Traits;
@@ -81,6 +82,13 @@ impl Inst {
             .iter()
             .find_map(|operand| if let Operand::Imm(value) = operand { Some(*value) } else { None })
             .unwrap_or(0)
+    }
+
+    /// The byte of its source that `v_cvt_f32_fp8` or `v_cvt_f32_bf8` converts.
+    pub fn selected_byte(&self) -> u8 {
+        let op_sel = self.modifiers.op_sel;
+        // RDNA holds the number with its two bits exchanged.
+        if self.target.generation() == Generation::Cdna { op_sel & 3 } else { (op_sel & 1) << 1 | op_sel >> 1 & 1 }
     }
 
     #[must_use]

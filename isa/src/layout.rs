@@ -1,6 +1,7 @@
 //! Where each field of each instruction format lies.
 
-use crate::{Format, Generation, Target};
+use crate::Format;
+use crate::instruction_set::{Generation, InstructionSet};
 
 /// The longest instruction is four words. The fifth keeps the word after any format in bounds.
 pub(crate) type Words = [u32; 5];
@@ -191,12 +192,12 @@ const BUFFER_OPERANDS: &[(Field, u8, u8)] =
 const RDNA_NO_BASE: u32 = 0x7c;
 const CDNA_NO_BASE: u32 = 0x7f;
 
-pub(crate) fn no_base(target: Target) -> u32 {
-    if target.generation() == Generation::Cdna { CDNA_NO_BASE } else { RDNA_NO_BASE }
+pub(crate) fn no_base(set: InstructionSet) -> u32 {
+    if set.generation() == Generation::Cdna { CDNA_NO_BASE } else { RDNA_NO_BASE }
 }
 
 /// The commonest come first, since decoding tries them in order.
-pub(crate) fn layouts(target: Target) -> Vec<Layout> {
+pub(crate) fn layouts(set: InstructionSet) -> Vec<Layout> {
     let mut layouts = vec![
         Layout::new(Format::Vop2, 1, 0, 1).with(&[(Opcode, 25, 6), (Dst, 17, 8), (Src0, 0, 9), (Src1, 9, 8)]),
         Layout::new(Format::Vop1, 1, 0x3f, 7).with(&[(Opcode, 9, 8), (Dst, 17, 8), (Src0, 0, 9)]),
@@ -207,8 +208,8 @@ pub(crate) fn layouts(target: Target) -> Vec<Layout> {
         Layout::new(Format::Sopc, 1, 0x17e, 9).with(&[(Opcode, 16, 7), (Src0, 0, 8), (Src1, 8, 8)]),
         Layout::new(Format::Sopk, 1, 0xb, 4).with(&[(Opcode, 23, 5), (Dst, 16, 7), (Data0, 16, 7), (Imm, 0, 16)]),
     ];
-    match target.generation() {
-        Generation::Cdna => layouts.extend(cdna(target)),
+    match set.generation() {
+        Generation::Cdna => layouts.extend(cdna(set)),
         Generation::Rdna3 => layouts.extend(rdna().into_iter().chain(rdna3())),
         Generation::Rdna4 => layouts.extend(rdna().into_iter().chain(rdna4())),
     }
@@ -252,7 +253,7 @@ fn with_mai(mut layout: Layout, start: u8) -> Layout {
     layout
 }
 
-fn cdna(target: Target) -> Vec<Layout> {
+fn cdna(set: InstructionSet) -> Vec<Layout> {
     let flat = Layout::new(Format::Flat, 2, 0x37, 6).with(FLAT_OPERANDS).with(&[
         (Offset, 0, 13),
         (Cache0, 16, 1),
@@ -261,7 +262,7 @@ fn cdna(target: Target) -> Vec<Layout> {
         (Acc, 55, 1),
     ]);
     // gfx942 gave direct-to-LDS loads opcodes of their own, and the bit to scratch addressing.
-    let (global_bit, scratch_bit) = if target == Target::Gfx90a { (1, Lds) } else { (0, HasAddress) };
+    let (global_bit, scratch_bit) = if set == InstructionSet::Cdna2 { (1, Lds) } else { (0, HasAddress) };
     let buffer = |format, signature| {
         Layout::new(format, 2, signature, 6)
             .with(BUFFER_OPERANDS)
@@ -357,8 +358,8 @@ fn rdna4() -> [Layout; 6] {
 }
 
 /// The name and size of the graphics instruction that starts with this word.
-pub(crate) fn graphics(target: Target, word: u32) -> Option<(&'static str, u8)> {
-    Some(match (target.generation(), word >> 26, word >> 24 & 3) {
+pub(crate) fn graphics(set: InstructionSet, word: u32) -> Option<(&'static str, u8)> {
+    Some(match (set.generation(), word >> 26, word >> 24 & 3) {
         (Generation::Cdna, 0x3c, _) => ("image_*", 8),
         (Generation::Rdna3, 0x3c, _) => ("image_*", 8 + 4 * (word & 1) as u8),
         (Generation::Rdna4, 0x34 | 0x39, _) => ("image_*", 12),

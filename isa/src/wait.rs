@@ -1,7 +1,8 @@
 //! The counters of outstanding operations, and the instructions that wait on them.
 
+use crate::instruction_set::Generation;
 use crate::traits::Traits;
-use crate::{Class, EncodeError, Format, Generation, Inst, MemoryKind, Op, Operand, Target, WaveSize};
+use crate::{Class, EncodeError, Format, Inst, MemoryKind, Op, Operand, Target, WaveSize};
 
 /// A hardware counter. Where a target lacks one, [`Facts`](crate::Facts) says which stands in for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -156,7 +157,7 @@ impl Wait {
             _ => wait.with(counter, limit),
         });
         let mut instructions = Vec::new();
-        for &(op, fields) in wait_instructions(facts.generation) {
+        for &(op, fields) in wait_instructions(target.generation()) {
             let wanted = fields.iter().filter(|(counter, _)| pending.get(*counter).is_some()).count();
             if wanted == 0 || wanted < fields.len() && op != Op::SWaitcnt {
                 continue;
@@ -165,7 +166,7 @@ impl Wait {
                 pending.0[*counter as usize].take().map_or(*mask, |limit| scatter(limit, *mask))
             });
             let operands = [Operand::Null, Operand::Imm(limits.sum::<u16>().into())];
-            let has_register = facts.generation == Generation::Rdna3 && op != Op::SWaitcnt;
+            let has_register = target.generation() == Generation::Rdna3 && op != Op::SWaitcnt;
             instructions.push(Inst::new(target, wave_size, op, &operands[usize::from(!has_register)..])?);
         }
         Ok(instructions)

@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::str::FromStr;
 
-use consan_isa::{Generation, Target};
+use consan_isa::Target;
 
 const DEFAULT_COMPUTE_UNITS: u32 = 8;
 
@@ -32,24 +32,20 @@ impl Config {
             target,
             is_strict: variable::<String>("CONSAN_SIM_STRICT")?.is_some_and(|value| value != "0"),
             seed: variable("CONSAN_SIM_SEED")?.unwrap_or(0),
-            compute_units: units.next_multiple_of(units_in_processor(target)),
+            compute_units: units.next_multiple_of(target.facts().paired_units.into()),
             jobs: jobs.map_or(1, NonZero::get),
         })
     }
 
     /// The things that hold workgroups: compute units on CDNA, and pairs of them on RDNA.
     pub fn processors(&self) -> u32 {
-        self.compute_units / units_in_processor(self.target)
+        self.compute_units / u32::from(self.target.facts().paired_units)
     }
 
     /// Whether waves switch every few instructions, which is slower and reaches more interleavings.
     pub fn interleaves_finely(&self) -> bool {
         self.is_strict || self.seed != 0
     }
-}
-
-pub fn units_in_processor(target: Target) -> u32 {
-    if target.generation() == Generation::Cdna { 1 } else { 2 }
 }
 
 fn variable<T: FromStr>(name: &'static str) -> Result<Option<T>, BadVariable> {

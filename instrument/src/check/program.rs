@@ -1,12 +1,11 @@
 //! The program's own instructions: each is the original's or does the same, and is followed by what follows there.
 
-use consan_isa::{Flow, Generation, Inst, Op, Operand, Reg, decode};
+use consan_isa::{Flow, Inst, Op, Operand, Reg, decode};
 
 use super::code::{Code, Index, Node, displacement, scalars};
 use super::{Fault, FaultKind, Original};
 use crate::Origin;
 
-const MESSAGE_DEALLOC_VGPRS: i32 = 3;
 /// How far back the instructions that compute a jump's target are looked for.
 const TARGET_WINDOW: usize = 16;
 
@@ -25,8 +24,7 @@ impl Original<'_> {
 
     /// Hints that a clone leaves out.
     fn may_drop(&self, inst: &Inst) -> bool {
-        let frees_vgprs = inst.op == Op::SSendmsg && inst.immediate() == MESSAGE_DEALLOC_VGPRS;
-        matches!(inst.op, Op::SClause | Op::SDelayAlu) || frees_vgprs && inst.target.generation() != Generation::Cdna
+        matches!(inst.op, Op::SClause | Op::SDelayAlu) || inst.frees_vgprs()
     }
 
     /// Whether the original, going from `from` to `destination`, next does what `reached` does.

@@ -1,8 +1,6 @@
 //! Collects instructions and labels. The first encoding error is kept for [`Assembler::finish`].
 
-use consan_isa::{
-    AluWait, Cache, Counter, Descriptor, EncodeError, Generation, Inst, Op, Operand, Reg, Target, Wait, WaveSize,
-};
+use consan_isa::{AluWait, Cache, Counter, Descriptor, EncodeError, Inst, Op, Operand, Reg, Target, Wait, WaveSize};
 
 use super::hazards::{Hazards, Padding};
 use super::islands::{self, Branch};
@@ -47,10 +45,6 @@ impl Assembler {
             hazards: Hazards::new(descriptor, scalars, has_vector_exec_writes),
             error: None,
         }
-    }
-
-    pub fn is_rdna(&self) -> bool {
-        self.target.generation() != Generation::Cdna
     }
 
     pub fn new_label(&mut self) -> Label {

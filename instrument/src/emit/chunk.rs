@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use consan_isa::{Cache, Op, Operand, Target};
+use consan_isa::{Op, Operand, Release};
 use consan_trace::wire::{self, ChunkHeader};
 
 use super::assembler::constant;
@@ -12,16 +12,6 @@ use crate::Obstacle;
 
 /// In units of 64 clocks.
 const POLL_SLEEP: i32 = 8;
-
-/// A system-scope release as LLVM writes it: what writes cached stores back, and the cache bits of that and the store.
-fn release(target: Target) -> (Option<Op>, Cache) {
-    match target {
-        Target::Gfx90a => (Some(Op::BufferWbl2), Cache::NONE),
-        Target::Gfx942 | Target::Gfx950 => (Some(Op::BufferWbl2), Cache::SC0.with(Cache::SC1)),
-        Target::Gfx1100 => (None, Cache::NONE),
-        Target::Gfx1201 => (Some(Op::GlobalWb), Cache::SCOPE_SYS),
-    }
-}
 
 impl Emitter<'_> {
     /// Closes the chunk and gets another. It changes EXEC, SCC and the probe's temporaries, and returns to `link`.
@@ -109,8 +99,8 @@ impl Emitter<'_> {
 
     /// A system-scope release: the host that sees the closing word, in the vector `temp`, sees every record.
     fn close_chunk(&mut self) {
-        if let (Some(op), scope) = release(self.asm.target) {
-            self.asm.memory(op, [], 0, scope);
+        if let Release { write_back: Some(op), cache } = self.asm.target.facts().system_release {
+            self.asm.memory(op, [], 0, cache);
         }
         self.asm.wait_for_everything();
         self.publish(offset_of!(ChunkHeader, closed));
@@ -118,6 +108,6 @@ impl Emitter<'_> {
 
     fn publish(&mut self, offset: usize) {
         let operands = [self.v.lane_offset.into(), self.v.temp.into(), self.s.cursor.into()];
-        self.asm.memory(Op::GlobalStoreDword, operands, offset as u32, release(self.asm.target).1);
+        self.asm.memory(Op::GlobalStoreDword, operands, offset as u32, self.asm.target.facts().system_release.cache);
     }
 }

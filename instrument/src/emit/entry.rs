@@ -195,9 +195,9 @@ impl Emitter<'_> {
         }
     }
 
-    /// On RDNA, a vector instruction that read a temporary itself could leave a hazard in the program's code.
+    /// A vector instruction that read a temporary itself could leave a hazard in the program's code.
     fn for_vector_use(&mut self, temporary: Reg) -> Reg {
-        if !self.asm.is_rdna() {
+        if !self.asm.target.facts().hazards.sgpr_read {
             return temporary;
         }
         self.asm.move_scalar(self.s.temp, temporary);

@@ -7,7 +7,7 @@
 //! - gfx12, and gfx11 in wave64: once the VALU has read an SGPR pair, each write to it is waited for before use.
 //! - gfx11 in wave64: VALU results land before the program goes on after a change of EXEC.
 
-use consan_isa::{AluWait, Class, Descriptor, Generation, Inst, Op, Reg, RegList, WaveSize};
+use consan_isa::{AluWait, Class, Descriptor, Inst, Op, Reg, RegList, WaveSize};
 
 use crate::flow::{Node, scalar_bits};
 use crate::plan::ScalarRegisters;
@@ -22,7 +22,8 @@ pub enum Padding {
 }
 
 pub struct Hazards {
-    generation: Generation,
+    counts_wait_states: bool,
+    tracks_read_pairs: bool,
     forwards_partly: bool,
     borrows_scalars: bool,
     has_vector_exec_writes: bool,
@@ -37,16 +38,19 @@ pub struct Hazards {
 
 impl Hazards {
     pub fn new(descriptor: &Descriptor, scalars: &ScalarRegisters, has_vector_exec_writes: bool) -> Self {
-        let generation = descriptor.target.generation();
-        let forwards_partly = generation == Generation::Rdna3 && descriptor.wave_size == WaveSize::Wave64;
+        let hazards = descriptor.target.facts().hazards;
+        let forwards_partly = hazards.wave64_forwarding && descriptor.wave_size == WaveSize::Wave64;
         let borrows_scalars = scalars.stash.is_some();
-        let watched = match generation {
-            _ if borrows_scalars && (forwards_partly || generation == Generation::Rdna4) => whole_pairs(scalars.bits()),
-            Generation::Rdna4 => scalars.bits() & !scalar_bits(scalars.cursor) & !scalar_bits(scalars.link),
-            _ => 0,
+        let watched = if borrows_scalars && (forwards_partly || hazards.sgpr_read) {
+            whole_pairs(scalars.bits())
+        } else if hazards.sgpr_read {
+            scalars.bits() & !scalar_bits(scalars.cursor) & !scalar_bits(scalars.link)
+        } else {
+            0
         };
         Self {
-            generation,
+            counts_wait_states: hazards.wait_states,
+            tracks_read_pairs: hazards.sgpr_read,
             forwards_partly,
             borrows_scalars,
             has_vector_exec_writes,
@@ -59,7 +63,7 @@ impl Hazards {
 
     /// Any of the program's instructions may have come last.
     pub fn forget_program(&mut self) {
-        if self.generation == Generation::Cdna && self.has_vector_exec_writes {
+        if self.counts_wait_states && self.has_vector_exec_writes {
             self.written_by_valu(scalar_bits(Reg::EXEC));
         }
     }
@@ -71,7 +75,7 @@ impl Hazards {
 
     pub fn before_probe(&self, inst: &Inst) -> Padding {
         let reads = || scalars_in(inst.reads());
-        if self.generation != Generation::Cdna {
+        if !self.counts_wait_states {
             let is_unsafe = self.unsettled != 0 && self.unsettled & reads() != 0;
             return if is_unsafe { Padding::Alu(SCALAR_RESULTS) } else { Padding::None };
         }
@@ -89,7 +93,7 @@ impl Hazards {
         let is_valu = inst.class().is_vector_alu();
         let reads_lane = matches!(inst.op, Op::VReadlaneB32 | Op::VReadfirstlaneB32);
         self.follows_valu = is_valu && !reads_lane;
-        if self.generation == Generation::Cdna {
+        if self.counts_wait_states {
             self.pass(if inst.op == Op::SNop { inst.immediate() as u8 + 1 } else { 1 });
             if reads_lane {
                 self.written_by_valu(scalars_in(inst.writes()));
@@ -104,7 +108,7 @@ impl Hazards {
     /// The program was compiled without knowing that probes' VALU instructions read the SGPRs that they borrow.
     pub fn after_program(&mut self, node: &Node) -> Padding {
         self.follows_valu = node.inst.class().is_vector_alu();
-        if self.generation == Generation::Cdna {
+        if self.counts_wait_states {
             self.pass(1);
             if self.follows_valu && node.writes.has_scalar(Reg::EXEC) {
                 self.written_by_valu(scalar_bits(Reg::EXEC));
@@ -115,18 +119,14 @@ impl Hazards {
     }
 
     pub fn before_reading_program(&self) -> Padding {
-        match self.generation {
-            Generation::Rdna4 => Padding::Alu(SCALAR_RESULTS),
-            _ if self.forwards_partly => Padding::Alu(SCALAR_RESULTS),
-            _ => Padding::None,
-        }
+        if self.tracks_read_pairs || self.forwards_partly { Padding::Alu(SCALAR_RESULTS) } else { Padding::None }
     }
 
     pub fn before_program(&self) -> Padding {
-        match self.generation {
-            Generation::Cdna if self.borrows_scalars && self.states_left > 0 => Padding::WaitStates(self.states_left),
+        match () {
+            _ if self.borrows_scalars && self.states_left > 0 => Padding::WaitStates(self.states_left),
             _ if self.forwards_partly => Padding::Alu(AluWait::VA_VDST.with(SCALAR_RESULTS)),
-            Generation::Rdna4 if self.borrows_scalars => Padding::Alu(SCALAR_RESULTS),
+            _ if self.tracks_read_pairs && self.borrows_scalars => Padding::Alu(SCALAR_RESULTS),
             _ => Padding::None,
         }
     }

@@ -16,7 +16,6 @@ use crate::{Obstacle, Options};
 use assembler::{Assembler, Label, constant};
 use borrow::Point;
 
-const MESSAGE_DEALLOC_VGPRS: i32 = 3;
 const TRAP_ABORT: i32 = 2;
 
 /// Where one of the clone's instructions comes from. Addresses are the original's ELF addresses.
@@ -146,7 +145,7 @@ impl Emitter<'_> {
             // Both describe the instructions that follow them, and probes may now come between.
             Op::SClause | Op::SDelayAlu => {}
             // The exit probe still needs its VGPRs.
-            Op::SSendmsg if self.asm.is_rdna() && node.inst.immediate() == MESSAGE_DEALLOC_VGPRS => {}
+            _ if node.inst.frees_vgprs() => {}
             Op::SGetpcB64 if let Some(pair) = node.inst.results()[0].reg() => {
                 self.asm.origin = Origin::Address(node.address);
                 self.asm.move_address(pair, self.options.load_base.wrapping_add(node.end()));

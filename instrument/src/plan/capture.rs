@@ -1,6 +1,6 @@
 //! Gives each register that an access depends on a place in the record, and describes the access in those terms.
 
-use consan_isa::{Address, Descriptor, Generation, Half, Memory, Operand, Reg};
+use consan_isa::{Address, Descriptor, Facts, Half, Memory, Operand, Reg};
 use consan_trace::table::{self, BufferAddress, BufferFamily, Scalar, Value, Vector};
 use consan_trace::wire;
 
@@ -55,7 +55,7 @@ impl Capture {
     }
 
     /// Two for a two-address instruction, none for an address that records cannot hold.
-    pub fn addresses(&mut self, address: Address, generation: Generation) -> Vec<table::Address> {
+    pub fn addresses(&mut self, address: Address, facts: &Facts) -> Vec<table::Address> {
         vec![match address {
             Address::Lds { base, offset } => table::Address::Lds { base: self.vector(base), offset },
             Address::LdsPair { base, offsets } => {
@@ -74,7 +74,7 @@ impl Capture {
             }
             Address::Buffer { resource, scalar_offset, index, lane_offset, offset } => {
                 table::Address::Buffer(BufferAddress {
-                    family: if generation == Generation::Cdna { BufferFamily::Cdna } else { BufferFamily::Rdna },
+                    family: if facts.has_range_check_modes { BufferFamily::Rdna } else { BufferFamily::Cdna },
                     resource: self.scalars(resource),
                     scalar_offset: (scalar_offset != Operand::Off && scalar_offset.bits32() != Some(0))
                         .then(|| self.scalar(scalar_offset)),

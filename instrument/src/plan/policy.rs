@@ -1,6 +1,6 @@
 //! Which instructions are recorded, and how much of the ordering machinery a kernel needs.
 
-use consan_isa::{Address, Cache, Flow, Generation, Memory, MemoryKind, Op, Space};
+use consan_isa::{Address, Cache, Flow, Memory, MemoryKind, Op, Space};
 use consan_trace::table::{Completion, Counter, Operation, SiteKind};
 
 use crate::flow::{Node, NodeId, Pending, Polls, Program};
@@ -110,9 +110,7 @@ impl<'p> Policy<'p> {
     pub fn is_coherent(&self, memory: &Memory) -> bool {
         let facts = self.program.descriptor.target.facts();
         // Where `glc` is the only such bit, `glc slc` is a streaming hint.
-        let is_streaming = facts.generation != Generation::Rdna4
-            && facts.coherence_bits == Cache::GLC
-            && memory.cache.contains(Cache::SLC);
+        let is_streaming = facts.coherence_bits == Cache::GLC && memory.cache.contains(Cache::SLC);
         matches!(memory.kind, MemoryKind::Load | MemoryKind::Store)
             && may_be_global(memory)
             && memory.cache.intersects(facts.coherence_bits)

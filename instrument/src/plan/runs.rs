@@ -192,7 +192,7 @@ impl Planner<'_> {
         let addresses = if policy::is_lds_counter(node) {
             vec![capture.by_lane(0xffff, node.inst.modifiers.offset, 0)]
         } else {
-            capture.addresses(memory.address, facts.generation)
+            capture.addresses(memory.address, facts)
         };
         let operation = policy::operation(node, memory);
         let is_checked = self.policy.checks_global || policy::may_be_lds(memory);

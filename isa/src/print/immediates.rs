@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Formatter};
 
+use crate::instruction_set::{Generation, InstructionSet};
 use crate::tables::{Slot, style};
 use crate::wait::{gather, waitcnt_fields};
-use crate::{Counter, Generation, Inst, Op, Target};
+use crate::{Counter, Inst, Op, Target};
 
 pub(super) fn write(f: &mut Formatter<'_>, inst: &Inst, slot: &Slot, value: u16) -> fmt::Result {
     let generation = inst.target.generation();
@@ -80,22 +81,22 @@ fn name_in(names: &'static str, number: u16) -> Option<&'static str> {
 }
 
 fn hardware_register(f: &mut Formatter<'_>, target: Target, value: u16) -> fmt::Result {
-    let names = match target {
-        Target::Gfx90a => {
+    let names = match target.instruction_set() {
+        InstructionSet::Cdna2 => {
             "- MODE STATUS TRAPSTS HW_ID GPR_ALLOC LDS_ALLOC IB_STS - - - - - - - SH_MEM_BASES TBA_LO \
             TBA_HI TMA_LO TMA_HI"
         }
-        Target::Gfx942 | Target::Gfx950 => {
+        InstructionSet::Cdna3 | InstructionSet::Cdna4 => {
             "- MODE STATUS TRAPSTS HW_ID GPR_ALLOC LDS_ALLOC IB_STS - - - - - - - SH_MEM_BASES TBA_LO \
             TBA_HI TMA_LO TMA_HI XCC_ID SQ_PERF_SNAPSHOT_DATA SQ_PERF_SNAPSHOT_DATA1 \
             SQ_PERF_SNAPSHOT_PC_LO SQ_PERF_SNAPSHOT_PC_HI"
         }
-        Target::Gfx1100 => {
+        InstructionSet::Rdna3 => {
             "- MODE STATUS TRAPSTS - GPR_ALLOC LDS_ALLOC IB_STS - - - - - - - SH_MEM_BASES - - \
             PERF_SNAPSHOT_PC_LO PERF_SNAPSHOT_PC_HI FLAT_SCR_LO FLAT_SCR_HI - HW_ID1 HW_ID2 - - \
             PERF_SNAPSHOT_DATA - SHADER_CYCLES"
         }
-        Target::Gfx1201 => {
+        InstructionSet::Rdna4 => {
             "- WAVE_MODE WAVE_STATUS - WAVE_STATE_PRIV WAVE_GPR_ALLOC WAVE_LDS_ALLOC IB_STS - - \
             PERF_SNAPSHOT_DATA PERF_SNAPSHOT_PC_LO PERF_SNAPSHOT_PC_HI - - PERF_SNAPSHOT_DATA1 \
             PERF_SNAPSHOT_DATA2 WAVE_EXCP_FLAG_PRIV WAVE_EXCP_FLAG_USER WAVE_TRAP_CTRL \

@@ -5,10 +5,11 @@ mod modifiers;
 
 use std::fmt::{self, Display, Formatter};
 
+use crate::instruction_set::Generation;
 use crate::layout::Field;
 use crate::tables::{Kind, Shape, Slot, Table, flag, style};
 use crate::traits::Traits;
-use crate::{Extension, File, Format, Generation, InlineFloat, Inst, Op, Operand, Reg, Special};
+use crate::{Extension, File, Format, InlineFloat, Inst, Op, Operand, Reg, Special};
 
 impl Display for Inst {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

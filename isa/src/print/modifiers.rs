@@ -3,12 +3,11 @@
 use std::fmt::{self, Formatter};
 
 use super::{SignedHex, immediates};
+use crate::instruction_set::{Generation, InstructionSet};
 use crate::layout::Field;
 use crate::tables::{Shape, flag};
 use crate::traits::Traits;
-use crate::{
-    Cache, Dpp, DppControl, Extension, Format, Generation, Inst, MemoryKind, Op, Operand, Sdwa, SdwaSelect, Target,
-};
+use crate::{Cache, Dpp, DppControl, Extension, Format, Inst, MemoryKind, Op, Operand, Sdwa, SdwaSelect};
 
 pub(super) fn write(f: &mut Formatter<'_>, inst: &Inst, shape: &Shape) -> fmt::Result {
     match inst.format {
@@ -91,7 +90,7 @@ fn vector(f: &mut Formatter<'_>, inst: &Inst, shape: &Shape) -> fmt::Result {
         Extension::Mfma { cbsz, abid, blgp } => {
             number(f, "cbsz", cbsz)?;
             number(f, "abid", abid)?;
-            let negates = inst.target != Target::Gfx90a && inst.op.name().ends_with("f64");
+            let negates = inst.target.instruction_set() != InstructionSet::Cdna2 && inst.op.name().ends_with("f64");
             if negates { bit_list(f, "neg", blgp, 7, 0) } else { number(f, "blgp", blgp) }
         }
         Extension::None | Extension::TruthTable(_) => Ok(()),
@@ -170,9 +169,9 @@ fn memory(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
 
 fn cache(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
     let cache = inst.modifiers.cache;
-    let names = match inst.target {
-        Target::Gfx1201 => return hint_and_scope(f, inst),
-        Target::Gfx942 | Target::Gfx950 if inst.format != Format::Smem => ["sc0", "nt", "", "sc1"],
+    let names = match inst.target.instruction_set() {
+        InstructionSet::Rdna4 => return hint_and_scope(f, inst),
+        InstructionSet::Cdna3 | InstructionSet::Cdna4 if inst.format != Format::Smem => ["sc0", "nt", "", "sc1"],
         _ => ["glc", "slc", "dlc", "scc"],
     };
     let bits = [Cache::GLC, Cache::SLC, Cache::DLC, Cache::SC1];

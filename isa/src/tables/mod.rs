@@ -6,6 +6,7 @@ mod shapes;
 
 use std::sync::OnceLock;
 
+use crate::instruction_set::InstructionSet;
 use crate::layout::{self, Field, Layout};
 use crate::{Format, Target, WaveSize};
 pub use ops::Op;
@@ -148,17 +149,17 @@ pub(crate) mod style {
     pub const DECIMAL: u8 = 32;
 }
 
-const VARIANTS: [(Target, WaveSize); 7] = [
-    (Target::Gfx90a, WaveSize::Wave64),
-    (Target::Gfx942, WaveSize::Wave64),
-    (Target::Gfx950, WaveSize::Wave64),
-    (Target::Gfx1100, WaveSize::Wave32),
-    (Target::Gfx1100, WaveSize::Wave64),
-    (Target::Gfx1201, WaveSize::Wave32),
-    (Target::Gfx1201, WaveSize::Wave64),
+const VARIANTS: [(InstructionSet, WaveSize); 7] = [
+    (InstructionSet::Cdna2, WaveSize::Wave64),
+    (InstructionSet::Cdna3, WaveSize::Wave64),
+    (InstructionSet::Cdna4, WaveSize::Wave64),
+    (InstructionSet::Rdna3, WaveSize::Wave32),
+    (InstructionSet::Rdna3, WaveSize::Wave64),
+    (InstructionSet::Rdna4, WaveSize::Wave32),
+    (InstructionSet::Rdna4, WaveSize::Wave64),
 ];
 
-/// The rows of one target at one wave size. It is empty if the target lacks that size.
+/// The rows of one instruction set at one wave size. It is empty if the set lacks that size.
 pub(crate) struct Table {
     /// Each layout, with its rows by opcode.
     formats: Vec<(Layout, Vec<Option<&'static Row>>)>,
@@ -170,16 +171,17 @@ pub(crate) struct Table {
 
 impl Table {
     pub fn of(target: Target, wave_size: WaveSize) -> &'static Self {
-        static TABLES: [[OnceLock<Table>; 2]; Target::ALL.len()] = [const { [const { OnceLock::new() }; 2] }; _];
-        TABLES[target as usize][wave_size as usize].get_or_init(|| Self::new(target, wave_size))
+        static TABLES: [[OnceLock<Table>; 2]; InstructionSet::COUNT] = [const { [const { OnceLock::new() }; 2] }; _];
+        let set = target.instruction_set();
+        TABLES[set as usize][wave_size as usize].get_or_init(|| Self::new(set, wave_size))
     }
 
-    fn new(target: Target, wave_size: WaveSize) -> Self {
-        let variant = VARIANTS.iter().position(|variant| *variant == (target, wave_size)).map_or(0, |bit| 1 << bit);
+    fn new(set: InstructionSet, wave_size: WaveSize) -> Self {
+        let variant = VARIANTS.iter().position(|variant| *variant == (set, wave_size)).map_or(0, |bit| 1 << bit);
         let mut rows: Vec<_> = rows::ROWS.iter().filter(|row| row.variants & variant != 0).collect();
         rows.sort_by_key(|row| (row.op, row.format));
         let starts = Op::ALL.iter().map(|op| rows.partition_point(|row| row.op < *op) as u16).collect();
-        let formats = layout::layouts(target).into_iter().map(|layout| {
+        let formats = layout::layouts(set).into_iter().map(|layout| {
             let mut by_opcode = vec![None; 1 << layout.bits(Field::Opcode).width];
             for row in rows.iter().filter(|row| row.format == layout.format) {
                 by_opcode[usize::from(row.opcode)] = Some(*row);

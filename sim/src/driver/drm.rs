@@ -3,8 +3,6 @@
 use std::ffi::{c_char, c_int, c_ulong};
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use consan_isa::Generation;
-
 use super::allocations::{EXPORT_ALIGNMENT, SHARED_MAPPINGS, map_device_memory};
 use super::interpose::{open_device_file, system_mmap};
 use crate::address_space::Region;
@@ -58,11 +56,7 @@ extern "C" fn amdgpu_query_gpu_info(_handle: usize, info: &mut [u32; 19]) -> c_i
     const COUNTER_KILOHERTZ: usize = 18;
     let Some(device) = Device::current() else { return -libc::ENODEV };
     *info = [0; 19];
-    info[FAMILY] = match device.config.target.generation() {
-        Generation::Cdna => 141,
-        Generation::Rdna3 => 145,
-        Generation::Rdna4 => 152,
-    };
+    info[FAMILY] = device.config.target.facts().driver_family;
     info[COUNTER_KILOHERTZ] = (clock::TICKS_PER_SECOND / 1000) as u32;
     0
 }

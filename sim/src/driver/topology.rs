@@ -1,7 +1,7 @@
 //! The sysfs files that describe one CPU node and one GPU node.
 
 use super::GPU_ID;
-use crate::config::{Config, units_in_processor};
+use crate::config::Config;
 
 pub const NODES: [&str; 2] = ["0", "1"];
 pub const RENDER_MINOR: u64 = 128;
@@ -66,8 +66,7 @@ fn cpu() -> Properties {
 
 fn gpu(config: &Config) -> Properties {
     let facts = config.target.facts();
-    let [major, minor, stepping] = facts.version.map(u64::from);
-    let paired = u64::from(units_in_processor(config.target));
+    let paired = u64::from(facts.paired_units);
     let units = u64::from(config.compute_units);
     let simds = u64::from(facts.simds) / paired;
     // Code built for `sramecc+`, as some libraries are, loads only on a device that has it.
@@ -88,7 +87,7 @@ fn gpu(config: &Config) -> Properties {
         ("cu_per_simd_array", units / paired),
         ("simd_per_cu", simds),
         ("max_slots_scratch_cu", 32),
-        ("gfx_target_version", major * 10_000 + minor * 100 + stepping),
+        ("gfx_target_version", config.target.driver_version().into()),
         ("vendor_id", 0x1002),
         // A known id would override the target.
         ("device_id", 0xffff),

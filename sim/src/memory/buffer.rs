@@ -1,7 +1,5 @@
 //! Buffer resources.
 
-use consan_isa::Generation;
-
 use crate::registers::Registers;
 
 const SWIZZLES: u32 = 1 << 31;
@@ -35,17 +33,16 @@ pub struct Resource {
 
 impl Resource {
     #[inline(always)]
-    pub fn read(registers: &Registers, index: u8, generation: Generation, is_indexed: bool) -> Self {
+    pub fn read(registers: &Registers, index: u8, has_check_modes: bool, is_indexed: bool) -> Self {
         let (address, records, flags) =
             (registers.pair(index), registers.scalar(index + 2), registers.scalar(index + 3));
         let stride = (address >> 48) as u32 & 0x3fff;
         let adds_lane = flags & ADDS_LANE != 0;
-        let is_cdna = generation == Generation::Cdna;
-        let element_bytes = if is_cdna { [0, 0, 4, 4] } else { [0, 4, 8, 16] }[(address >> 62) as usize];
+        let element_bytes = if has_check_modes { [0, 4, 8, 16] } else { [0, 0, 4, 4] }[(address >> 62) as usize];
         let check = match flags >> 28 & 3 {
-            _ if is_cdna && is_indexed && stride != 0 => RangeCheck::Index,
-            _ if is_cdna && adds_lane => RangeCheck::None,
-            _ if is_cdna => RangeCheck::Offset,
+            _ if !has_check_modes && is_indexed && stride != 0 => RangeCheck::Index,
+            _ if !has_check_modes && adds_lane => RangeCheck::None,
+            _ if !has_check_modes => RangeCheck::Offset,
             0 => RangeCheck::IndexAndOffset,
             1 => RangeCheck::Index,
             2 => RangeCheck::NotEmpty,

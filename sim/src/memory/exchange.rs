@@ -1,6 +1,6 @@
 //! Moves between lanes through the LDS unit.
 
-use consan_isa::{Generation, Inst, Op};
+use consan_isa::{Inst, Op};
 
 use super::{Access, Place, lanes_of};
 use crate::handler::{Flow, Handler, Setup, Unsupported};
@@ -9,8 +9,7 @@ use crate::registers::{EXEC, Row};
 pub(super) fn compile(inst: &Inst, setup: &Setup) -> Result<Handler, Unsupported> {
     let row = |index: usize| inst.operands().get(index).and_then(|operand| setup.row(operand)).ok_or(Unsupported);
     let (result, first, offset, lanes) = (row(0)?, row(1)?, inst.modifiers.offset as u32, setup.lanes);
-    // gfx1100 permutes each half of a wave64 by itself.
-    let reach = if setup.target.generation() == Generation::Rdna3 { 32 } else { lanes };
+    let reach = lanes.min(setup.target.facts().permute_lanes.into());
     let chosen = move |addresses: &Row, lane: usize| {
         (lane & !(reach - 1) | (addresses[lane].wrapping_add(offset) as usize / 4) & (reach - 1)) % 64
     };

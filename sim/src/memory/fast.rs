@@ -291,7 +291,7 @@ impl Plan {
     #[inline]
     #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn buffer(&self, wave: &mut Wave, place: &BufferPlace, exec: u64) -> Option<()> {
-        let resource = Resource::read(&wave.registers, place.resource, place.generation, false);
+        let resource = Resource::read(&wave.registers, place.resource, place.has_check_modes, false);
         let resource = resource.skipping(place.scalar_offset.word(&wave.registers));
         let mut offsets = Offsets { row: place.lane_offset, bias: place.offset, mask: exec };
         if let Some(start) = resource.scratch_start() {

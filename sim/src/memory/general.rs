@@ -78,8 +78,8 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
             let address = registers.scalar(base).wrapping_add(offset).wrapping_add(lane_of(row).unwrap_or(0));
             location(Space::Scratch, address.into())
         }
-        Place::Buffer(BufferPlace { resource, scalar_offset, index, lane_offset, offset, generation }) => {
-            let resource = Resource::read(registers, resource, generation, index.is_some());
+        Place::Buffer(BufferPlace { resource, scalar_offset, index, lane_offset, offset, has_check_modes }) => {
+            let resource = Resource::read(registers, resource, has_check_modes, index.is_some());
             let resource = resource.skipping(scalar_offset.word(registers));
             let offset = offset.wrapping_add(lane_of(lane_offset).unwrap_or(0));
             if let Some(start) = resource.scratch_start() {

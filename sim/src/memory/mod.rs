@@ -18,7 +18,7 @@ mod survey;
 use std::sync::atomic::{Ordering, fence};
 
 pub use buffer::{SCRATCH_RESOURCE, SCRATCH_WAVE_OFFSET};
-use consan_isa::{Address, Class, Generation, Half, Inst, Memory, MemoryKind, Op, Reg};
+use consan_isa::{Address, Class, Half, Inst, Memory, MemoryKind, Op, Reg};
 pub use global::copy_whole;
 pub use global_barrier::GlobalBarriers;
 
@@ -118,7 +118,7 @@ struct BufferPlace {
     index: Option<u16>,
     lane_offset: Option<u16>,
     offset: u32,
-    generation: Generation,
+    has_check_modes: bool,
 }
 
 /// A vector memory instruction, with its operands resolved.
@@ -168,7 +168,7 @@ impl Access {
                 index: index.map(row),
                 lane_offset: lane_offset.map(row),
                 offset,
-                generation: setup.target.generation(),
+                has_check_modes: setup.target.facts().has_range_check_modes,
             }),
             Address::Scalar { .. } | Address::ScalarBuffer { .. } => return Err(Unsupported),
         };

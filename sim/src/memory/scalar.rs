@@ -1,6 +1,6 @@
 //! Scalar memory instructions.
 
-use consan_isa::{Address, Generation, Inst, Memory, MemoryKind, Reg};
+use consan_isa::{Address, Inst, Memory, MemoryKind, Reg};
 
 use super::atomic::Update;
 use super::buffer::Resource;
@@ -22,16 +22,16 @@ struct ScalarAccess {
     index: u8,
     offset: i64,
     /// Present if `base` is a buffer resource.
-    generation: Option<Generation>,
+    has_check_modes: Option<bool>,
     result: u8,
 }
 
 pub(super) fn compile(inst: &Inst, memory: &Memory, instruction: u64) -> Result<Handler, Unsupported> {
-    let (base, index, offset, generation) = match (memory.address, memory.kind) {
+    let (base, index, offset, has_check_modes) = match (memory.address, memory.kind) {
         (_, MemoryKind::Irregular { .. }) => return Err(Unsupported),
         (Address::Scalar { base, index, offset }, _) => (base, index, offset, None),
         (Address::ScalarBuffer { resource, index, offset }, _) => {
-            (resource, index, offset, Some(inst.target.generation()))
+            (resource, index, offset, Some(inst.target.facts().has_range_check_modes))
         }
         _ => return Err(Unsupported),
     };
@@ -41,10 +41,10 @@ pub(super) fn compile(inst: &Inst, memory: &Memory, instruction: u64) -> Result<
         base: base.index as u8,
         index: place(index, ZERO),
         offset: offset.into(),
-        generation,
+        has_check_modes,
         result: place(memory.result, DISCARD),
     };
-    let is_plain = memory.kind == MemoryKind::Load && generation.is_none() && !access.is_coherent(inst.target);
+    let is_plain = memory.kind == MemoryKind::Load && has_check_modes.is_none() && !access.is_coherent(inst.target);
     Ok(match memory.bytes {
         4 if is_plain => load::<4>(access),
         8 if is_plain => load::<8>(access),
@@ -90,8 +90,8 @@ impl ScalarAccess {
 
     fn try_run(&self, wave: &mut Wave) -> Result<Flow, Stop> {
         let (registers, bytes) = (&wave.registers, usize::from(self.memory.bytes));
-        let (base, limit) = self.generation.map_or((registers.pair(self.base), None), |generation| {
-            let resource = Resource::read(registers, self.base, generation, false);
+        let (base, limit) = self.has_check_modes.map_or((registers.pair(self.base), None), |has_check_modes| {
+            let resource = Resource::read(registers, self.base, has_check_modes, false);
             (resource.base, Some(resource.total_bytes()))
         });
         let distance = self.distance(registers);

@@ -1,6 +1,6 @@
 //! Barriers, messages, traps, modes and hardware registers.
 
-use consan_isa::{Flow as Control, Generation, Inst, Op, Operand};
+use consan_isa::{Flow as Control, Inst, Op, Operand};
 
 use super::{Operands, Source};
 use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE};
@@ -103,9 +103,10 @@ pub(super) fn compile(inst: &Inst, o: Operands, address: u64) -> Option<Handler>
         Op::SSetGprIdxIdx => effect(move |registers| set_m0_bits(registers, 0xff, a.word(registers))),
         Op::SSetGprIdxMode => effect(move |registers| set_m0_bits(registers, 0xf000, (immediate as u32) << 12)),
         Op::SGetregB32 => {
-            let (field, generation, destination) = (Field::of(immediate), inst.target.generation(), o.destination());
+            let (field, cycle_bits, destination) =
+                (Field::of(immediate), inst.target.facts().cycle_counter_bits, o.destination());
             effect(move |registers| {
-                let whole = hardware_register(registers, generation, field.register);
+                let whole = hardware_register(registers, cycle_bits, field.register);
                 registers.set_scalar(destination, (whole & field.mask) >> field.shift);
             })
         }
@@ -159,13 +160,13 @@ impl Field {
 }
 
 /// Those that say where a wave runs, or what exceptions it has met, are zero.
-fn hardware_register(registers: &Registers, generation: Generation, register: u32) -> u32 {
-    match (register, generation) {
-        (MODE, _) => registers.mode,
-        (MEMORY_BASES, _) => LDS_APERTURE | PRIVATE_APERTURE >> 16,
-        (CYCLES_LOW, Generation::Rdna3) => clock::now() as u32 & 0xf_ffff,
-        (CYCLES_LOW, Generation::Rdna4) => clock::now() as u32,
-        (CYCLES_HIGH, Generation::Rdna4) => (clock::now() >> 32) as u32,
+fn hardware_register(registers: &Registers, cycle_bits: u8, register: u32) -> u32 {
+    let cycles = || clock::now() & u64::MAX.unbounded_shr(64 - u32::from(cycle_bits));
+    match register {
+        MODE => registers.mode,
+        MEMORY_BASES => LDS_APERTURE | PRIVATE_APERTURE >> 16,
+        CYCLES_LOW => cycles() as u32,
+        CYCLES_HIGH => (cycles() >> 32) as u32,
         _ => 0,
     }
 }

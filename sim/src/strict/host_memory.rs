@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use consan_isa::{Cache, Target};
+use consan_isa::Cache;
 use rustc_hash::FxHashMap;
 
 use crate::memory::copy_whole;
@@ -180,10 +180,6 @@ impl HostView {
     }
 }
 
-fn needs_write_back(target: Target) -> bool {
-    !matches!(target, Target::Gfx90a | Target::Gfx1100)
-}
-
 /// Makes the stores of one instruction, whose addresses have been checked.
 pub fn store<'a>(wave: &mut Wave, runs: impl Iterator<Item = Run<'a>> + Clone, cache: Cache) {
     let Some((first, _)) = runs.clone().next() else { return };
@@ -194,7 +190,7 @@ pub fn store<'a>(wave: &mut Wave, runs: impl Iterator<Item = Run<'a>> + Clone, c
     view.cached = None;
     wave.device.held_stores.change(|lines| {
         lines.stores += 1;
-        if needs_write_back(target) && cache.contains(target.facts().system_scope) {
+        if target.facts().caches_host_memory && cache.contains(target.facts().system_scope) {
             for (address, bytes) in runs {
                 lines.hold((address, bytes), drop);
                 lines.land(address, bytes.len());
@@ -248,7 +244,7 @@ pub(super) fn after_wait(wave: &mut Wave) {
     if wave.host_view.write_back.take_if(|number| *number <= retired).is_some() {
         wave.host_view.lines.clear();
         wave.device.held_stores.land_all();
-    } else if !needs_write_back(target) {
+    } else if !target.facts().caches_host_memory {
         land_own(wave, retired);
     }
 }
@@ -266,7 +262,7 @@ fn land_own(wave: &mut Wave, last: u64) {
 /// After a barrier, another wave's release covers this one's stores, and this one sees the other's.
 pub fn at_barrier(wave: &mut Wave) {
     wave.host_view.invalidate();
-    if wave.device.config.target == Target::Gfx1100 {
+    if wave.device.config.target.facts().system_release.write_back.is_none() {
         land_own(wave, u64::MAX);
     }
 }

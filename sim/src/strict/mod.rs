@@ -3,7 +3,7 @@
 mod host_memory;
 mod scoreboard;
 
-use consan_isa::{Inst, Op, Target};
+use consan_isa::{Inst, Op};
 pub use host_memory::{HeldStores, HostView, Piece, at_barrier, at_end, before_atomic, load, store};
 pub use scoreboard::Scoreboard;
 use scoreboard::Usage;
@@ -24,7 +24,7 @@ pub fn guard(inst: &Inst, setup: &Setup, handler: Option<Handler>) -> Option<Han
     let usage = Usage::of(inst, setup);
     let invalidates = inst.op.name().contains("inv");
     let writes_back = matches!(inst.op, Op::BufferWbl2 | Op::GlobalWb | Op::GlobalWbinv)
-        && (inst.target == Target::Gfx90a || inst.modifiers.cache.contains(facts.system_scope));
+        && inst.modifiers.cache.contains(facts.system_release.cache);
     if usage.is_empty() && !invalidates && !writes_back {
         return handler;
     }

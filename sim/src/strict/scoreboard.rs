@@ -3,7 +3,7 @@
 //! Vector memory and LDS operations each complete in order, so a wait for N leaves the N youngest. Scalar loads
 //! complete in any order, so only a wait for zero covers one.
 
-use consan_isa::{Class, Counter, Counters, Facts, Generation, Inst, Reg, Wait};
+use consan_isa::{Class, Counter, Counters, Facts, Inst, Reg, Wait};
 
 use crate::handler::Setup;
 use crate::registers::{EXEC, ROWS, Registers};
@@ -42,7 +42,7 @@ impl Usage {
         let (reads, writes) = (inst.reads(), inst.writes());
         let is_vector_memory = inst.class().is_vector_memory();
         let counters = if is_vector_memory { inst.counters() } else { Counters::NONE };
-        let is_cdna = inst.target.generation() == Generation::Cdna;
+        let facts = inst.target.facts();
         let loaded = writes.iter().copied().find(|reg| is_vector_memory && !reg.is_scalar());
         let keeps_half = inst.memory().is_some_and(|memory| memory.half.is_some());
         let is_only_loaded = |reg: Reg| Some(reg) == loaded && (keeps_half || !reads.overlaps(reg));
@@ -51,7 +51,7 @@ impl Usage {
             reg.words().map(move |reg| Named { reg, row: setup.row_of(reg), awaits })
         });
         // RDNA's halves are registers of their own, so the other may be used while one is loading.
-        let loaded = loaded.filter(|_| is_cdna || !keeps_half);
+        let loaded = loaded.filter(|_| !(facts.has_half_registers && keeps_half));
         let first_row = loaded.map_or(0, |reg| usize::from(setup.row_of(reg)));
         Self {
             scalars: scalar_mask(&reads) | scalar_mask(&writes),
@@ -61,7 +61,7 @@ impl Usage {
             loaded_rows: first_row..first_row + loaded.map_or(0, |reg| usize::from(reg.count)),
             is_flat: inst.class() == Class::Flat,
             lanes: setup.lanes,
-            depths: [63, if is_cdna { 15 } else { 63 }, 63],
+            depths: [63, facts.lds_counter_max.into(), 63],
         }
     }
 

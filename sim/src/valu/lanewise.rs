@@ -1,6 +1,6 @@
 //! Lowers the instructions in which each lane computes from its own operands, with every modifier and encoding.
 
-use consan_isa::{Extension, Format, Generation, Inst, Modifiers, Op, Operand, Reg, SdwaUnused};
+use consan_isa::{Extension, Format, Inst, Modifiers, Op, Operand, Reg, SdwaUnused};
 
 use super::builder::Builder;
 use super::float::Rounding;
@@ -105,8 +105,7 @@ fn source(inst: &Inst, index: usize, element: Element, part: Part, shape: Shape)
         Part::Whole => has(modifiers.op_sel),
         Part::Low => is_vop3p && has(modifiers.op_sel),
         Part::High if is_vop3p => has(modifiers.op_sel_hi),
-        // RDNA gives an inline float to both halves, where no modifier can.
-        Part::High => inst.target.generation() == Generation::Cdna || !matches!(operand, Operand::Float(_)),
+        Part::High => !(inst.target.facts().repeats_inline_floats && matches!(operand, Operand::Float(_))),
     };
     if element.is_16_bit() {
         source.field = Field::half(takes_high);
@@ -164,7 +163,7 @@ fn place(builder: &mut Builder, inst: &Inst, row: u16, element: Element) -> u16 
         return row;
     }
     let is_high = writes_high_half(inst);
-    let keeps_other_half = is_high || inst.target.generation() != Generation::Cdna || keeps_high_half_on_cdna(inst.op);
+    let keeps_other_half = is_high || inst.target.facts().has_half_registers || keeps_high_half_on_cdna(inst.op);
     builder.insert(row, Field::half(is_high), old.filter(|_| keeps_other_half))
 }
 

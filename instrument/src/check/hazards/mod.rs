@@ -4,26 +4,31 @@
 //! A clone only moves the program's instructions further apart, so a hazard between two of them is the original's,
 //! and is not reported. For the same reason, rules that no probe's instruction can be party to are left out.
 
-mod cdna;
 mod forwarding;
 mod scalar_writes;
+mod wait_states;
 
-use consan_isa::{Generation, Reg, WaveSize};
+use consan_isa::{Reg, WaveSize};
 
 use super::code::{Code, Index, Node};
 use super::{Fault, FaultKind};
 
 pub fn check(code: &Code) -> Result<(), Fault> {
-    match (code.descriptor.target.generation(), code.descriptor.wave_size) {
-        (Generation::Cdna, _) => cdna::check(code),
-        (Generation::Rdna3, WaveSize::Wave32) => forwarding::check_transcendentals(code),
-        (Generation::Rdna3, WaveSize::Wave64) => {
-            forwarding::check_transcendentals(code)?;
-            forwarding::check_exec_changes(code)?;
-            scalar_writes::check(code, scalar_writes::Trigger::MaskRead)
-        }
-        (Generation::Rdna4, _) => scalar_writes::check(code, scalar_writes::Trigger::AnyRead),
+    let hazards = code.descriptor.target.facts().hazards;
+    if hazards.wait_states {
+        wait_states::check(code)?;
     }
+    if hazards.transcendental_use {
+        forwarding::check_transcendentals(code)?;
+    }
+    if hazards.wave64_forwarding && code.descriptor.wave_size == WaveSize::Wave64 {
+        forwarding::check_exec_changes(code)?;
+        scalar_writes::check(code, scalar_writes::Trigger::MaskRead)?;
+    }
+    if hazards.sgpr_read {
+        scalar_writes::check(code, scalar_writes::Trigger::AnyRead)?;
+    }
+    Ok(())
 }
 
 /// What a rule makes of the next instruction on a path.

@@ -194,17 +194,15 @@ fn a_missing_wait_is_found() {
 fn a_missing_wait_state_is_found() {
     on_each_target(FULL, |clone| {
         let is_added = |origin| !matches!(origin, Origin::Copy(_));
-        match clone.descriptor.target {
-            // In wave32, its probes need none.
-            Target::Gfx1100 => {}
-            Target::Gfx1201 => {
-                let waits = |inst: &Inst, origin| is_added(origin) && inst.alu_wait().is_some();
-                assert_some!(clone.verdicts(waits, removed), FaultKind::Unsettled(_));
-            }
-            _ => {
-                let nops = |inst: &Inst, origin| is_added(origin) && inst.op == Op::SNop;
-                assert_some!(clone.verdicts(nops, removed), FaultKind::TooSoon(_));
-            }
+        // In wave32, gfx11's probes need none.
+        let hazards = clone.descriptor.target.facts().hazards;
+        if hazards.sgpr_read {
+            let waits = |inst: &Inst, origin| is_added(origin) && inst.alu_wait().is_some();
+            assert_some!(clone.verdicts(waits, removed), FaultKind::Unsettled(_));
+        }
+        if hazards.wait_states {
+            let nops = |inst: &Inst, origin| is_added(origin) && inst.op == Op::SNop;
+            assert_some!(clone.verdicts(nops, removed), FaultKind::TooSoon(_));
         }
     });
 }

@@ -1,6 +1,6 @@
 //! What a matrix instruction's name and modifiers say of its shape and types.
 
-use consan_isa::{Extension, Generation, Inst};
+use consan_isa::{Extension, Inst, MatrixLayout};
 
 use crate::valu::float::Minifloat;
 use crate::valu::ops::Fp8Formats;
@@ -34,7 +34,7 @@ impl Factor {
 /// `blocks` independent products `D = A B + C`, where A is `size` by `depth` and B is `depth` by `size`.
 #[derive(Clone, Copy, Debug)]
 pub struct Form {
-    pub generation: Generation,
+    pub layout: MatrixLayout,
     pub lanes: usize,
     pub size: usize,
     pub depth: usize,
@@ -102,7 +102,7 @@ impl Form {
         } else if sum == Element::F64 {
             (negated, cbsz, blgp) = (blgp, 0, 0);
         }
-        let (generation, is_sparse) = (inst.target.generation(), matches!(family, "smfmac" | "swmmac"));
-        Some(Self { generation, lanes, size, depth, blocks, factors, sum, is_sparse, cbsz, abid, blgp, negated })
+        let (layout, is_sparse) = (inst.target.facts().matrix_layout, matches!(family, "smfmac" | "swmmac"));
+        Some(Self { layout, lanes, size, depth, blocks, factors, sum, is_sparse, cbsz, abid, blgp, negated })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A column of A, a row of B and a row of D each lie in consecutive lanes, so one [`Place`] describes each.
 
-use consan_isa::Generation;
+use consan_isa::MatrixLayout;
 
 use super::form::Form;
 use crate::valu::value::Element;
@@ -33,8 +33,8 @@ impl Form {
     fn deal(&self, side: usize) -> Deal {
         let bits = self.factors[side].bits() as usize;
         let is_compressed = self.is_sparse && side == A;
-        match self.generation {
-            Generation::Cdna => {
+        match self.layout {
+            MatrixLayout::Mfma => {
                 let groups = self.lanes / (self.size * self.blocks);
                 let each = self.depth / groups;
                 // An operand of eight registers is two of four.
@@ -42,8 +42,8 @@ impl Form {
                 Deal { groups, run, interleaves: false }
             }
             // The other lanes hold copies.
-            Generation::Rdna3 => Deal { groups: 1, run: self.depth, interleaves: false },
-            Generation::Rdna4 => {
+            MatrixLayout::RepeatedWmma => Deal { groups: 1, run: self.depth, interleaves: false },
+            MatrixLayout::SplitWmma => {
                 let stored_bits = self.depth * bits / if is_compressed { 2 } else { 1 };
                 let groups = (self.lanes / 16).min(stored_bits / 32);
                 let run = self.depth / if bits == 16 { 4 } else { groups };
@@ -84,8 +84,8 @@ impl Form {
 
     pub fn sum_place(&self, block: usize, row: usize) -> Place {
         let groups = self.lanes / self.size;
-        let (element, group) = match self.generation {
-            Generation::Cdna => {
+        let (element, group) = match self.layout {
+            MatrixLayout::Mfma => {
                 let height = if self.sum == Element::F64 { 1 } else { 4 };
                 let blocks_in_register = (self.lanes * height).div_ceil(self.size * self.size);
                 (
@@ -93,9 +93,9 @@ impl Form {
                     block % blocks_in_register + row / height % groups * blocks_in_register,
                 )
             }
-            Generation::Rdna3 => (row / groups, row % groups),
-            Generation::Rdna4 if groups == 2 => (row % 8, row / 8),
-            Generation::Rdna4 => (row % 4, interleaved(row / 4)),
+            MatrixLayout::RepeatedWmma => (row / groups, row % groups),
+            MatrixLayout::SplitWmma if groups == 2 => (row % 8, row / 8),
+            MatrixLayout::SplitWmma => (row % 4, interleaved(row / 4)),
         };
         Place { element, first_lane: group * self.size }
     }

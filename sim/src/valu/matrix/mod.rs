@@ -7,7 +7,7 @@ mod form;
 mod layout;
 mod product;
 
-use consan_isa::{Generation, Inst, Operand};
+use consan_isa::{Inst, MatrixLayout, Operand};
 
 use self::form::{Factor, Form};
 use self::layout::{A, B, Place};
@@ -88,9 +88,9 @@ impl Lowering<'_, '_> {
 
     /// Turns each two stored elements of a sparse A into four, by their two-bit positions in `indices`.
     fn spread(&mut self, stored: &[u16], indices: Operand) -> Result<Vec<u16>, Unsupported> {
-        let set = match self.form.generation {
-            Generation::Cdna if self.form.cbsz & 3 != 0 => 0,
-            Generation::Cdna => self.form.abid,
+        let set = match self.form.layout {
+            MatrixLayout::Mfma if self.form.cbsz & 3 != 0 => 0,
+            MatrixLayout::Mfma => self.form.abid,
             _ => self.inst.modifiers.op_sel & 3,
         };
         let indices = self.builder.word(indices, Element::U32, 0)?;
@@ -130,8 +130,8 @@ impl Lowering<'_, '_> {
 
     /// Where one of C's or D's 16-bit values lies. gfx11 gives each a register, and gfx12 packs them.
     fn half_place(&self, element: usize) -> (u8, Field) {
-        match self.form.generation {
-            Generation::Rdna3 => (element as u8, Field::half(self.inst.modifiers.op_sel & 4 != 0)),
+        match self.form.layout {
+            MatrixLayout::RepeatedWmma => (element as u8, Field::half(self.inst.modifiers.op_sel & 4 != 0)),
             _ => (element as u8 / 2, Field::half(element % 2 == 1)),
         }
     }
@@ -150,7 +150,7 @@ impl Lowering<'_, '_> {
             if element.is_16_bit() && operand.reg().is_some() {
                 (source.skipped_words, source.field) = self.half_place(index);
             }
-            if element.is_float() && self.form.generation != Generation::Cdna && !self.form.is_sparse {
+            if element.is_float() && self.form.layout != MatrixLayout::Mfma && !self.form.is_sparse {
                 (source.neg, source.abs) = (modifiers.neg & 4 != 0, modifiers.neg_hi & 4 != 0);
             }
             self.builder.fetch(source, &mut rows)?;

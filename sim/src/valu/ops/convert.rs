@@ -1,6 +1,6 @@
 //! Conversions, and other operations whose operands differ in width.
 
-use consan_isa::{Generation, Inst, Op::*, Target};
+use consan_isa::{Inst, Op::*, Target};
 
 use super::{common, rare};
 use crate::valu::float::ieee::{truncate, truncate_unsigned};
@@ -18,9 +18,10 @@ pub struct Fp8Formats {
 
 impl Fp8Formats {
     pub fn of(target: Target) -> Self {
-        match target {
-            Target::Gfx942 => Self { fp8: Minifloat::FP8_FNUZ, bf8: Minifloat::BF8_FNUZ },
-            _ => Self { fp8: Minifloat::FP8, bf8: Minifloat::BF8 },
+        if target.facts().has_fnuz_fp8 {
+            Self { fp8: Minifloat::FP8_FNUZ, bf8: Minifloat::BF8_FNUZ }
+        } else {
+            Self { fp8: Minifloat::FP8, bf8: Minifloat::BF8 }
         }
     }
 
@@ -135,9 +136,7 @@ fn small_floats(inst: &Inst, mode: impl FnOnce() -> Mode) -> Option<Operation> {
     let op_sel = u32::from(inst.modifiers.op_sel);
     Some(match inst.op {
         VCvtF32Fp8 | VCvtF32Bf8 => {
-            // RDNA holds the byte's number with its two bits exchanged.
-            let is_exchanged = inst.target.generation() != Generation::Cdna;
-            let shift = 8 * if is_exchanged { (op_sel & 1) << 1 | op_sel >> 1 & 1 } else { op_sel & 3 };
+            let shift = 8 * u32::from(inst.selected_byte());
             common(
                 #[inline(always)]
                 move |word: u32| codec.decode(word >> (shift & 31)),

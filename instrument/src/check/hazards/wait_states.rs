@@ -1,6 +1,6 @@
 //! CDNA's wait states: how many instructions, or their worth in `s_nop`, must lie between two others.
 
-use consan_isa::{Class, Extension, Format, Inst, Op, Operand, Reg, SdwaSelect, Target};
+use consan_isa::{Class, Extension, Format, Inst, Op, Operand, Reg, SdwaSelect};
 
 use super::{Step, Walker, names_as_source, reads, vector_result};
 use crate::check::Fault;
@@ -58,9 +58,8 @@ fn needed(first: &Node, second: &Node) -> u8 {
     }
 }
 
-/// gfx942 and gfx950 overlap the decoding of vector instructions with the execution of earlier ones.
 fn overlaps_decoding(node: &Node) -> bool {
-    node.inst.target != Target::Gfx90a
+    node.inst.target.facts().hazards.overlapped_decoding
 }
 
 fn is_dot(node: &Node) -> bool {
@@ -174,7 +173,8 @@ impl Timing {
         let is_narrow = !name.ends_with("_f32");
         let has_blocks = name.contains("b_");
         let has_fp8 = matches!(inst.modifiers.extension, Extension::Mfma { cbsz, blgp, .. } if cbsz < 2 || blgp < 2);
-        let is_slow = inst.target == Target::Gfx90a || has_blocks || !is_narrow || name.ends_with("f8f6f4") && has_fp8;
+        let is_slow =
+            !inst.target.facts().hazards.xdl_unit || has_blocks || !is_narrow || name.ends_with("f8f6f4") && has_fp8;
         let passes = match () {
             _ if name.contains("_4x4x") => 2,
             _ if name.contains("_16x16x") => 4 << u8::from(is_slow),
@@ -189,7 +189,7 @@ fn after_matrix(first: &Node, second: &Node) -> u8 {
     if !is_memory && !matches!(second.class, Class::Valu | Class::Transcendental) {
         return 0;
     }
-    let (target, name) = (first.inst.target, first.inst.op.name());
+    let (hazards, name) = (first.inst.target.facts().hazards, first.inst.op.name());
     let overwrites = |reg: Reg| second.inst.writes().overlaps(reg);
     let uses_result = vector_result(first).is_some_and(|result| reads(second, result) || overwrites(result));
     if name.ends_with("f64") {
@@ -198,13 +198,8 @@ fn after_matrix(first: &Node, second: &Node) -> u8 {
             (true, true) => 9,
             (true, false) => 6,
             (false, true) => 18,
-            (false, false) => {
-                if target == Target::Gfx950 {
-                    19
-                } else {
-                    11
-                }
-            }
+            (false, false) if hazards.late_matrix_results => 19,
+            (false, false) => 11,
         };
     }
     let overwrites_addend = first.inst.sources().get(2).and_then(|addend| addend.reg()).is_some_and(overwrites);
@@ -212,11 +207,11 @@ fn after_matrix(first: &Node, second: &Node) -> u8 {
         return 0;
     }
     let Timing { passes, is_narrow } = Timing::of(&first.inst);
-    match target {
-        _ if !uses_result && (name.starts_with("v_smfmac") || target != Target::Gfx90a && !is_narrow) => 0,
+    match () {
+        _ if !uses_result && (name.starts_with("v_smfmac") || hazards.xdl_unit && !is_narrow) => 0,
         _ if !uses_result => passes - 1,
-        Target::Gfx90a => passes + 3,
+        _ if !hazards.xdl_unit => passes + 3,
         _ if !is_narrow => passes + 2,
-        _ => passes + 3 + u8::from(target == Target::Gfx950 && passes > 2),
+        _ => passes + 3 + u8::from(hazards.late_matrix_results && passes > 2),
     }
 }
