@@ -11,7 +11,8 @@ use clap::Args;
 
 use crate::error::Error;
 use crate::options::{create, expand, is_stream, output_path};
-use crate::report::format::{self, html, junit, sarif, text};
+use crate::report::format::{html, json, junit, sarif, text};
+use crate::report::source::spellings;
 use crate::report::suppressions::{self, Suppressions};
 use crate::report::verdict::{Policy, judge};
 use crate::report::{Report, Verdict};
@@ -136,7 +137,7 @@ impl Publisher {
 
     fn reports(&self) -> impl Iterator<Item = (&PathBuf, Render)> {
         let formats: [(_, Render); 4] = [
-            (&self.json, |report, _| format::json(report)),
+            (&self.json, |report, _| json::render(report)),
             (&self.sarif, sarif::render),
             (&self.junit, junit::render),
             (&self.html, |report, _| html::render(report)),
@@ -149,7 +150,7 @@ impl Publisher {
     }
 
     fn roots(&self) -> Vec<PathBuf> {
-        format::spellings(self.source_root.as_deref().unwrap_or(Path::new(".")))
+        spellings(self.source_root.as_deref().unwrap_or(Path::new(".")))
     }
 }
 

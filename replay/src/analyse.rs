@@ -8,12 +8,12 @@ use consan_trace::{Dispatch, Kernel, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::dispatch;
 use crate::explain::explain;
-use crate::finding::{Checked, DispatchRef, Finding, KernelAnalysis};
+use crate::finding::{Checked, DispatchRef, KernelAnalysis};
 use crate::options::{Options, Progress, Shard};
 use crate::plan::{Plan, Subject};
-use crate::tally::Totals;
+use crate::races;
+use crate::tally::{Total, Totals};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot start the threads for the analysis: {0}")]
@@ -57,9 +57,7 @@ impl KernelWork {
 
     fn analysis(&self) -> KernelAnalysis {
         let Results { dispatches, checked, totals } = std::mem::take(&mut *self.results());
-        let mut pairs: Vec<_> = totals.pairs.into_iter().collect();
-        pairs.sort_unstable_by_key(|(pair, _)| *pair);
-        let findings: Vec<Finding> = pairs.par_iter().filter_map(|(_, total)| explain(total, &self.plan)).collect();
+        let findings = explain(totals, &self.table, &self.plan);
         let dropped_barrier = self.plan.dropped_barrier;
         KernelAnalysis { table: self.table.clone(), dispatches, checked, dropped_barrier, findings }
     }
@@ -100,8 +98,9 @@ impl Kernels {
         let dispatches = traces.iter().enumerate().flat_map(|(trace, file)| {
             file.dispatches().enumerate().map(move |(dispatch, each)| (DispatchRef { trace, dispatch }, each))
         });
-        dispatches
-            .filter_map(|(place, dispatch)| self.find(&dispatch.kernel, options).map(|work| (place, dispatch, work)))
+        dispatches.filter_map(|(position, dispatch)| {
+            self.find(&dispatch.kernel, options).map(|work| (position, dispatch, work))
+        })
     }
 }
 
@@ -121,33 +120,33 @@ fn tally(traces: &[Trace], options: &Options) -> Vec<Arc<KernelWork>> {
         }
     };
     let mut kernels = Kernels::default();
-    kernels.selected(traces, options).par_bridge().for_each(|(place, dispatch, work)| {
+    kernels.selected(traces, options).par_bridge().for_each(|(position, dispatch, work)| {
         // Several traces must not all start in one shard. Shards may be given them in any order, so that is no guide.
-        let unit = place.dispatch as u64 + if traces.len() > 1 { dispatch.process.pid.into() } else { 0 };
+        let unit = position.dispatch as u64 + if traces.len() > 1 { dispatch.process.pid.into() } else { 0 };
         let (tally, checked) =
-            dispatch::check(Subject { dispatch: &dispatch, plan: &work.plan }, options.shard, unit, &advance);
+            races::check(Subject { dispatch: &dispatch, plan: &work.plan }, options.shard, unit, &advance);
         let mut results = work.results();
         results.dispatches += 1;
         results.checked.add(&checked);
-        results.totals.add_dispatch(tally, place, dispatch);
+        results.totals.add_dispatch(tally, position, dispatch);
     });
     kernels.all
 }
 
-/// Leaves the pairs that race only, or more gravely, for want of the dropped barrier.
+/// Leaves what is found only, or more gravely, for want of the dropped barrier.
 fn remove_known(kernels: &mut [Arc<KernelWork>], traces: &[Trace], options: &Options) {
-    let suspects: Vec<_> = kernels.iter().filter(|kernel| !kernel.results().totals.pairs.is_empty()).collect();
+    let suspects: Vec<_> = kernels.iter().filter(|kernel| !kernel.results().totals.by_key.is_empty()).collect();
     let selects = |table: &KernelTable| suspects.iter().any(|kernel| *kernel.table == *table);
     // What is known must be the same for every shard, so it comes from the whole.
     let intact =
         Options { selects_kernel: Some(&selects), drop_barrier: None, shard: Shard::WHOLE, progress: None, ..*options };
     for (kernel, known) in suspects.iter().zip(tally(traces, &intact)) {
-        let known = &known.results().totals.pairs;
-        let severity = |total: &crate::tally::Total| total.races.rank.0;
+        let known = &known.results().totals.by_key;
+        let severity = |total: &Total| total.faults.rank.severity;
         kernel
             .results()
             .totals
-            .pairs
-            .retain(|pair, total| known.get(pair).is_none_or(|old| severity(total) < severity(old)));
+            .by_key
+            .retain(|key, total| known.get(key).is_none_or(|old| severity(total) < severity(old)));
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut, Range};
 use consan_trace::{Resolved, active_lanes};
 use rustc_hash::FxHashMap;
 
-use crate::finding::Memory;
+use crate::words::Memory;
 
 pub const LINE_BYTES: u64 = 64;
 

@@ -20,9 +20,9 @@ pub enum Class {
 
 /// For each class, the time before which all of one wave's accesses are known to be done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Horizon([u32; 4]);
+pub struct Cutoff([u32; 4]);
 
-impl Horizon {
+impl Cutoff {
     pub fn at(time: u32) -> Self {
         Self([time; 4])
     }
@@ -65,8 +65,8 @@ const FAN_OUT: usize = 1 << DIGIT_BITS;
 pub struct Clock(Option<Rc<Node>>);
 
 enum Node {
-    /// A horizon for each wave.
-    Workgroup(Box<[Horizon]>),
+    /// A cutoff for each wave.
+    Workgroup(Box<[Cutoff]>),
     /// The children go by the workgroup's digit at `shift`.
     Branch { shift: u32, children: [Clock; FAN_OUT] },
 }
@@ -74,11 +74,11 @@ enum Node {
 impl Clock {
     /// What is known of the wave that made this access.
     #[inline]
-    pub fn horizon(&self, stamp: Stamp) -> Horizon {
+    pub fn cutoff(&self, stamp: Stamp) -> Cutoff {
         let mut clock = self;
         loop {
             match clock.0.as_deref() {
-                None => return Horizon::default(),
+                None => return Cutoff::default(),
                 Some(Node::Workgroup(waves)) => return waves[usize::from(stamp.wave)],
                 Some(Node::Branch { shift, children }) => clock = &children[digit(stamp.workgroup, *shift)],
             }
@@ -87,7 +87,7 @@ impl Clock {
 
     #[inline]
     pub fn covers(&self, stamp: Stamp) -> bool {
-        self.horizon(stamp).covers(stamp.class, stamp.time)
+        self.cutoff(stamp).covers(stamp.class, stamp.time)
     }
 
     fn of(node: Node) -> Self {
@@ -121,20 +121,20 @@ impl Clocks {
         Self { levels, waves, joins: Memo::new(workgroups), inclusions: Memo::new(workgroups) }
     }
 
-    /// `clock`, knowing these horizons of one workgroup's waves as well.
-    pub fn raise(&self, clock: &Clock, workgroup: u32, horizons: &[(u8, Horizon)]) -> Clock {
-        self.raise_at(self.levels, clock, workgroup, horizons)
+    /// `clock`, knowing these cutoffs of one workgroup's waves as well.
+    pub fn raise(&self, clock: &Clock, workgroup: u32, cutoffs: &[(u8, Cutoff)]) -> Clock {
+        self.raise_at(self.levels, clock, workgroup, cutoffs)
     }
 
-    fn raise_at(&self, level: u32, clock: &Clock, workgroup: u32, horizons: &[(u8, Horizon)]) -> Clock {
+    fn raise_at(&self, level: u32, clock: &Clock, workgroup: u32, cutoffs: &[(u8, Cutoff)]) -> Clock {
         if level == 0 {
             let mut waves = match clock.0.as_deref() {
                 Some(Node::Workgroup(waves)) => waves.clone(),
-                _ => vec![Horizon::default(); self.waves].into(),
+                _ => vec![Cutoff::default(); self.waves].into(),
             };
-            for &(wave, horizon) in horizons {
+            for &(wave, cutoff) in cutoffs {
                 let known = &mut waves[usize::from(wave)];
-                *known = known.join(horizon);
+                *known = known.join(cutoff);
             }
             return Clock::of(Node::Workgroup(waves));
         }
@@ -144,7 +144,7 @@ impl Clocks {
             _ => Default::default(),
         };
         let child = &mut children[digit(workgroup, shift)];
-        *child = self.raise_at(level - 1, child, workgroup, horizons);
+        *child = self.raise_at(level - 1, child, workgroup, cutoffs);
         Clock::of(Node::Branch { shift, children })
     }
 
@@ -200,7 +200,7 @@ impl Clocks {
     }
 }
 
-fn dominates(left: &[Horizon], right: &[Horizon]) -> bool {
+fn dominates(left: &[Cutoff], right: &[Cutoff]) -> bool {
     left.iter().zip(right).all(|(a, b)| a.join(*b) == *a)
 }
 
@@ -248,7 +248,7 @@ mod tests {
             assert_eq!(clocks.includes(clock, &other), plain.iter().zip(&other_plain).all(|(a, b)| a >= b));
             if random.bool() {
                 let workgroup = random.usize(..WORKGROUPS);
-                *clock = clocks.raise(clock, workgroup as u32, &[(0, Horizon::at(time))]);
+                *clock = clocks.raise(clock, workgroup as u32, &[(0, Cutoff::at(time))]);
                 plain[workgroup] = time;
             } else {
                 clocks.join(clock, &other);
@@ -256,7 +256,7 @@ mod tests {
             }
             for (workgroup, &known) in (0..).zip(plain.iter()) {
                 let stamp = Stamp { workgroup, time: 0, wave: 0, class: Class::Settled };
-                assert_eq!(clock.horizon(stamp), Horizon::at(known));
+                assert_eq!(clock.cutoff(stamp), Cutoff::at(known));
             }
         }
     }

@@ -1,11 +1,14 @@
 //! What an analysis returns. It is plain data: names, hints and formats are the command's business.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use consan_trace::Launch;
-use consan_trace::table::{Counter, KernelTable, Operation, SiteId};
+use consan_trace::table::{Counter, KernelTable, SiteId};
+
+use crate::words::{Cause, Kind, Memory, Operation, Severity};
 
 /// One kernel's results, over all of its dispatches in all traces.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +20,7 @@ pub struct KernelAnalysis {
     pub checked: Checked,
     /// The barrier that was treated as absent, if one was asked for and the kernel has that many.
     pub dropped_barrier: Option<SiteId>,
-    /// Sorted by sites.
+    /// Sorted by check and sites.
     pub findings: Vec<Finding>,
 }
 
@@ -53,35 +56,27 @@ impl Checked {
     }
 }
 
-/// All races of one pair of sites, and one example of them.
+/// All that one check found at one set of sites, and one example of it.
 ///
 /// The example has the least `(severity, cause, memory, dispatch)`. If shards can split that dispatch, it also has the
 /// least workgroup, flattened with x fastest. So it depends on neither the number of threads nor the sharding.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub kind: Kind,
+    /// It implies the check.
     pub cause: Cause,
     pub severity: Severity,
     pub memory: Memory,
-    /// The lanes' accesses at either site that race with an earlier one at the other.
+    /// How many lanes' accesses are at fault: in a race, those that race with an earlier one at the other site.
     pub count: u64,
-    /// The example's dispatch.
-    pub dispatch: DispatchRef,
-    pub launch: Launch,
-    /// The file that the example's kernel was loaded from. Empty if there was none.
-    pub library: String,
-    /// The traces in which the pair races. Sorted.
-    pub traces: Vec<usize>,
-    /// The ranks of the processes in which it does, where they have one.
+    /// The ranks of the processes in which it occurs, where they have one.
     pub ranks: BTreeSet<u32>,
-    /// A write before a read; two writes by site, and then by workgroup, wave and lane.
-    pub accesses: [RacingAccess; 2],
-    /// The bytes that both accesses touch.
+    /// One or more. A race has two: a write before a read; two writes by site, and then by workgroup, wave and lane.
+    pub accesses: Vec<Access>,
+    /// The bytes at fault, which all accesses touch.
     pub overlap: Range<u64>,
     /// Present if the cause is [`Cause::MissingWait`].
     pub missing_wait: Option<MissingWait>,
-    /// How many waves a workgroup of the example's dispatch has.
-    pub waves: u32,
 }
 
 /// Positions in the list of traces, and in that trace's list of dispatches.
@@ -91,41 +86,28 @@ pub struct DispatchRef {
     pub dispatch: usize,
 }
 
-/// An atomic that modifies memory counts as a write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    ReadWrite,
-    WriteWrite,
+/// The dispatch in which an access was made.
+#[derive(Clone, PartialEq)]
+pub struct DispatchInfo {
+    pub position: DispatchRef,
+    /// The access's sites are indices into this.
+    pub table: Arc<KernelTable>,
+    pub launch: Launch,
+    /// The file that the kernel was loaded from. Empty if there was none.
+    pub library: String,
 }
 
-/// Ordered by what has to be mended first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
-    /// Lanes of one store write different values to one byte.
-    LaneCollision,
-    /// Nothing orders the accesses.
-    MissingBarrier,
-    /// They would be ordered if the first had completed in time.
-    MissingWait,
+/// A whole table would drown the rest of a finding.
+impl fmt::Debug for DispatchInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.position.fmt(f)
+    }
 }
 
-/// Ordered with the gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    Error,
-    /// Both sides agree on the value.
-    Warning,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Memory {
-    Lds,
-    Global,
-}
-
-/// One side of a race.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RacingAccess {
+/// One place of a finding: one lane's execution of an instruction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Access {
+    pub dispatch: Arc<DispatchInfo>,
     pub site: SiteId,
     pub operation: Operation,
     pub workgroup: [u32; 3],
@@ -145,7 +127,7 @@ pub struct RacingAccess {
 /// The wait that would order the example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MissingWait {
-    /// Which of the finding's two accesses was still in flight.
+    /// Which of the finding's accesses was still in flight.
     pub access: usize,
     pub counter: Counter,
     /// The largest count that retires it.

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use consan_trace::table::{Completion, Counter, CounterCapacity};
 
-use crate::clock::{Class, Horizon};
+use crate::clock::{Class, Cutoff};
 
-pub struct Flight {
+pub struct InFlight {
     lds: Queue,
     vector_memory: Queue,
     /// The time of the oldest flat access that no wait for zero has retired.
@@ -37,7 +37,7 @@ impl Queue {
     }
 }
 
-impl Flight {
+impl InFlight {
     pub fn new(capacity: CounterCapacity) -> Self {
         Self { lds: Queue::new(capacity.lds), vector_memory: Queue::new(capacity.vector_memory), oldest_flat: None }
     }
@@ -83,15 +83,15 @@ impl Flight {
     }
 
     /// What a barrier orders: the accesses that have completed.
-    pub fn completed(&self, now: u32) -> Horizon {
+    pub fn completed(&self, now: u32) -> Cutoff {
         self.released(now)
             .with(Class::Counted, self.lds.oldest().unwrap_or(now))
             .with(Class::Flat, self.oldest_flat.unwrap_or(now))
     }
 
     /// What an atomic releases, and what the wave's own accesses follow: all but direct loads in flight.
-    pub fn released(&self, now: u32) -> Horizon {
-        Horizon::at(now).with(Class::Direct, self.vector_memory.oldest().unwrap_or(now))
+    pub fn released(&self, now: u32) -> Cutoff {
+        Cutoff::at(now).with(Class::Direct, self.vector_memory.oldest().unwrap_or(now))
     }
 }
 

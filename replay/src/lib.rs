@@ -1,25 +1,24 @@
-//! Happens-before analysis of a trace. `docs/model.md` states the rules, which the comments here cite by number.
+//! The checks that run on a trace. `docs/model.md` states the rules, which the comments here cite by number.
 //!
-//! [`analyse`] is the way in. Each dispatch goes through a quick screen that works on bitmaps (`screen`), and what that
-//! suspects goes through an exact replay with vector clocks (`exact`). `dispatch` decides how much of each is needed.
-//! The tests hold a plain per-byte checker that the whole must equal.
+//! [`analyse`] is the way in. A check is a folder, such as `races`: it counts what it finds in a dispatch in a `tally`,
+//! and later turns each example into a [`Finding`]. The other files serve every check. `walk` reads a wave's events,
+//! `clock` orders them, and `locate` describes one. The tests hold a plain per-byte checker that the whole must equal.
 
 mod analyse;
 mod bytes;
 mod clock;
-mod dispatch;
-mod exact;
 mod explain;
 mod finding;
 mod flight;
+mod locate;
 mod options;
 mod plan;
-mod screen;
+mod races;
 mod tally;
 mod walk;
+mod words;
 
 pub use analyse::{Error, analyse};
-pub use finding::{
-    Cause, Checked, DispatchRef, Finding, KernelAnalysis, Kind, Memory, MissingWait, RacingAccess, Severity,
-};
+pub use finding::{Access, Checked, DispatchInfo, DispatchRef, Finding, KernelAnalysis, MissingWait};
 pub use options::{Options, Progress, Shard};
+pub use words::{Cause, Check, Kind, Memory, Operation, Severity};

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use consan_trace::table::{Access, Address, KernelTable, Operation, Poll, SiteId, SiteKind, Step};
 use consan_trace::{Dispatch, Record, Resolved, active_lanes};
 
-use crate::finding::Memory;
+use crate::words::Memory;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Plan {

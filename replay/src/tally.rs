@@ -1,4 +1,4 @@
-//! Counts races by pair of sites, and keeps one example of each pair.
+//! Counts what the checks find, by their sites, and keeps one example for each set of sites.
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
@@ -7,16 +7,29 @@ use std::sync::Arc;
 use consan_trace::table::SiteId;
 use consan_trace::{Dispatch, Wave};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use crate::finding::{Cause, DispatchRef, Memory, Severity};
+use crate::finding::DispatchRef;
+use crate::words::{Cause, Check, Memory, Severity};
 
-/// The lesser first.
-pub type Pair = [SiteId; 2];
+/// What has one key becomes one finding.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub check: Check,
+    /// Sorted.
+    pub sites: SmallVec<[SiteId; 2]>,
+}
+
 /// Less is graver.
-pub type Rank = (Severity, Cause, Memory);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub severity: Severity,
+    pub cause: Cause,
+    pub memory: Memory,
+}
 
 /// One lane's access, and what is needed to find it again.
-pub struct Side {
+pub struct Occurrence {
     pub site: SiteId,
     pub writes: bool,
     pub workgroup: u64,
@@ -26,21 +39,28 @@ pub struct Side {
     pub records: Wave,
 }
 
-/// A race, in the order of the replay.
 pub struct Example {
-    pub earlier: Side,
-    pub later: Side,
-    /// A byte that both touch.
-    pub cell: u64,
+    /// In the order of the replay.
+    pub occurrences: Vec<Occurrence>,
+    /// One that all of them touch.
+    pub byte: u64,
 }
 
-pub struct Races {
+impl Example {
+    /// The one in which the fault showed.
+    fn workgroup(&self) -> Option<u64> {
+        self.occurrences.last().map(|last| last.workgroup)
+    }
+}
+
+/// The faults of one key.
+pub struct Faults {
     pub count: u64,
     pub rank: Rank,
     pub example: Example,
 }
 
-impl Races {
+impl Faults {
     /// Adds the counts. The example is the graver one, or `other`'s if they tie and it `comes_first`.
     /// Returns whether it is `other`'s.
     fn add(&mut self, other: Self, comes_first: bool) -> bool {
@@ -54,82 +74,82 @@ impl Races {
     }
 }
 
-/// The races of one dispatch, or of a part of it. Those in global memory are kept apart until they are final.
+/// The faults of one dispatch, or of a part of it. Those in global memory are kept apart until they are final.
 #[derive(Default)]
 pub struct Tally {
-    races: FxHashMap<(Pair, Memory), Races>,
+    faults: FxHashMap<(Key, Memory), Faults>,
 }
 
 impl Tally {
     pub fn is_empty(&self) -> bool {
-        self.races.is_empty()
+        self.faults.is_empty()
     }
 
     /// Of equally grave examples, the first stays.
-    pub fn count(&mut self, [a, b]: [SiteId; 2], count: u64, rank: Rank, example: impl FnOnce() -> Example) {
-        match self.races.entry(([a.min(b), a.max(b)], rank.2)) {
-            Entry::Vacant(entry) => _ = entry.insert(Races { count, rank, example: example() }),
+    pub fn count(&mut self, sites: &[SiteId], count: u64, rank: Rank, example: impl FnOnce() -> Example) {
+        let mut key = Key { check: rank.cause.check(), sites: SmallVec::from_slice(sites) };
+        key.sites.sort_unstable();
+        match self.faults.entry((key, rank.memory)) {
+            Entry::Vacant(entry) => _ = entry.insert(Faults { count, rank, example: example() }),
             Entry::Occupied(entry) => {
-                let races = entry.into_mut();
-                races.count += count;
-                if rank < races.rank {
-                    (races.rank, races.example) = (rank, example());
+                let faults = entry.into_mut();
+                faults.count += count;
+                if rank < faults.rank {
+                    (faults.rank, faults.example) = (rank, example());
                 }
             }
         }
     }
 
-    /// Adds the races of other workgroups.
+    /// Adds the faults of other workgroups, or of another check.
     pub fn add(&mut self, other: Self) {
-        for (key, races) in other.races {
-            match self.races.entry(key) {
-                Entry::Vacant(entry) => _ = entry.insert(races),
+        for (key, faults) in other.faults {
+            match self.faults.entry(key) {
+                Entry::Vacant(entry) => _ = entry.insert(faults),
                 Entry::Occupied(mut entry) => {
-                    let comes_first = races.example.later.workgroup < entry.get().example.later.workgroup;
-                    entry.get_mut().add(races, comes_first);
+                    let comes_first = faults.example.workgroup() < entry.get().example.workgroup();
+                    entry.get_mut().add(faults, comes_first);
                 }
             }
         }
     }
 
     pub fn forget(&mut self, memory: Memory) {
-        self.races.retain(|key, _| key.1 != memory);
+        self.faults.retain(|key, _| key.1 != memory);
     }
 }
 
-/// One pair's races over several dispatches.
+/// The faults of one key over several dispatches.
 pub struct Total {
-    pub races: Races,
+    pub faults: Faults,
     /// The example's.
     pub dispatch: (DispatchRef, Arc<Dispatch>),
-    pub traces: BTreeSet<usize>,
     pub ranks: BTreeSet<u32>,
 }
 
-/// One kernel's races.
+/// One kernel's faults.
 #[derive(Default)]
 pub struct Totals {
-    pub pairs: FxHashMap<Pair, Total>,
+    pub by_key: FxHashMap<Key, Total>,
 }
 
 impl Totals {
-    pub fn add_dispatch(&mut self, tally: Tally, place: DispatchRef, dispatch: Dispatch) {
+    pub fn add_dispatch(&mut self, tally: Tally, position: DispatchRef, dispatch: Dispatch) {
         let dispatch = Arc::new(dispatch);
-        for ((pair, _), races) in tally.races {
-            let (traces, ranks) = (BTreeSet::from([place.trace]), dispatch.process.rank.into_iter().collect());
-            self.add(pair, Total { races, dispatch: (place, dispatch.clone()), traces, ranks });
+        for ((key, _), faults) in tally.faults {
+            let ranks = dispatch.process.rank.into_iter().collect();
+            self.add(key, Total { faults, dispatch: (position, dispatch.clone()), ranks });
         }
     }
 
-    fn add(&mut self, pair: Pair, other: Total) {
-        match self.pairs.entry(pair) {
+    fn add(&mut self, key: Key, other: Total) {
+        match self.by_key.entry(key) {
             Entry::Vacant(entry) => _ = entry.insert(other),
             Entry::Occupied(entry) => {
                 let total = entry.into_mut();
-                if total.races.add(other.races, other.dispatch.0 < total.dispatch.0) {
+                if total.faults.add(other.faults, other.dispatch.0 < total.dispatch.0) {
                     total.dispatch = other.dispatch;
                 }
-                total.traces.extend(other.traces);
                 total.ranks.extend(other.ranks);
             }
         }

@@ -3,8 +3,8 @@
 use consan_trace::table::{Access, Counter, SiteId, Step};
 use consan_trace::{KeptRecord, Records, Wave};
 
-use crate::clock::Horizon;
-use crate::flight::Flight;
+use crate::clock::Cutoff;
+use crate::flight::InFlight;
 use crate::plan::Subject;
 
 #[derive(Clone, Copy)]
@@ -48,7 +48,7 @@ pub struct Walker<'a> {
     record: Option<KeptRecord>,
     /// The rest of the record's run.
     steps: &'a [Step],
-    flight: Flight,
+    flight: InFlight,
     now: u32,
     passed: u32,
     is_signalled: bool,
@@ -57,7 +57,7 @@ pub struct Walker<'a> {
 
 impl<'a> Walker<'a> {
     pub fn new(subject: Subject<'a>, wave: &Wave) -> Self {
-        let flight = Flight::new(subject.table().counter_capacity);
+        let flight = InFlight::new(subject.table().counter_capacity);
         Self {
             subject,
             records: wave.records(),
@@ -159,17 +159,17 @@ impl<'a> Walker<'a> {
     }
 
     /// What a barrier would order now.
-    pub fn completed(&self) -> Horizon {
+    pub fn completed(&self) -> Cutoff {
         self.flight.completed(self.now)
     }
 
     /// What an atomic would release now.
-    pub fn released(&self) -> Horizon {
+    pub fn released(&self) -> Cutoff {
         self.flight.released(self.now)
     }
 
     /// What the wave's end would order.
-    pub fn everything(&self) -> Horizon {
-        Horizon::at(self.now)
+    pub fn everything(&self) -> Cutoff {
+        Cutoff::at(self.now)
     }
 }

@@ -14,7 +14,7 @@ use crate::launch::device::{self, Device};
 use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile};
 use crate::options::{CheckedMemory, Jobs, KernelFilters, Program, output_path, size};
 use crate::publish::Publisher;
-use crate::report::format::counted;
+use crate::report::english::counted;
 use crate::report::{LaunchNote, Report, Selection, assemble};
 use crate::status::Status;
 use crate::terminal::{self, Console};

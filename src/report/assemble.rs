@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use consan_replay::{self as replay, KernelAnalysis};
 use consan_trace::Trace;
 
-use super::format::counted;
+use super::english::counted;
 use super::survey::Survey;
-use super::{Kernel, Report, Shard, describe, id};
+use super::{Check, Kernel, Report, Shard, describe, id};
 use crate::error::Error;
 use crate::options::{Jobs, KernelFilters};
 use crate::terminal::Progress;
@@ -55,6 +55,7 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
             progress: Some(&|step| progress.show(step.done, step.total)),
         };
         let analyses = replay::analyse(&traces, &options).map_err(|error| Error::Failed(error.to_string()))?;
+        report.checks.insert(Check::Races);
         add_analyses(&mut report, &analyses);
         report.capture.remarks.extend(selection.drop_barrier.map(|number| dropped(number, &analyses)));
     }

@@ -1,82 +1,92 @@
 //! Turns replay's findings, which are indices into a site table, into findings that stand on their own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use consan_isa::Target;
 use consan_replay::{self as replay, KernelAnalysis};
 use consan_trace::table::{self, Counter, KernelTable, SiteId, SiteKind};
 
 use super::finding::*;
-use super::hint::hint;
-use super::id::Namer;
+use super::hint::Siblings;
+use super::id::{Namer, id};
+use super::source::tidy;
+use super::wording;
 
 /// How many instructions a listing shows on each side of an access.
 const CONTEXT: usize = 2;
-/// How many of the barriers between two accesses a listing shows.
+/// How many of the barriers between the accesses a listing shows.
 const BARRIERS: usize = 4;
 /// Lines of a listing that are further apart than the longest instruction are not neighbours.
 const LONGEST_INSTRUCTION: u64 = 12;
 
 pub fn describe(analysis: &KernelAnalysis) -> Vec<Finding> {
-    if analysis.findings.is_empty() {
-        return Vec::new();
+    let mut codes = Codes::new();
+    for access in analysis.findings.iter().flat_map(|finding| &finding.accesses) {
+        codes.entry(Arc::as_ptr(&access.dispatch.table)).or_insert_with(|| Code::new(&access.dispatch.table));
     }
-    let table = &*analysis.table;
-    let namer = Namer::new(table);
-    let listed = table.listing.iter().map(|line| (line.offset, line.instruction.as_str()));
-    let code = listed.chain(table.sites.iter().map(|site| (site.offset, site.instruction.as_str()))).collect();
-    let sites = |race: &replay::Finding| race.accesses.each_ref().map(|access| access.site);
-    let contended: BTreeSet<_> =
-        analysis.findings.iter().map(sites).filter(|[one, other]| one == other).map(|[site, _]| site).collect();
-    let describe_one = |race: &replay::Finding| {
-        let launch = &race.launch;
-        let mut finding = Finding {
-            id: namer.id(race.accesses.each_ref().map(|access| (access.site, operation(access.operation)))),
-            kind: match race.kind {
-                replay::Kind::ReadWrite => Kind::ReadWrite,
-                replay::Kind::WriteWrite => Kind::WriteWrite,
-            },
-            cause: match race.cause {
-                replay::Cause::LaneCollision => Cause::LaneCollision,
-                replay::Cause::MissingBarrier => Cause::MissingBarrier,
-                replay::Cause::MissingWait => Cause::MissingWait,
-            },
-            hint: String::new(),
-            severity: match race.severity {
-                replay::Severity::Error => Severity::Error,
-                replay::Severity::Warning => Severity::Warning,
-            },
-            memory: match race.memory {
-                replay::Memory::Lds => Memory::Lds,
-                replay::Memory::Global => Memory::Global,
-            },
-            kernel: table.demangled.clone(),
-            symbol: table.name.clone(),
-            library: (!race.library.is_empty()).then(|| race.library.clone()),
-            count: race.count,
-            ranks: race.ranks.clone(),
-            dispatch: Dispatch {
-                index: launch.index,
-                grid: launch.grid(),
-                workgroup_size: launch.workgroup_size,
-                label: launch.label.clone(),
-            },
-            accesses: race.accesses.each_ref().map(|racing| access(table, racing)),
-            overlap: bytes(&race.overlap),
-            variable: variable(table, race),
-            waves: race.waves,
-            wait: race.missing_wait.map(|missing| wait(table, missing)),
-            dropped_barrier: analysis.dropped_barrier.map(|barrier| site(table, barrier)),
-            listing: listing(table, &code, race),
-            suppressed_by: None,
-            position: [race.dispatch.trace, race.dispatch.dispatch],
-        };
-        finding.hint = hint(&finding, contended.contains(&race.accesses[0].site));
-        finding
-    };
-    analysis.findings.iter().map(describe_one).collect()
+    let dropped_barrier = analysis.dropped_barrier.map(|barrier| site(&analysis.table, barrier));
+    let mut findings = Vec::from_iter(analysis.findings.iter().map(|found| finding(found, &codes)));
+    let siblings = Siblings::new(&findings);
+    for finding in &mut findings {
+        finding.dropped_barrier.clone_from(&dropped_barrier);
+        finding.hint = (wording::of(finding.check).hint)(finding, &siblings);
+    }
+    findings
+}
+
+/// What is worked out once for each table.
+struct Code<'a> {
+    namer: Namer<'a>,
+    /// By offset.
+    instructions: BTreeMap<i64, &'a str>,
+}
+
+type Codes<'a> = HashMap<*const KernelTable, Code<'a>>;
+
+impl<'a> Code<'a> {
+    fn new(table: &'a KernelTable) -> Self {
+        let listed = table.listing.iter().map(|line| (line.offset, line.instruction.as_str()));
+        let sites = table.sites.iter().map(|site| (site.offset, site.instruction.as_str()));
+        Self { namer: Namer::new(table), instructions: listed.chain(sites).collect() }
+    }
+}
+
+/// With no hint yet.
+fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
+    let replay::DispatchInfo { position, table, launch, library } = &*found.accesses[0].dispatch;
+    let namer = |access: &replay::Access| &codes[&Arc::as_ptr(&access.dispatch.table)].namer;
+    let check = found.cause.check();
+    Finding {
+        id: id(check, found.accesses.iter().map(|access| (namer(access), access.site, access.operation))),
+        check,
+        kind: found.kind,
+        cause: found.cause,
+        hint: String::new(),
+        severity: found.severity,
+        memory: found.memory,
+        kernel: table.demangled.clone(),
+        symbol: table.name.clone(),
+        library: (!library.is_empty()).then(|| library.clone()),
+        count: found.count,
+        ranks: found.ranks.clone(),
+        dispatch: Dispatch {
+            index: launch.index,
+            grid: launch.grid(),
+            workgroup_size: launch.workgroup_size,
+            label: launch.label.clone(),
+        },
+        accesses: found.accesses.iter().map(access).collect(),
+        overlap: bytes(&found.overlap),
+        variable: variable(table, found),
+        waves: launch.waves_in_workgroup([0; 3], table.wave_size) as u32,
+        wait: found.missing_wait.map(|missing| wait(table, missing)),
+        dropped_barrier: None,
+        listing: listing(table, &codes[&Arc::as_ptr(table)].instructions, found),
+        suppressed_by: None,
+        position: [position.trace, position.dispatch],
+    }
 }
 
 pub fn site(table: &KernelTable, id: SiteId) -> Site {
@@ -91,22 +101,10 @@ pub fn site(table: &KernelTable, id: SiteId) -> Site {
     Site { instruction: site.instruction.clone(), offset: site.offset, frames: site.frames.iter().map(frame).collect() }
 }
 
-/// Out-of-tree builds name their sources like `build/../src/k.hip`, which no glob or code-scanning service expects.
-fn tidy(file: &str) -> String {
-    let mut path = PathBuf::new();
-    for part in Path::new(file).components().filter(|&part| part != Component::CurDir) {
-        if part == Component::ParentDir && path.file_name().is_some() {
-            path.pop();
-        } else {
-            path.push(part);
-        }
-    }
-    path.display().to_string()
-}
-
-fn access(table: &KernelTable, access: &replay::RacingAccess) -> Access {
+fn access(access: &replay::Access) -> Access {
+    let table = &access.dispatch.table;
     Access {
-        operation: operation(access.operation),
+        operation: access.operation,
         site: site(table, access.site),
         bytes: bytes(&access.bytes),
         workgroup: access.workgroup,
@@ -119,25 +117,16 @@ fn access(table: &KernelTable, access: &replay::RacingAccess) -> Access {
     }
 }
 
-fn operation(operation: table::Operation) -> Operation {
-    match operation {
-        table::Operation::Read => Operation::Read,
-        table::Operation::Write => Operation::Write,
-        table::Operation::Atomic { .. } => Operation::Atomic,
-    }
-}
-
 fn bytes(range: &Range<u64>) -> Bytes {
     [range.start, range.end]
 }
 
-fn variable(table: &KernelTable, race: &replay::Finding) -> Option<Variable> {
+fn variable(table: &KernelTable, found: &replay::Finding) -> Option<Variable> {
     let extent = |variable: &table::LdsVariable| {
         u64::from(variable.start)..u64::from(variable.start) + u64::from(variable.bytes)
     };
-    let variable = table.variables.iter().find(|variable| extent(variable).contains(&race.overlap.start))?;
-    (race.memory == replay::Memory::Lds)
-        .then(|| Variable { name: variable.name.clone(), bytes: bytes(&extent(variable)) })
+    let variable = table.variables.iter().find(|variable| extent(variable).contains(&found.overlap.start))?;
+    (found.memory == Memory::Lds).then(|| Variable { name: variable.name.clone(), bytes: bytes(&extent(variable)) })
 }
 
 fn wait(table: &KernelTable, missing: replay::MissingWait) -> Wait {
@@ -153,14 +142,16 @@ fn wait(table: &KernelTable, missing: replay::MissingWait) -> Wait {
     Wait { access: missing.access, instruction, before: site(table, missing.before) }
 }
 
-fn listing(table: &KernelTable, code: &BTreeMap<i64, &str>, race: &replay::Finding) -> Vec<ListingLine> {
+/// Of the accesses that were made by this kernel.
+fn listing(table: &Arc<KernelTable>, code: &BTreeMap<i64, &str>, found: &replay::Finding) -> Vec<ListingLine> {
     let offset = |site: SiteId| table.sites[site.index()].offset;
-    let [first, second] = race.accesses.each_ref().map(|access| offset(access.site));
-    let between = first.min(second)..first.max(second);
+    let own = found.accesses.iter().filter(|access| Arc::ptr_eq(&access.dispatch.table, table));
+    let accesses = BTreeSet::from_iter(own.map(|access| offset(access.site)));
+    let is_between = |at: &i64| accesses.first() <= Some(at) && Some(at) < accesses.last();
     let is_barrier = |site: &&table::Site| !matches!(site.kind, SiteKind::Access | SiteKind::Opaque);
-    let barriers = table.sites.iter().filter(is_barrier).map(|site| site.offset).filter(|at| between.contains(at));
+    let barriers = table.sites.iter().filter(is_barrier).map(|site| site.offset).filter(is_between);
     let mut shown: BTreeSet<i64> = barriers.take(BARRIERS).collect();
-    for centre in [first, second].into_iter().chain(race.missing_wait.map(|wait| offset(wait.before))) {
+    for centre in accesses.iter().copied().chain(found.missing_wait.map(|wait| offset(wait.before))) {
         let around = code.range(..centre).rev().take(CONTEXT).chain(code.range(centre..).take(CONTEXT + 1));
         shown
             .extend(around.map(|(&at, _)| at).filter(|at| at.abs_diff(centre) <= CONTEXT as u64 * LONGEST_INSTRUCTION));
@@ -174,15 +165,4 @@ fn listing(table: &KernelTable, code: &BTreeMap<i64, &str>, race: &replay::Findi
         ListingLine { offset: at, instruction: code[&at].to_owned(), follows_gap }
     };
     shown.into_iter().map(line).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn paths_lose_their_detours() {
-        assert_eq!(tidy("/project/build/./../src//k.hip"), "/project/src/k.hip");
-        assert_eq!(tidy("./../../k.hip"), "../../k.hip");
-    }
 }

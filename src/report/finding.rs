@@ -1,15 +1,20 @@
-//! One race, with all that any format shows of it.
+//! One finding of any check, with all that any format shows of it.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+pub use consan_replay::{Cause, Check, Kind, Memory, Operation, Severity};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::english::listed;
 use super::id;
+use super::source::file_name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub id: String,
+    #[serde(default = "first_check")]
+    pub check: Check,
     pub kind: Kind,
     pub cause: Cause,
     pub hint: String,
@@ -22,9 +27,12 @@ pub struct Finding {
     pub library: Option<String>,
     pub count: u64,
     pub ranks: BTreeSet<u32>,
+    /// That of the first access, as are the kernel and the library.
     pub dispatch: Dispatch,
-    pub accesses: [Access; 2],
-    /// The bytes that both touch.
+    /// The places at fault.
+    #[serde(deserialize_with = "one_or_more")]
+    pub accesses: Vec<Access>,
+    /// The bytes at fault, which all accesses touch. Empty if the fault is not about memory.
     pub overlap: Bytes,
     pub variable: Option<Variable>,
     /// How many waves a workgroup has.
@@ -32,7 +40,7 @@ pub struct Finding {
     /// The wait that is missing, and the instruction that it belongs before.
     pub wait: Option<Wait>,
     pub dropped_barrier: Option<Site>,
-    /// The original code around both accesses and the barriers between them.
+    /// The original code around the accesses and the barriers between them.
     pub listing: Vec<ListingLine>,
     /// The line of a suppression file that matches.
     pub suppressed_by: Option<String>,
@@ -40,35 +48,20 @@ pub struct Finding {
     pub position: Position,
 }
 
+/// The check of a report or a finding that names none, since it was once the only one.
+pub(super) fn first_check() -> Check {
+    Check::Races
+}
+
+fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Access>, D::Error> {
+    let accesses = Vec::deserialize(deserializer)?;
+    if accesses.is_empty() { Err(de::Error::invalid_length(0, &"one or more accesses")) } else { Ok(accesses) }
+}
+
 /// Which trace the example comes from, and which of its dispatches.
 pub type Position = [usize; 2];
 /// The first byte, and the one after the last.
 pub type Bytes = [u64; 2];
-
-/// Declares an enum that has one spelling, in JSON and in text.
-macro_rules! words {
-    ($name:ident { $($variant:ident = $word:literal),+ }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum $name {
-            $(#[serde(rename = $word)] $variant),+
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(match self {
-                    $(Self::$variant => $word),+
-                })
-            }
-        }
-    };
-}
-
-// Causes, severities and memories are in the order in which replay prefers an example.
-words!(Kind { ReadWrite = "read-write", WriteWrite = "write-write" });
-words!(Cause { LaneCollision = "lane-collision", MissingBarrier = "missing-barrier", MissingWait = "missing-wait" });
-words!(Severity { Error = "error", Warning = "warning" });
-words!(Memory { Lds = "lds", Global = "global" });
-words!(Operation { Read = "read", Write = "write", Atomic = "atomic" });
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Dispatch {
@@ -120,7 +113,7 @@ pub struct Variable {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
-    /// Which of the two accesses is in flight.
+    /// Which of the accesses is in flight.
     pub access: usize,
     pub instruction: String,
     pub before: Site,
@@ -135,15 +128,15 @@ pub struct ListingLine {
 }
 
 impl Finding {
-    /// The part of the id that the compiler's copies of one pair of source lines share.
+    /// The part of the id that the compiler's copies of the same source lines share.
     pub fn source_id(&self) -> &str {
         id::source_part(&self.id)
     }
 
     /// Of two examples, the lesser is kept. This repeats replay's choice, so that merged shards equal the whole.
     pub(super) fn precedence(&self) -> impl Ord + use<> {
-        let [first, second] = self.accesses.each_ref().map(|Access { workgroup: [x, y, z], .. }| [*z, *y, *x]);
-        (self.severity, self.cause, self.memory, self.position, first.max(second))
+        let last_workgroup = self.accesses.iter().map(|Access { workgroup: [x, y, z], .. }| [*z, *y, *x]).max();
+        (self.severity, self.cause, self.memory, self.position, last_workgroup)
     }
 
     pub(super) fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
@@ -155,12 +148,9 @@ impl Finding {
         accesses.chain(others).flatten().flat_map(|site| &mut site.frames)
     }
 
-    pub fn title(&self) -> String {
-        let memory = match self.memory {
-            Memory::Lds => "LDS",
-            Memory::Global => "global memory",
-        };
-        format!("{} race on {memory} in `{}`", self.kind, self.kernel)
+    /// `a.hip:7 and a.hip:8`.
+    pub fn places(&self) -> String {
+        listed(self.accesses.iter().map(|access| access.site.place()))
     }
 }
 
@@ -195,16 +185,6 @@ impl Frame {
         ];
         FOLDERS.iter().any(|folder| self.file.contains(folder))
     }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// A line of source without its comment.
-pub fn code_of<'a>(text: &'a str, file: &str) -> &'a str {
-    let marker = if file.ends_with(".py") { "#" } else { "//" };
-    text.split(marker).next().unwrap_or(text).trim_end()
 }
 
 /// From the kernel's entry, as `+0x5c`.

@@ -1,9 +1,28 @@
 //! What to change to mend a finding.
 
+use std::collections::BTreeSet;
+
 use super::finding::{Access, Cause, Finding, Frame, Memory, Operation, Severity, Site, Wait};
 
-/// `is_contended` says that one of its stores also races with itself.
-pub fn hint(finding: &Finding, is_contended: bool) -> String {
+/// What a hint may know of its kernel's other findings.
+#[derive(Default)]
+pub struct Siblings {
+    /// The offsets of the stores that race with themselves.
+    contended: BTreeSet<i64>,
+}
+
+impl Siblings {
+    pub fn new(findings: &[Finding]) -> Self {
+        let contended = findings.iter().filter_map(|finding| match &finding.accesses[..] {
+            [one, other] if one.site.offset == other.site.offset => Some(one.site.offset),
+            _ => None,
+        });
+        Self { contended: contended.collect() }
+    }
+}
+
+pub fn race(finding: &Finding, siblings: &Siblings) -> String {
+    let is_contended = siblings.contended.contains(&finding.accesses[0].site.offset);
     let [first, second] = in_execution_order(&finding.accesses);
     let [first_frame, second_frame] = parting_frames(&first.site, &second.site);
     let name = |access: &Access, frame: Option<&Frame>| {
@@ -81,8 +100,8 @@ fn missing_wait(finding: &Finding, wait: &Wait) -> String {
 }
 
 /// Code runs on from the last barrier, and reaches what lies before that barrier only by a loop's back edge.
-fn in_execution_order(accesses: &[Access; 2]) -> [&Access; 2] {
-    let mut ordered = accesses.each_ref();
+fn in_execution_order(accesses: &[Access]) -> [&Access; 2] {
+    let mut ordered = [&accesses[0], &accesses[1]];
     ordered.sort_by_key(|access| {
         let has_looped = access.barrier_before.as_ref().is_some_and(|barrier| access.site.offset < barrier.offset);
         (has_looped, access.site.offset)
@@ -126,7 +145,7 @@ mod tests {
     fn hint_after(change: impl FnOnce(&mut Finding)) -> String {
         let mut finding = sample::missing_barrier();
         change(&mut finding);
-        hint(&finding, false)
+        race(&finding, &Siblings::default())
     }
 
     #[test]
@@ -148,7 +167,8 @@ mod tests {
     fn a_shared_counter_needs_an_atomic() {
         let mut finding = sample::missing_barrier();
         finding.frames_mut().for_each(|frame| frame.line = 7);
-        assert!(hint(&finding, true).contains("at reduce.hip:7; use an atomic"));
+        let siblings = Siblings { contended: [finding.accesses[0].site.offset].into() };
+        assert!(race(&finding, &siblings).contains("at reduce.hip:7; use an atomic"));
     }
 
     #[test]

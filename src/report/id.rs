@@ -1,15 +1,16 @@
 //! Ids of findings that outlast edits and rebuilds.
 //!
-//! The first twelve digits name two lines of source by what they say, not by where they are. The last four tell apart
+//! The first twelve digits name the lines of source by what they say, not by where they are. The last four tell apart
 //! the instructions that the compiler made of those lines. Suppressions compare only the twelve, so a baseline also
 //! holds when a loop is unrolled differently.
 
 use std::collections::{BTreeSet, HashMap};
 
+use consan_replay::{Check, Operation};
 use consan_trace::table::{Frame, KernelTable, Site, SiteId};
 use sha2::{Digest, Sha256};
 
-use super::finding::{Operation, code_of, file_name};
+use super::source::{code_of, file_name};
 
 pub const DIGITS: usize = 16;
 const SOURCE_DIGITS: usize = 12;
@@ -28,7 +29,7 @@ pub fn digest<T: AsRef<str>>(parts: impl IntoIterator<Item = T>) -> String {
     hasher.finalize()[..DIGITS / 2].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Names the findings of one kernel.
+/// Names the sites of one kernel.
 pub struct Namer<'a> {
     kernel: &'a str,
     /// For each site, a digest of its source, and how many earlier sites have the same.
@@ -58,17 +59,23 @@ impl<'a> Namer<'a> {
         };
         Self { kernel: stable_name(&table.demangled), sites: table.sites.iter().map(source).map(number).collect() }
     }
+}
 
-    pub fn id(&self, accesses: [(SiteId, Operation); 2]) -> String {
-        let mut sides = accesses.map(|(site, operation)| {
-            let (source, copy) = &self.sites[site.index()];
-            (format!("{operation} {source}"), *copy)
-        });
-        sides.sort();
-        let [(first, first_copy), (second, second_copy)] = sides;
-        let source = digest([self.kernel, &first, &second]);
-        format!("{}{:04x}", source_part(&source), first_copy.swap_bytes() ^ second_copy)
-    }
+/// The id of a finding with these accesses, in any order.
+pub fn id<'a>(check: Check, accesses: impl IntoIterator<Item = (&'a Namer<'a>, SiteId, Operation)>) -> String {
+    let mut places = Vec::from_iter(accesses.into_iter().map(|(namer, site, operation)| {
+        let (source, copy) = &namer.sites[site.index()];
+        (namer.kernel, format!("{operation} {source}"), *copy)
+    }));
+    places.sort();
+    let mut kernels = Vec::from_iter(places.iter().map(|&(kernel, ..)| kernel));
+    kernels.dedup();
+    // The ids of races are older than the other checks.
+    let check = (check != Check::Races).then(|| check.to_string());
+    let sources = places.iter().map(|(_, source, _)| source.as_str());
+    let source = digest(check.as_deref().into_iter().chain(kernels).chain(sources));
+    let copies = places.iter().fold(0, |copies: u16, (.., copy)| copies.swap_bytes() ^ copy);
+    format!("{}{copies:04x}", source_part(&source))
 }
 
 /// What a line says, without its layout and comment. If the source could not be read: its place in its function.
@@ -107,7 +114,8 @@ mod tests {
         };
         let table =
             KernelTable { demangled: "k".into(), sites: lines.iter().map(site).collect(), ..KernelTable::default() };
-        Namer::new(&table).id([(SiteId(write), Operation::Write), (SiteId(read), Operation::Read)])
+        let namer = Namer::new(&table);
+        super::id(Check::Races, [(&namer, SiteId(write), Operation::Write), (&namer, SiteId(read), Operation::Read)])
     }
 
     const ORIGINAL: [(u32, &str); 2] = [(7, "s[i] = x;"), (8, "y = s[j];")];

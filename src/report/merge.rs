@@ -73,6 +73,12 @@ fn add(mut sum: Report, next: Report) -> Report {
     sum.analysis = sum.analysis.filter(|analysis| next.analysis.as_ref() == Some(analysis));
     let first_failure = sum.program_status.filter(|&status| status != Status::CLEAN);
     sum.program_status = first_failure.or(next.program_status).or(sum.program_status);
+    // A report of no analysis has its own reason, and says nothing about the others' checks.
+    if sum.checks.is_empty() {
+        sum.checks = next.checks;
+    } else if !next.checks.is_empty() {
+        sum.checks.retain(|check| next.checks.contains(check));
+    }
     sum.target = sum.target.or(next.target);
     sum.unmatched_suppressions.retain(|line| next.unmatched_suppressions.contains(line));
     sum.kernels.extend(next.kernels);

@@ -2,9 +2,14 @@
 //!
 //! A [`Report`] is the JSON report, and every other format is drawn from it alone. It holds the facts that the
 //! verdict follows from, so `merge` can add reports up and judge the sum afresh.
+//!
+//! Read `finding` and `document` first, which are that data. `assemble` makes a report, with `survey`, `describe` and
+//! `wording`. `suppressions` and `verdict` judge it, and `format` shows it.
 
 mod assemble;
 pub mod describe;
+mod document;
+pub mod english;
 mod finding;
 pub mod format;
 mod hint;
@@ -12,206 +17,13 @@ mod id;
 pub mod merge;
 #[cfg(test)]
 mod sample;
+pub mod source;
 pub mod suppressions;
 mod survey;
 pub mod verdict;
-
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Add;
-use std::path::Path;
-
-use serde::{Deserialize, Serialize};
+mod wording;
 
 pub use self::assemble::{Selection, assemble};
+pub use self::document::*;
 pub use self::finding::*;
 pub use self::survey::LaunchNote;
-use crate::error::Error;
-use crate::status::Status;
-
-/// It grows when a field is removed or changes its meaning.
-pub const SCHEMA: u32 = 1;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Report {
-    pub schema: u32,
-    pub verdict: Verdict,
-    pub exit_status: Status,
-    /// `None` if this command ran no program.
-    pub program_status: Option<Status>,
-    pub reasons: Vec<String>,
-    /// Several are separated by commas.
-    pub target: Option<String>,
-    pub dispatches: u64,
-    pub coverage: Coverage,
-    pub findings: Vec<Finding>,
-    pub suppressed: Vec<Finding>,
-    pub unmatched_suppressions: Vec<String>,
-    pub notices: Vec<String>,
-    pub denies_warnings: bool,
-    pub kernels: Vec<Kernel>,
-    pub capture: Capture,
-    pub shard: Option<Shard>,
-    /// Equal for reports on the same traces with the same selection.
-    pub analysis: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Clean,
-    Race,
-    Empty,
-    Incomplete,
-    #[default]
-    Error,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Coverage {
-    pub sites: u64,
-    pub instrumented: u64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Kernel {
-    pub name: String,
-    pub symbol: String,
-    pub target: String,
-    /// Tells apart kernels that share a symbol.
-    pub code: String,
-    pub dispatches: u64,
-    pub sites: u64,
-    pub instrumented: u64,
-    /// How many were checked: one for each lane and address.
-    pub accesses: u64,
-}
-
-/// What was recorded, what was left out, and what went wrong.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Capture {
-    pub checks_global: bool,
-    /// Set by `--record-only`.
-    pub is_unanalysed: bool,
-    pub hooked_processes: u64,
-    /// They used the GPU without the hook.
-    pub escaped_processes: u64,
-    /// Dispatches of kernels that do not use the checked memory.
-    pub nothing_to_check: u64,
-    /// How many dispatches each filter left out, by its option.
-    pub left_out: BTreeMap<String, u64>,
-    /// Set by `--workgroups`.
-    pub filters_workgroups: bool,
-    pub ranks: BTreeSet<u32>,
-    /// Why something that was selected went unchecked.
-    pub gaps: BTreeSet<String>,
-    /// Why consan could not do its job.
-    pub failures: BTreeSet<String>,
-    /// Worth telling, but with no bearing on the verdict.
-    pub remarks: BTreeSet<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shard {
-    pub index: u32,
-    pub count: u32,
-    /// [`Finding::position`] by id. It stands apart so that findings do not depend on the order of the traces.
-    pub examples: BTreeMap<String, Position>,
-}
-
-impl Capture {
-    fn leave_out(&mut self, option: &str, dispatches: u64) {
-        if dispatches > 0 {
-            let total = self.left_out.entry(option.to_owned()).or_default();
-            *total = total.saturating_add(dispatches);
-        }
-    }
-
-    fn add_cut(&mut self, kernel: &str) {
-        self.gaps.insert(format!("the record of a dispatch of `{kernel}` stops before its end"));
-    }
-}
-
-/// Of different traces.
-impl Add for Capture {
-    type Output = Self;
-
-    fn add(mut self, other: Self) -> Self {
-        self.checks_global &= other.checks_global;
-        self.hooked_processes = self.hooked_processes.saturating_add(other.hooked_processes);
-        self.escaped_processes = self.escaped_processes.saturating_add(other.escaped_processes);
-        self.nothing_to_check = self.nothing_to_check.saturating_add(other.nothing_to_check);
-        other.left_out.iter().for_each(|(option, &dispatches)| self.leave_out(option, dispatches));
-        self.filters_workgroups |= other.filters_workgroups;
-        self.ranks.extend(other.ranks);
-        self.gaps.extend(other.gaps);
-        self.failures.extend(other.failures);
-        self.remarks.extend(other.remarks);
-        self
-    }
-}
-
-impl Report {
-    pub fn new() -> Self {
-        Self { schema: SCHEMA, ..Self::default() }
-    }
-
-    /// For a command that ended before it had anything to judge.
-    pub fn of_error(error: &Error) -> Self {
-        let mut report = Self { exit_status: error.status(), reasons: vec![error.to_string()], ..Self::new() };
-        report.capture.failures.insert(error.to_string());
-        report
-    }
-
-    pub fn accesses(&self) -> u64 {
-        self.kernels.iter().fold(0, |sum, kernel| sum.saturating_add(kernel.accesses))
-    }
-
-    /// Unites equal kernels and equal findings, sorts them, and works out the totals.
-    fn consolidate(&mut self) {
-        self.kernels.sort_by(|a, b| (&a.name, &a.code).cmp(&(&b.name, &b.code)));
-        self.kernels.dedup_by(|next, kept| {
-            let is_same = next.code == kept.code;
-            if is_same {
-                kept.dispatches = kept.dispatches.saturating_add(next.dispatches);
-                kept.accesses = kept.accesses.saturating_add(next.accesses);
-            }
-            is_same
-        });
-        let total = |of: fn(&Kernel) -> u64| self.kernels.iter().map(of).fold(0, u64::saturating_add);
-        self.dispatches = total(|kernel| kernel.dispatches);
-        self.coverage =
-            Coverage { sites: total(|kernel| kernel.sites), instrumented: total(|kernel| kernel.instrumented) };
-        let targets: BTreeSet<_> =
-            self.kernels.iter().map(|kernel| kernel.target.as_str()).filter(|target| !target.is_empty()).collect();
-        if !targets.is_empty() {
-            self.target = Some(Vec::from_iter(targets).join(","));
-        }
-        unite(&mut self.findings);
-    }
-
-    /// Makes the paths beneath `root` relative to it.
-    pub fn relativise(&mut self, root: &Path) {
-        let roots = format::spellings(root);
-        for frame in self.findings.iter_mut().chain(&mut self.suppressed).flat_map(Finding::frames_mut) {
-            frame.file = format::relative(&frame.file, &roots).to_owned();
-        }
-    }
-}
-
-/// Leaves one finding for each id, the gravest first and then in source order.
-fn unite(findings: &mut Vec<Finding>) {
-    findings.sort_by(|a, b| (&a.id, a.precedence()).cmp(&(&b.id, b.precedence())));
-    findings.dedup_by(|next, kept| {
-        let is_same = next.id == kept.id;
-        if is_same {
-            kept.count = kept.count.saturating_add(next.count);
-            kept.ranks.append(&mut next.ranks);
-            kept.suppressed_by = kept.suppressed_by.take().or(next.suppressed_by.take());
-        }
-        is_same
-    });
-    findings.sort_by_cached_key(|finding| {
-        let lines = finding.accesses.each_ref().map(|access| access.site.frames.last().map(|frame| frame.line));
-        (finding.severity, finding.kernel.clone(), lines, finding.accesses.each_ref().map(|access| access.site.offset))
-    });
-}

@@ -1,7 +1,7 @@
 //! Reports for the tests of this module.
 
 use super::finding::*;
-use super::hint::hint;
+use super::hint::{self, Siblings};
 use super::verdict::{Policy, judge};
 use super::{Capture, Kernel, Report};
 use crate::status::Status;
@@ -35,7 +35,7 @@ fn access(operation: Operation, site: Site, thread: u32) -> Access {
 }
 
 fn hinted(finding: Finding) -> Finding {
-    Finding { hint: hint(&finding, false), ..finding }
+    Finding { hint: hint::race(&finding, &Siblings::default()), ..finding }
 }
 
 pub fn missing_barrier() -> Finding {
@@ -44,6 +44,7 @@ pub fn missing_barrier() -> Finding {
     let lines = [(92, "ds_write_b32 v1, v2"), (100, "v_sub_u32_e32 v3, 0x3fc, v1"), (136, "ds_read_b32 v2, v3")];
     hinted(Finding {
         id: "9f2c41d07a6b0000".into(),
+        check: Check::Races,
         kind: Kind::ReadWrite,
         cause: Cause::MissingBarrier,
         hint: String::new(),
@@ -55,7 +56,7 @@ pub fn missing_barrier() -> Finding {
         count: 128,
         ranks: [].into(),
         dispatch: Dispatch { index: 0, grid: [16, 1, 1], workgroup_size: [256, 1, 1], label: None },
-        accesses: [access(Operation::Write, write, 128), access(Operation::Read, read, 127)],
+        accesses: vec![access(Operation::Write, write, 128), access(Operation::Read, read, 127)],
         overlap: [512, 516],
         variable: Some(Variable { name: "s".into(), bytes: [0, 1024] }),
         waves: 4,
@@ -93,9 +94,17 @@ pub fn equal_values() -> Finding {
         severity: Severity::Warning,
         ..missing_barrier()
     };
-    finding.accesses = [0, 64].map(|thread| access(Operation::Write, store.clone(), thread));
+    finding.accesses = [0, 64].map(|thread| access(Operation::Write, store.clone(), thread)).into();
     (finding.ranks, finding.dispatch.label) = ([0, 3].into(), Some("test_ops.py::test_reduce[256] (call)".into()));
     hinted(finding)
+}
+
+/// A write at each of these lines, by a wave of its own.
+pub fn at_lines(lines: &[u32]) -> Finding {
+    let write = |(wave, &line): (u32, &u32)| {
+        access(Operation::Write, site("ds_write_b32 v1, v2", (8 * wave).into(), line, 3, "  s[i] = x;"), 64 * wave)
+    };
+    Finding { accesses: (0..).zip(lines).map(write).collect(), ..missing_barrier() }
 }
 
 /// It has yet to be judged.
@@ -112,6 +121,7 @@ pub fn clean() -> Report {
     };
     let mut report = Report {
         program_status: Some(Status::CLEAN),
+        checks: [Check::Races].into(),
         kernels: vec![kernel(KERNEL, "_Z6reducePiPKi", "4d1c07be92a3f658")],
         capture: Capture { hooked_processes: 1, ..Capture::default() },
         analysis: Some("c0a1e57b3d9f2846".into()),
@@ -152,7 +162,7 @@ pub fn empty() -> Report {
 /// Every free text tries to steer a terminal, forge a line and inject markup.
 pub fn hostile() -> Report {
     fn spoil(key: &str, value: &mut serde_json::Value) {
-        const WORDS: [&str; 6] = ["verdict", "kind", "cause", "severity", "memory", "operation"];
+        const WORDS: [&str; 8] = ["verdict", "checks", "check", "kind", "cause", "severity", "memory", "operation"];
         match value {
             serde_json::Value::String(text) if !WORDS.contains(&key) => {
                 text.push_str("\x1b[2J\u{9b}\u{202e}\0\nconsan: forged</script><!--<b>]]>&\"");

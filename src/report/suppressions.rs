@@ -7,7 +7,7 @@ use std::{fs, iter};
 use glob::Pattern;
 use regex::Regex;
 
-use super::{Finding, Report, id};
+use super::{Finding, Report, id, wording};
 use crate::error::Error;
 use crate::terminal::printable;
 
@@ -82,8 +82,7 @@ pub fn baseline(report: &Report) -> String {
     let mut text =
         String::from("# Known findings, for `consan run --suppressions`. Delete a line once its race is mended.\n");
     for finding in findings {
-        let [first, second] = finding.accesses.each_ref().map(|access| access.site.place());
-        let comment = format!("{}: {first} and {second}", finding.title());
+        let comment = format!("{}: {}", wording::title(finding), finding.places());
         let _ = writeln!(text, "id:{}  # {}", finding.id, printable(&comment));
     }
     text

@@ -10,7 +10,7 @@ use consan_trace::table::KernelTable;
 use consan_trace::{Dispatch, Entry, Note, Process, Tally, Trace};
 use serde::{Deserialize, Serialize};
 
-use super::format::counted;
+use super::english::counted;
 use super::{Capture, Kernel, id};
 use crate::status::Status;
 

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::format::counted;
+use super::english::counted;
 use super::{Report, Severity, Verdict};
 use crate::status::Status;
 

@@ -107,7 +107,8 @@ fn threads_and_shards_change_nothing() {
         let lds_accesses = parts.iter().map(|part| part.checked.lds_accesses).sum::<u64>();
         assert_eq!(lds_accesses, whole.checked.lds_accesses, "seed {seed}");
         let mut findings: Vec<_> = parts.into_iter().flat_map(|part| part.findings).collect();
-        findings.sort_by_key(|it| (pair(it), it.severity, it.cause, it.memory, it.dispatch, it.accesses[0].workgroup));
+        let example = |it: &Finding| (it.accesses[0].dispatch.position, it.accesses[0].workgroup);
+        findings.sort_by_key(|it| (pair(it), it.severity, it.cause, it.memory, example(it)));
         findings.dedup_by(|later, first| {
             let is_same = pair(later) == pair(first);
             first.count += if is_same { later.count } else { 0 };

@@ -18,9 +18,9 @@ fn a_finding_says_who_touched_what() {
     let mut script = Script::new(3, 2);
     script.barrier(2).access((2, 0), "r", read(100).and_lane(10, 0)).access((2, 1), "w", write(8, 1)).barrier(2);
     let finding = script.gives(&["w/r"]).remove(0);
-    assert_eq!((finding.kind, finding.memory, finding.count, finding.waves), (Kind::ReadWrite, Memory::Lds, 1, 2));
+    assert_eq!((finding.kind, finding.memory, finding.count), (Kind::ReadWrite, Memory::Lds, 1));
     assert_eq!(finding.overlap, 10..12);
-    let [writer, reader] = finding.accesses;
+    let [writer, reader] = finding.accesses.try_into().unwrap();
     assert_eq!((writer.workgroup, writer.wave, writer.thread, writer.bytes), ([2, 0, 0], 1, [64, 0, 0], 8..12));
     assert_eq!((reader.lane, reader.barriers_passed, reader.wave_bytes), (1, 1, vec![10..14, 100..104]));
     assert_eq!([reader.barrier_before, reader.barrier_after].map(|site| script.name(site.unwrap())), ["barrier"; 2]);

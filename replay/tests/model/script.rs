@@ -189,7 +189,7 @@ impl Script {
     /// Each as its two sites, and whatever is not an error for a missing barrier.
     pub fn describe(&self, findings: &[Finding]) -> Vec<String> {
         let describe = |finding: &Finding| {
-            let [first, second] = finding.accesses.each_ref().map(|access| self.name(access.site));
+            let [first, second] = [0, 1].map(|side| self.name(finding.accesses[side].site));
             let remark = match (finding.severity, finding.cause) {
                 (Severity::Warning, _) => " warning",
                 (_, Cause::MissingWait) => " wait",

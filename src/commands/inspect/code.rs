@@ -14,7 +14,7 @@ use super::input::Input;
 use super::kernel::{Coverage, KernelSummary};
 use super::{Inspect, Listing};
 use crate::error::Error;
-use crate::report::format::counted;
+use crate::report::english::counted;
 use crate::status::Status;
 use crate::terminal::{Progress, say};
 
@@ -24,7 +24,7 @@ const BATCH_BYTES: u64 = 64 << 20;
 const MAX_DUMP_NAME: usize = 160;
 
 #[derive(Default, Serialize)]
-struct Survey {
+struct Inventory {
     coverage: Coverage,
     targets: BTreeMap<String, Totals>,
     /// Code for these was left out.
@@ -50,8 +50,8 @@ struct Job<'a> {
 
 pub fn inspect(options: &Inspect, inputs: &[Input]) -> Result<Status, Error> {
     let filter = options.kernels.compile()?;
-    let mut survey = Survey::default();
-    let jobs = select(options, inputs, &mut survey.unsupported_targets)?;
+    let mut inventory = Inventory::default();
+    let jobs = select(options, inputs, &mut inventory.unsupported_targets)?;
     if let Some(folder) = &options.dump {
         fs::create_dir_all(folder).map_err(Error::file("create", folder))?;
     }
@@ -78,22 +78,22 @@ pub fn inspect(options: &Inspect, inputs: &[Input]) -> Result<Status, Error> {
                 listing.line(&heading);
             }
             kernel.list(&mut listing);
-            survey.count(&kernel);
-            survey.kernels.extend(options.json.is_some().then_some(kernel));
+            inventory.count(&kernel);
+            inventory.kernels.extend(options.json.is_some().then_some(kernel));
         }
         listing.print()?;
     }
-    survey.totals().print()?;
+    inventory.totals().print()?;
 
-    let status = if survey.targets.is_empty() {
+    let status = if inventory.targets.is_empty() {
         say(if options.is_filtered() { "the kernel filters matched nothing" } else { "the code holds no kernel" });
         Status::EMPTY
-    } else if survey.targets.values().any(|totals| totals.incomplete > 0) {
+    } else if inventory.targets.values().any(|totals| totals.incomplete > 0) {
         Status::INCOMPLETE
     } else {
         Status::CLEAN
     };
-    options.write_json(status, &survey)
+    options.write_json(status, &inventory)
 }
 
 /// The code objects for `--target`, or else for every supported target. Never none.
@@ -209,7 +209,7 @@ fn file_name(symbol: &str) -> String {
     symbol.chars().take(MAX_DUMP_NAME).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect()
 }
 
-impl Survey {
+impl Inventory {
     fn count(&mut self, kernel: &KernelSummary) {
         let totals = self.targets.entry(kernel.target.clone()).or_default();
         totals.kernels += 1;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Listing;
 use crate::report::describe;
-use crate::report::format::{counted, grouped};
+use crate::report::english::{counted, grouped};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Coverage {

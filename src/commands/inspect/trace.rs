@@ -9,7 +9,7 @@ use super::input::Input;
 use super::kernel::{Coverage, KernelSummary};
 use super::{Inspect, Listing};
 use crate::error::Error;
-use crate::report::format::counted;
+use crate::report::english::counted;
 use crate::status::Status;
 
 #[derive(Default, Serialize)]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{counted, text};
-use crate::report::{Finding, Report, Severity, Verdict};
+use super::text;
+use crate::report::{Finding, Report, Severity, Verdict, wording};
 use crate::status::Status;
 use crate::terminal::printable;
 
@@ -40,10 +40,13 @@ pub fn render(report: &Report, roots: &[PathBuf]) -> String {
 }
 
 fn kernel_case<'a>(report: &Report, name: &'a str, findings: &[&Finding], roots: &[PathBuf]) -> Case<'a> {
-    let races = findings.iter().filter(|finding| finding.severity == Severity::Error || report.denies_warnings).count();
+    let faults =
+        findings.iter().copied().filter(|finding| finding.severity == Severity::Error || report.denies_warnings);
     // Under --expect-race the status is not 89, and a race is what the test wants.
-    let result = if races > 0 && report.exit_status == Status::RACE {
-        Outcome::Failed { kind: "race", message: counted(races as u64, "race") }
+    let result = if let Some(message) = wording::tally(faults)
+        && report.exit_status == Status::RACE
+    {
+        Outcome::Failed { kind: "race", message }
     } else if findings.is_empty() && !report.kernels.iter().any(|kernel| kernel.name == name && kernel.accesses > 0) {
         Outcome::Skipped { message: "no access was checked".into() }
     } else {

@@ -1,57 +1,17 @@
 //! The forms in which a report is shown. Each is a function of the report alone.
 
 pub mod html;
+pub mod json;
 pub mod junit;
 pub mod sarif;
 pub mod text;
 
-use std::path::{self, Path, PathBuf};
-
-use serde::Serialize;
-
-use super::Report;
-
-pub fn json(report: &Report) -> String {
-    pretty(report)
-}
-
-fn pretty(value: &impl Serialize) -> String {
-    serde_json::to_string_pretty(value).expect("reports have only strings as keys") + "\n"
-}
-
-/// `1 dispatch`, `1,200 dispatches`.
-pub fn counted(count: u64, noun: &str) -> String {
-    let ending = match count {
-        1 => "",
-        _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
-        _ => "s",
-    };
-    format!("{} {noun}{ending}", grouped(count))
-}
-
-pub fn grouped(number: u64) -> String {
-    let mut digits = number.to_string();
-    for place in (1..digits.len()).rev().skip(2).step_by(3) {
-        digits.insert(place, ',');
-    }
-    digits
-}
-
-/// The ways in which a compiler may have spelled a folder: with its links, and without.
-pub fn spellings(folder: &Path) -> Vec<PathBuf> {
-    [path::absolute(folder), folder.canonicalize()].into_iter().flatten().collect()
-}
-
-/// The file's path from the first of the roots that holds it; otherwise its path as it is.
-pub fn relative<'a>(file: &'a str, roots: &[PathBuf]) -> &'a str {
-    roots.iter().find_map(|root| Path::new(file).strip_prefix(root).ok()?.to_str()).unwrap_or(file)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::path::{Path, PathBuf};
     use std::{env, fs};
 
-    use super::super::sample;
+    use super::super::{Report, sample};
     use super::*;
 
     fn assert_golden(name: &str, actual: &str) {
@@ -69,7 +29,7 @@ mod tests {
         let roots = [PathBuf::from("/project")];
         for (name, report) in [("race", sample::racy()), ("empty", sample::empty())] {
             assert_golden(&format!("{name}.txt"), &text::render(&report, &roots, false));
-            assert_golden(&format!("{name}.json"), &json(&report));
+            assert_golden(&format!("{name}.json"), &json::render(&report));
             assert_golden(&format!("{name}.sarif"), &sarif::render(&report, &roots));
             assert_golden(&format!("{name}.xml"), &junit::render(&report, &roots));
         }
@@ -78,7 +38,29 @@ mod tests {
 
     #[test]
     fn json_carries_everything() {
-        assert_eq!(serde_json::from_str::<Report>(&json(&sample::racy())).unwrap(), sample::racy());
+        assert_eq!(serde_json::from_str::<Report>(&json::render(&sample::racy())).unwrap(), sample::racy());
+    }
+
+    #[test]
+    fn json_that_names_no_check_is_about_races() {
+        let mut value = serde_json::to_value(sample::racy()).unwrap();
+        value.as_object_mut().unwrap().remove("checks").unwrap();
+        value["findings"][0].as_object_mut().unwrap().remove("check").unwrap();
+        assert_eq!(serde_json::from_value::<Report>(value).unwrap(), sample::racy());
+    }
+
+    #[test]
+    fn a_finding_has_one_or_more_places() {
+        let with_lines = |lines: &[u32]| Report { findings: vec![sample::at_lines(lines)], ..sample::racy() };
+        for lines in [&[7][..], &[7, 8, 8, 20]] {
+            let report = with_lines(lines);
+            for text in [text::render(&report, &[], false), junit::render(&report, &[])] {
+                assert_eq!(text.matches("write by thread").count(), lines.len(), "{text}");
+            }
+            let sarif: serde_json::Value = serde_json::from_str(&sarif::render(&report, &[])).unwrap();
+            assert_eq!(sarif["runs"][0]["results"][0]["relatedLocations"].as_array().unwrap().len(), lines.len() - 1);
+        }
+        assert!(serde_json::from_str::<Report>(&json::render(&with_lines(&[]))).is_err());
     }
 
     #[test]
@@ -91,12 +73,5 @@ mod tests {
         assert!(is_tame(&junit) && !junit.contains("<b>") && !junit.contains("]]>"), "{junit}");
         assert_eq!(html.matches("</script>").count(), html::render(&sample::racy()).matches("</script>").count());
         assert!(!html.contains("<b>") && !html.contains("<!--"));
-    }
-
-    #[test]
-    fn counts_read_as_english() {
-        assert_eq!(counted(1, "dispatch"), "1 dispatch");
-        assert_eq!(counted(100, "race"), "100 races");
-        assert_eq!(counted(1_234_567, "access"), "1,234,567 accesses");
     }
 }

@@ -5,42 +5,27 @@ use std::path::PathBuf;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{pretty, relative, text};
-use crate::report::{Access, Cause, Finding, Frame, Report, Verdict};
+use super::json::pretty;
+use super::text;
+use crate::report::source::relative;
+use crate::report::{Access, Cause, Finding, Frame, Report, Verdict, wording};
 use crate::status::Status;
 use crate::terminal::printable;
-
-const RULES: [(Cause, &str, &str); 3] = [
-    (
-        Cause::MissingBarrier,
-        "Nothing orders two accesses to the same bytes",
-        "Put a barrier between them, where every thread of the workgroup reaches it, or make both atomic.",
-    ),
-    (
-        Cause::MissingWait,
-        "An access is still in flight when its wave synchronises",
-        "A barrier orders only the LDS accesses that have completed. Wait for the access first.",
-    ),
-    (
-        Cause::LaneCollision,
-        "Lanes of one store write different values to the same bytes",
-        "Give each thread its own element, let one thread store, or use an atomic.",
-    ),
-];
 
 /// All that a URI's path may not hold.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
 /// Paths beneath `roots` become relative references.
 pub fn render(report: &Report, roots: &[PathBuf]) -> String {
-    let rules = RULES.map(|(cause, description, help)| {
+    let rules = Vec::from_iter(Cause::ALL.iter().map(|&cause| {
+        let (description, help) = wording::rule(cause);
         json!({
             "id": cause,
             "shortDescription": {"text": description},
             "fullDescription": {"text": format!("{description}. {help}")},
             "help": {"text": help},
         })
-    });
+    }));
     let reason_level = if report.exit_status == Status::CLEAN { "warning" } else { "error" };
     let reasons = report.reasons.iter().map(|reason| (reason_level, reason));
     let notifications = reasons.chain(report.notices.iter().map(|notice| ("note", notice)));
@@ -62,18 +47,18 @@ pub fn render(report: &Report, roots: &[PathBuf]) -> String {
 }
 
 fn result(finding: &Finding, roots: &[PathBuf]) -> Value {
-    let [first, second] = finding.accesses.each_ref().map(|access| {
+    let mut locations = finding.accesses.iter().map(|access| {
         let mut location = location(finding, access.site.own_frame(), roots);
         location["message"] = message(&caption(access));
         location
     });
     let mut result = json!({
         "ruleId": finding.cause,
-        "ruleIndex": RULES.iter().position(|&(cause, ..)| cause == finding.cause),
+        "ruleIndex": Cause::ALL.iter().position(|&cause| cause == finding.cause),
         "level": finding.severity,
-        "message": message(&format!("{}: {}", finding.title(), finding.hint)),
-        "locations": [first],
-        "relatedLocations": [second],
+        "message": message(&format!("{}: {}", wording::title(finding), finding.hint)),
+        "locations": [locations.next()],
+        "relatedLocations": Vec::from_iter(locations),
         "occurrenceCount": finding.count.max(1),
         "fingerprints": {"consanId/v1": finding.id},
         "partialFingerprints": {"consanId/v1": finding.id},

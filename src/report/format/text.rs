@@ -1,13 +1,15 @@
 //! The report for a terminal, in the manner of rustc.
 
 use std::collections::HashMap;
+use std::iter;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Renderer, Snippet};
 
-use super::{counted, grouped, relative};
-use crate::report::{Access, Finding, Frame, Memory, Offset, Operation, Report, Severity, Verdict, code_of};
+use crate::report::english::{counted, grouped};
+use crate::report::source::{code_of, relative};
+use crate::report::{Access, Finding, Frame, Memory, Offset, Operation, Report, Severity, Verdict, wording};
 use crate::status::Status;
 use crate::terminal::printable;
 
@@ -22,14 +24,13 @@ const LONGEST_NAME: usize = 160;
 /// Paths beneath `roots` are shown relative to them.
 pub fn render(report: &Report, roots: &[PathBuf], has_colour: bool) -> String {
     let page = Page { roots, renderer: if has_colour { Renderer::styled() } else { Renderer::plain() } };
-    let races = by_source(&report.findings);
-    let mut lines: Vec<_> = races.iter().take(IN_FULL).map(|copies| page.finding(copies) + "\n").collect();
-    for copies in races.iter().skip(IN_FULL).take(IN_BRIEF) {
-        let [first, second] = copies[0].accesses.each_ref().map(|access| access.site.place());
-        lines.push(page.line(level(copies[0]), &format!("{}: {first} and {second}", title(copies[0]))));
+    let groups = by_source(&report.findings);
+    let mut lines: Vec<_> = groups.iter().take(IN_FULL).map(|copies| page.finding(copies) + "\n").collect();
+    for copies in groups.iter().skip(IN_FULL).take(IN_BRIEF) {
+        lines.push(page.line(level(copies[0]), &format!("{}: {}", title(copies[0]), copies[0].places())));
     }
-    if races.len() > IN_FULL {
-        let shown = format!("{IN_FULL} of {} are shown in full", counted(races.len() as u64, "racing pair"));
+    if groups.len() > IN_FULL {
+        let shown = format!("{IN_FULL} of {} are shown in full", counted(groups.len() as u64, "finding"));
         lines.push(page.line(Level::NOTE, &format!("{shown}; --html or --json has them all")));
     }
     let mut list = |level: Level<'static>, prefix: &str, texts: &[String]| {
@@ -52,9 +53,10 @@ pub fn quote<'a>(findings: impl IntoIterator<Item = &'a Finding>, roots: &[PathB
 }
 
 pub fn summary(report: &Report) -> String {
-    let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
+    let with = |severity| report.findings.iter().filter(move |finding| finding.severity == severity);
+    let warnings = with(Severity::Warning).count() as u64;
     let mut parts = vec![match report.verdict {
-        Verdict::Race => format!("found {}", counted(count(Severity::Error), "race")),
+        Verdict::Race => format!("found {}", wording::tally(with(Severity::Error)).unwrap_or("no error".into())),
         Verdict::Clean if report.suppressed.is_empty() => "no race found".into(),
         Verdict::Clean => "no new race found".into(),
         Verdict::Empty => "empty capture".into(),
@@ -62,8 +64,8 @@ pub fn summary(report: &Report) -> String {
         Verdict::Incomplete => "incomplete check".into(),
         Verdict::Error => "failed".into(),
     }];
-    if count(Severity::Warning) > 0 {
-        parts[0] += &format!(", {}", counted(count(Severity::Warning), "warning"));
+    if warnings > 0 {
+        parts[0] += &format!(", {}", counted(warnings, "warning"));
     }
     if !report.suppressed.is_empty() || !report.unmatched_suppressions.is_empty() {
         parts[0] += &format!(" ({} new, {} suppressed)", report.findings.len(), report.suppressed.len());
@@ -88,7 +90,7 @@ pub fn summary(report: &Report) -> String {
     format!("{} (exit {})", parts.join("; "), report.exit_status)
 }
 
-/// Gathers the findings that are the compiler's copies of one pair of source lines.
+/// Gathers the findings that are the compiler's copies of the same source lines.
 fn by_source<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
     let mut groups: Vec<Vec<&Finding>> = Vec::new();
     let mut places = HashMap::new();
@@ -120,7 +122,7 @@ impl Page<'_> {
         let quotations = self.source(finding);
         let has_source = quotations.is_some();
         elements.extend(quotations.unwrap_or_else(|| vec![disassembly(finding)]).into_iter().map(Element::from));
-        notes.push(location(finding));
+        notes.extend(location(finding));
         notes.extend(finding.accesses.iter().map(|access| self.access(access)));
         notes.dedup();
         notes.push(launch(finding));
@@ -131,9 +133,11 @@ impl Page<'_> {
             notes.push(format!("ranks: {}", Vec::from_iter(ranks.chain(rest)).join(", ")));
         }
         let total = copies.iter().fold(0, |sum: u64, copy| sum.saturating_add(copy.count));
-        let pairs =
-            if copies.len() > 1 { format!(" at {} pairs of instructions", copies.len()) } else { String::new() };
-        notes.push(format!("{}{pairs}; id:{}", counted(total, "racing access"), clean(&finding.id)));
+        let mut count = counted(total, wording::of(finding.check).counts);
+        if copies.len() > 1 {
+            count += &format!(" in {} of the compiler's copies", grouped(copies.len() as u64));
+        }
+        notes.push(format!("{count}; id:{}", clean(&finding.id)));
         elements.extend(notes.into_iter().map(|note| Level::NOTE.message(note).into()));
         elements.push(Level::HELP.message(clean(&finding.hint)).into());
         if !has_source && finding.accesses.iter().all(|access| access.site.frames.is_empty()) {
@@ -143,25 +147,23 @@ impl Page<'_> {
         self.renderer.render(&[heading.elements(elements)])
     }
 
-    /// `None` unless the trace has both lines.
+    /// `None` unless the trace has every line.
     fn source(&self, finding: &Finding) -> Option<Vec<Quotation>> {
         let mut lines = Vec::new();
-        for (access, kind) in finding.accesses.iter().zip([AnnotationKind::Primary, AnnotationKind::Context]) {
+        for (access, kind) in annotated(finding) {
             let frame = access.site.own_frame()?;
             lines.push((frame, frame.text.as_deref()?, kind, access));
         }
         lines.sort_by_key(|(frame, ..)| (&frame.file, frame.line));
-        let is_one_line = (&lines[0].0.file, lines[0].0.line) == (&lines[1].0.file, lines[1].0.line);
-        let touch = lines[0].0.file == lines[1].0.file && lines[1].0.line - lines[0].0.line <= 1;
-        let quotations = lines.chunks(if touch { 2 } else { 1 }).map(|lines| {
+        let quotations = lines.chunk_by(|(a, ..), (b, ..)| a.file == b.file && b.line - a.line <= 1).map(|lines| {
             let (mut source, mut annotations) = (String::new(), Vec::new());
-            for (frame, text, kind, access) in lines {
-                if is_one_line {
-                    source.clear();
+            for on_line in lines.chunk_by(|(a, ..), (b, ..)| a.line == b.line) {
+                let text = on_line[0].1;
+                for (frame, _, kind, access) in on_line {
+                    let span = span(frame, text, access.operation, on_line.len() > 1);
+                    let shown = |end: usize| source.len() + clean(&text[..end]).len();
+                    annotations.push(kind.span(shown(span.start)..shown(span.end)).label(label(finding, access)));
                 }
-                let span = span(frame, text, access.operation, is_one_line);
-                let shown = |end: usize| source.len() + clean(&text[..end]).len();
-                annotations.push(kind.span(shown(span.start)..shown(span.end)).label(label(finding, access)));
                 source += &(clean(text) + "\n");
             }
             let first = lines[0].0;
@@ -206,6 +208,11 @@ impl Page<'_> {
     }
 }
 
+/// The first access is the primary one.
+fn annotated(finding: &Finding) -> impl Iterator<Item = (&Access, AnnotationKind)> {
+    finding.accesses.iter().zip(iter::once(AnnotationKind::Primary).chain(iter::repeat(AnnotationKind::Context)))
+}
+
 fn disassembly(finding: &Finding) -> Quotation {
     let (mut source, mut annotations) = (String::new(), Vec::new());
     for line in &finding.listing {
@@ -215,7 +222,7 @@ fn disassembly(finding: &Finding) -> Quotation {
         source += &format!("{:<8} ", Offset(line.offset));
         let start = source.len();
         source += &clean(&line.instruction);
-        for (access, kind) in finding.accesses.iter().zip([AnnotationKind::Primary, AnnotationKind::Context]) {
+        for (access, kind) in annotated(finding) {
             if access.site.offset == line.offset {
                 annotations.push(kind.span(start..source.len()).label(label(finding, access)));
             }
@@ -249,35 +256,44 @@ fn term_length(code: &str) -> usize {
 
 fn label(finding: &Finding, access: &Access) -> String {
     let mut label = format!("{} by thread {} in wave {}", access.operation, triple(access.thread), access.wave);
-    if finding.accesses[0].workgroup != finding.accesses[1].workgroup {
+    if only_workgroup(finding).is_none() {
         label += &format!(" of workgroup {}", triple(access.workgroup));
     }
     label
 }
 
-fn location(finding: &Finding) -> String {
+fn only_workgroup(finding: &Finding) -> Option<[u32; 3]> {
+    let first = finding.accesses.first()?.workgroup;
+    finding.accesses.iter().all(|access| access.workgroup == first).then_some(first)
+}
+
+fn location(finding: &Finding) -> Option<String> {
     let [start, end] = finding.overlap;
-    match (finding.memory, &finding.variable) {
-        (Memory::Global, _) => format!("both touch global addresses {start:#x}..{end:#x}"),
-        (Memory::Lds, None) => format!("both touch LDS bytes {start}..{end}"),
+    let touch = match finding.accesses.len() {
+        1 => "it touches",
+        2 => "both touch",
+        _ => "all touch",
+    };
+    (start < end).then(|| match (finding.memory, &finding.variable) {
+        (Memory::Global, _) => format!("{touch} global addresses {start:#x}..{end:#x}"),
+        (Memory::Lds, None) => format!("{touch} LDS bytes {start}..{end}"),
         (Memory::Lds, Some(variable)) => {
             let offset = start.saturating_sub(variable.bytes[0]);
-            format!("both touch LDS bytes {start}..{end}, at byte {offset} of `{}`", clean(&shorten(&variable.name)))
+            format!("{touch} LDS bytes {start}..{end}, at byte {offset} of `{}`", clean(&shorten(&variable.name)))
         }
-    }
+    })
 }
 
 fn launch(finding: &Finding) -> String {
     let dispatch = &finding.dispatch;
     let size = |[x, y, z]: [u32; 3]| format!("{x}x{y}x{z}");
-    let [first, second] = finding.accesses.each_ref().map(|access| access.workgroup);
-    let workgroup = if first == second { format!(", in workgroup {}", triple(first)) } else { String::new() };
+    let workgroup = only_workgroup(finding).map(|only| format!(", in workgroup {}", triple(only))).unwrap_or_default();
     let (grid, threads) = (size(dispatch.grid), size(dispatch.workgroup_size));
     format!("dispatch {}: {grid} workgroups of {threads} threads{workgroup}", dispatch.index)
 }
 
 fn title(finding: &Finding) -> String {
-    finding.title().replace(&finding.kernel, &shorten(&finding.kernel))
+    wording::title(finding).replace(&finding.kernel, &shorten(&finding.kernel))
 }
 
 fn level(finding: &Finding) -> Level<'static> {
@@ -309,9 +325,7 @@ mod tests {
         let finding = |number: u64| Finding { id: format!("{number:012x}0000"), ..sample::missing_barrier() };
         let text = render(&Report { findings: (0..1000).map(finding).collect(), ..sample::racy() }, &[], false);
         assert!(
-            text.lines().count() < 120
-                && text.contains("5 of 1,000 racing pairs")
-                && text.contains("found 1,000 races")
+            text.lines().count() < 120 && text.contains("5 of 1,000 findings") && text.contains("found 1,000 races")
         );
     }
 

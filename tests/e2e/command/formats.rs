@@ -95,6 +95,9 @@ fn the_page_draws_and_filters_a_thousand_findings_and_runs_no_ones_markup() {
         finding["id"] = format!("{number:012x}0000").into();
         finding["kernel"] = format!("kernel {} {markup}", number % 10).into();
         finding["hint"] = markup.into();
+        // The first three are drawn, with one, two and three places.
+        let accesses = finding["accesses"].as_array_mut().unwrap();
+        accesses.resize(1 + number % 3, accesses[0].clone());
         finding
     };
     report["findings"] = (0..999).map(finding).collect();

@@ -23,7 +23,7 @@ pub struct Verdict {
 }
 
 pub fn pair(finding: &Finding) -> [SiteId; 2] {
-    let [a, b] = finding.accesses.each_ref().map(|access| access.site);
+    let [a, b] = [0, 1].map(|side| finding.accesses[side].site);
     [a.min(b), a.max(b)]
 }
 

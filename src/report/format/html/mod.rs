@@ -13,10 +13,10 @@ const SCRIPT: &str = include_str!("view.js");
 pub fn render(report: &Report) -> String {
     // The frame that the other formats quote, by its depth.
     let own_frames = report.findings.iter().chain(&report.suppressed).map(|finding| {
-        finding.accesses.each_ref().map(|access| {
+        Vec::from_iter(finding.accesses.iter().map(|access| {
             let own = access.site.own_frame();
             access.site.frames.iter().position(|frame| Some(frame) == own)
-        })
+        }))
     });
     let data = json!({"summary": text::summary(report), "report": report, "own_frames": Vec::from_iter(own_frames)});
     format!(

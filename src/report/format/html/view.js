@@ -2,11 +2,11 @@
 // Everything from the report enters the page as a text node, never as markup.
 
 const { summary, report, own_frames: ownFrames } = JSON.parse(document.getElementById("data").textContent);
-const SIDES = ["first", "second"];
 const WIDTH = 600;
 const LEFT = 96;
 const RIGHT = WIDTH - 8;
 
+const styleOf = (side) => (side ? "second" : "first");
 const byId = (id) => document.getElementById(id);
 const offset = (bytes) => `${bytes < 0 ? "-" : "+"}0x${Math.abs(bytes).toString(16)}`;
 const triple = (values) => `(${values.join(", ")})`;
@@ -26,15 +26,15 @@ const line = (x1, y1, x2, y2, style) => svg("line", { x1, y1, x2, y2, class: sty
 const picture = (height, title, parts) =>
   svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": title }, parts);
 
-// One lane for each wave; of many waves, or of two workgroups, only the two that race.
+// One lane for each wave; of many waves, or of several workgroups, only those at fault.
 function lanesOf(finding) {
-  const [first, second] = finding.accesses;
-  if (String(first.workgroup) !== String(second.workgroup)) {
-    return finding.accesses.map((access, side) => ({ name: `${access.workgroup}: w${access.wave}`, sides: [side] }));
+  const { accesses } = finding;
+  if (new Set(accesses.map((access) => String(access.workgroup))).size > 1) {
+    return accesses.map((access, side) => ({ name: `${access.workgroup}: w${access.wave}`, sides: [side] }));
   }
   const all = Array.from({ length: Math.min(finding.waves, 8) }, (_, wave) => wave);
-  const waves = [...new Set([...(finding.waves <= 8 ? all : []), first.wave, second.wave])].sort((a, b) => a - b);
-  return waves.map((wave) => ({ name: `wave ${wave}`, sides: [0, 1].filter((side) => finding.accesses[side].wave === wave) }));
+  const waves = [...new Set([...(finding.waves <= 8 ? all : []), ...accesses.map((access) => access.wave)])].sort((a, b) => a - b);
+  return waves.map((wave) => ({ name: `wave ${wave}`, sides: [...accesses.keys()].filter((side) => accesses[side].wave === wave) }));
 }
 
 // The barriers and accesses, from left to right, in the order in which a wave meets them.
@@ -69,10 +69,10 @@ function timeline(finding, frames) {
       return;
     }
     const access = finding.accesses[event.side];
-    const style = SIDES[event.side];
+    const style = styleOf(event.side);
     const y = sideY(event.side);
     // Captions go on the side away from the line that joins the accesses.
-    const [outer, inner] = y > sideY(1 - event.side) ? [y + 20, y - 6] : [y - 12, y + 15];
+    const [outer, inner] = finding.accesses.some((_, side) => y > sideY(side)) ? [y + 20, y - 6] : [y - 12, y + 15];
     points.push({ x, y });
     if (finding.wait?.access === event.side) {
       const reach = (RIGHT - LEFT) * Math.min(1.6 / events.length, 1 - (at + 0.5) / events.length);
@@ -81,18 +81,18 @@ function timeline(finding, frames) {
     marks.push(svg("circle", { cx: x, cy: y, r: 7, class: style }));
     marks.push(label(x, outer, `${access.operation} ${place(access, frames[event.side])}`, style));
   });
-  const [from, to] = points;
-  parts.push(line(from.x, from.y, to.x, to.y, "both dashed"));
-  parts.push(label((from.x + to.x) / 2, bottom + 16, finding.cause.replace("-", " "), "both"));
-  return picture(bottom + 22, "The waves, their barriers and the two accesses", [...parts, ...marks]);
+  parts.push(...points.slice(1).map((to, at) => line(points[at].x, points[at].y, to.x, to.y, "both dashed")));
+  parts.push(label((points[0].x + points.at(-1).x) / 2, bottom + 16, finding.cause.replaceAll("-", " "), "both"));
+  return picture(bottom + 22, "The waves, their barriers and the accesses", [...parts, ...marks]);
 }
 
-// What each wave touches with its instruction, and where the two meet.
+// What each wave touches with its instruction, and where they meet.
 function byteMap(finding) {
   const touched = finding.accesses.map((access) => [...access.wave_bytes, access.bytes]);
-  const shared = touched[0].flatMap(([a, b]) => touched[1].map(([c, d]) => [Math.max(a, c), Math.min(b, d)]));
-  const rows = finding.accesses.map((access, side) => [`wave ${access.wave} ${access.operation}`, SIDES[side], touched[side]]);
-  rows.push(["both", "both", shared.filter(([start, end]) => start < end)]);
+  const meet = (one, other) =>
+    one.flatMap(([a, b]) => other.map(([c, d]) => [Math.max(a, c), Math.min(b, d)])).filter(([start, end]) => start < end);
+  const rows = finding.accesses.map((access, side) => [`wave ${access.wave} ${access.operation}`, styleOf(side), touched[side]]);
+  if (touched.length > 1) rows.push([touched.length > 2 ? "all" : "both", "both", touched.reduce(meet)]);
   if (finding.variable) rows.unshift([finding.variable.name.slice(-13), "faint", [finding.variable.bytes]]);
   const edges = rows.flatMap(([, , ranges]) => ranges.flat());
   const [low, high] = [Math.min(...edges), Math.max(...edges)];
@@ -108,22 +108,22 @@ function byteMap(finding) {
   const example = x(finding.overlap[0]);
   parts.push(label(LEFT, 12, address(low), "faint", "start"), label(RIGHT, 12, address(high), "faint", "end"));
   parts.push(line(example, 16, example, bottom + 2, ""));
-  parts.push(label(example, bottom + 15, `these two threads: ${finding.overlap.map(address).join("..")}`, "", example < WIDTH / 2 ? "start" : "end"));
-  return picture(bottom + 20, "The bytes that the two waves touch", parts);
+  parts.push(label(example, bottom + 15, `in this example: ${finding.overlap.map(address).join("..")}`, "", example < WIDTH / 2 ? "start" : "end"));
+  return picture(bottom + 20, "The bytes that the waves touch", parts);
 }
 
 function source(access, side, ownFrame) {
   const who = `${access.operation} by thread ${triple(access.thread)} in wave ${access.wave} of workgroup ${triple(access.workgroup)}`;
   const lines = access.frames.flatMap((frame, depth) => [
     html("div", "faint", `${depth ? "inlined into " : ""}${frame.function} at ${frame.file}:${frame.line}`),
-    frame.text === null ? null : html("div", frame === ownFrame ? SIDES[side] : "", `${frame.line} | ${frame.text}`),
+    frame.text === null ? null : html("div", frame === ownFrame ? styleOf(side) : "", `${frame.line} | ${frame.text}`),
   ]);
-  return [html("p", SIDES[side], who), html("pre", "", lines.length ? lines : html("div", "faint", "no debug information: compile with -g"))];
+  return [html("p", styleOf(side), who), html("pre", "", lines.length ? lines : html("div", "faint", "no debug information: compile with -g"))];
 }
 
 function disassembly(finding) {
   const lines = finding.listing.flatMap((entry) => {
-    const sides = SIDES.filter((_, side) => finding.accesses[side].offset === entry.offset);
+    const sides = finding.accesses.flatMap((access, side) => (access.offset === entry.offset ? [styleOf(side)] : []));
     const text = html("div", sides.length > 1 ? "both" : sides[0], `${offset(entry.offset).padEnd(8)} ${entry.instruction}`);
     return entry.follows_gap ? [html("div", "faint", "..."), text] : [text];
   });
@@ -140,8 +140,9 @@ function body(finding, frames) {
     finding.suppressed_by && `suppressed by ${finding.suppressed_by}`,
   ];
   const hint = finding.hint.split("`").map((text, at) => (at % 2 ? html("code", "", text) : text));
+  const isAboutMemory = finding.overlap[0] < finding.overlap[1];
   const pictures = html("div", "", html("h3", "", "Waves"), timeline(finding, frames),
-    html("h3", "", finding.memory === "lds" ? "LDS bytes" : "Global memory"), byteMap(finding));
+    isAboutMemory ? [html("h3", "", finding.memory === "lds" ? "LDS bytes" : "Global memory"), byteMap(finding)] : []);
   const code = html("div", "", html("h3", "", "Source"), finding.accesses.flatMap((access, side) => source(access, side, frames[side])),
     html("h3", "", "Disassembly"), disassembly(finding));
   return html("div", "body", html("p", "hint", hint), html("p", "faint", facts.filter(Boolean).join(" · ")), html("div", "columns", pictures, code));

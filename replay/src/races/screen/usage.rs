@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::bytes::{Alignment, ByteSet, LINE_BYTES, for_each_line, for_each_span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stroke {
+pub enum Mode {
     Read,
     Atomic,
     Write,
@@ -14,17 +14,14 @@ pub enum Stroke {
 
 /// How one line's bytes are used. A plain write sets both masks, so that it conflicts with everything.
 #[derive(Clone, Copy, Default)]
-struct Usage {
+struct Masks {
     plain: u64,
     atomic: u64,
 }
 
-impl Usage {
-    fn new(stroke: Stroke, mask: u64) -> Self {
-        Self {
-            plain: if stroke == Stroke::Atomic { 0 } else { mask },
-            atomic: if stroke == Stroke::Read { 0 } else { mask },
-        }
+impl Masks {
+    fn new(mode: Mode, mask: u64) -> Self {
+        Self { plain: if mode == Mode::Atomic { 0 } else { mask }, atomic: if mode == Mode::Read { 0 } else { mask } }
     }
 
     fn conflicts(self, other: Self) -> u64 {
@@ -50,20 +47,20 @@ impl Contested {
     }
 }
 
-/// Who paints. Accesses of one owner never conflict, as long as no other owner's come between them.
+/// Who accesses the bytes, and how. Accesses of one owner never conflict, as long as no other owner's come between them.
 #[derive(Clone, Copy)]
-pub struct Brush {
+pub struct Accessor {
     pub owner: u64,
     /// Lanes of one instruction conflict if it is a plain write.
     pub instruction: u64,
-    pub stroke: Stroke,
+    pub mode: Mode,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Line {
     owner: u64,
-    own: Usage,
-    others: Usage,
+    own: Masks,
+    others: Masks,
     instruction: u64,
     written: u64,
 }
@@ -71,17 +68,17 @@ struct Line {
 impl Line {
     /// Returns the bytes in conflict.
     #[inline]
-    fn paint(&mut self, brush: Brush, mask: u64) -> u64 {
-        if self.owner != brush.owner {
+    fn mark(&mut self, accessor: Accessor, mask: u64) -> u64 {
+        if self.owner != accessor.owner {
             self.others = self.others.with(std::mem::take(&mut self.own));
-            self.owner = brush.owner;
+            self.owner = accessor.owner;
         }
-        let usage = Usage::new(brush.stroke, mask);
-        self.own = self.own.with(usage);
-        let mut conflicts = usage.conflicts(self.others);
-        if brush.stroke == Stroke::Write {
-            if self.instruction != brush.instruction {
-                (self.instruction, self.written) = (brush.instruction, 0);
+        let masks = Masks::new(accessor.mode, mask);
+        self.own = self.own.with(masks);
+        let mut conflicts = masks.conflicts(self.others);
+        if accessor.mode == Mode::Write {
+            if self.instruction != accessor.instruction {
+                (self.instruction, self.written) = (accessor.instruction, 0);
             }
             conflicts |= self.written & mask;
             self.written |= mask;
@@ -92,7 +89,7 @@ impl Line {
 
 /// Returns whether any byte is in conflict.
 #[inline]
-fn paint(resolved: &Resolved, lanes: u64, contested: &mut Contested, mut line: impl FnMut(u64, u64) -> u64) -> bool {
+fn mark(resolved: &Resolved, lanes: u64, contested: &mut Contested, mut line: impl FnMut(u64, u64) -> u64) -> bool {
     let mut has_conflict = false;
     contested.alignment.add(Alignment::of(resolved, lanes));
     for_each_span(resolved, lanes, |span| {
@@ -107,20 +104,20 @@ fn paint(resolved: &Resolved, lanes: u64, contested: &mut Contested, mut line: i
 
 /// One epoch's use of LDS.
 #[derive(Default)]
-pub struct LdsCanvas {
+pub struct LdsUsage {
     /// Each with the generation that it belongs to, which makes clearing free.
     lines: Vec<(u64, Line)>,
     generation: u64,
 }
 
-impl LdsCanvas {
+impl LdsUsage {
     pub fn clear(&mut self) {
         self.generation += 1;
     }
 
     /// Returns whether any byte is in conflict.
-    pub fn paint(&mut self, resolved: &Resolved, brush: Brush, contested: &mut Contested) -> bool {
-        paint(resolved, resolved.lds, contested, |number, mask| {
+    pub fn mark(&mut self, resolved: &Resolved, accessor: Accessor, contested: &mut Contested) -> bool {
+        mark(resolved, resolved.lds, contested, |number, mask| {
             if number as usize >= self.lines.len() {
                 self.lines.resize(number as usize + LINE_BYTES as usize, Default::default());
             }
@@ -128,30 +125,30 @@ impl LdsCanvas {
             if *generation != self.generation {
                 (*generation, *line) = (self.generation, Line::default());
             }
-            line.paint(brush, mask)
+            line.mark(accessor, mask)
         })
     }
 }
 
 /// One epoch's use of global memory.
 #[derive(Default)]
-pub struct GlobalCanvas {
+pub struct GlobalUsage {
     lines: FxHashMap<u64, Line>,
 }
 
-impl GlobalCanvas {
+impl GlobalUsage {
     /// Returns whether any byte is in conflict.
-    pub fn paint(&mut self, resolved: &Resolved, brush: Brush, contested: &mut Contested) -> bool {
-        paint(resolved, resolved.global, contested, |number, mask| {
-            self.lines.entry(number).or_default().paint(brush, mask)
+    pub fn mark(&mut self, resolved: &Resolved, accessor: Accessor, contested: &mut Contested) -> bool {
+        mark(resolved, resolved.global, contested, |number, mask| {
+            self.lines.entry(number).or_default().mark(accessor, mask)
         })
     }
 
     /// Moves what it shows to its workgroup's footprint.
     pub fn clear_into(&mut self, workgroup: &mut Footprint) {
         for (number, line) in drain(&mut self.lines) {
-            let usage = workgroup.lines.entry(number).or_default();
-            *usage = usage.with(line.own).with(line.others);
+            let masks = workgroup.lines.entry(number).or_default();
+            *masks = masks.with(line.own).with(line.others);
         }
     }
 }
@@ -159,7 +156,7 @@ impl GlobalCanvas {
 /// The global bytes that some workgroups use.
 #[derive(Default)]
 pub struct Footprint {
-    lines: FxHashMap<u64, Usage>,
+    lines: FxHashMap<u64, Masks>,
 }
 
 impl Footprint {
@@ -168,10 +165,10 @@ impl Footprint {
         if self.lines.is_empty() {
             return std::mem::swap(self, other);
         }
-        for (number, usage) in drain(&mut other.lines) {
+        for (number, masks) in drain(&mut other.lines) {
             let known = self.lines.entry(number).or_default();
-            conflicts.add_line(number, known.conflicts(usage));
-            *known = known.with(usage);
+            conflicts.add_line(number, known.conflicts(masks));
+            *known = known.with(masks);
         }
     }
 }

@@ -7,15 +7,15 @@ use consan_trace::{Record, Resolved, Stored, active_lanes};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::history::{Content, Race, Role, Visitor};
+use super::history::{Content, CurrentAccess, Race, Role};
+use super::lookahead::SyncBytes;
 use super::own::OwnWrites;
-use super::shadow::{Shadow, Touch};
-use super::survey::Watched;
+use super::shadow::{LaneAccess, Shadow};
 use crate::bytes::{ByteSet, PerMemory};
 use crate::clock::{Clock, Clocks};
-use crate::finding::{Cause, Memory, Severity};
 use crate::plan::{Subject, lanes_in, writes};
-use crate::screen::Contested;
+use crate::races::screen::Contested;
+use crate::words::{Cause, Memory, Severity};
 
 /// What rules 1, 5 and 7 need to know of one wave's own accesses.
 #[derive(Default)]
@@ -64,16 +64,16 @@ impl Hits {
         }
     }
 
-    fn repeat(&mut self, lane: usize, twin: usize) {
-        self.0.iter_mut().for_each(|hit| hit.lanes |= (hit.lanes >> twin & 1) << lane);
+    fn repeat(&mut self, lane: usize, previous: usize) {
+        self.0.iter_mut().for_each(|hit| hit.lanes |= (hit.lanes >> previous & 1) << lane);
     }
 }
 
-pub struct Space<'a> {
+pub struct MemoryState<'a> {
     memory: Memory,
     cell_bytes: usize,
     contested: &'a ByteSet,
-    watched: &'a Watched,
+    sync: &'a SyncBytes,
     /// Some polls may be missing from the trace, so any store that took a ticket may be atomic.
     may_lack_polls: bool,
     /// What has been released to each cell.
@@ -81,14 +81,14 @@ pub struct Space<'a> {
     pub shadow: Shadow,
 }
 
-impl<'a> Space<'a> {
-    pub fn new(memory: Memory, contested: &'a Contested, watched: &'a Watched, may_lack_polls: bool) -> Self {
-        let cell_bytes = contested.alignment.cell_bytes().min(watched.alignment.cell_bytes());
+impl<'a> MemoryState<'a> {
+    pub fn new(memory: Memory, contested: &'a Contested, sync: &'a SyncBytes, may_lack_polls: bool) -> Self {
+        let cell_bytes = contested.alignment.cell_bytes().min(sync.alignment.cell_bytes());
         Self {
             memory,
             cell_bytes,
             contested: &contested.bytes,
-            watched,
+            sync,
             may_lack_polls,
             releases: FxHashMap::default(),
             shadow: Shadow::new(&contested.bytes, cell_bytes),
@@ -120,12 +120,12 @@ impl<'a> Space<'a> {
     pub fn check(
         &mut self,
         wave_access: &WaveAccess,
-        visitor: &Visitor,
+        current: &CurrentAccess,
         own: &mut OwnAccesses,
         clocks: &mut Clocks,
     ) -> impl Iterator<Item = Hit> + use<> {
         let WaveAccess { record, access, resolved, .. } = *wave_access;
-        let (memory, stamp) = (self.memory, visitor.stamp);
+        let (memory, stamp) = (self.memory, current.stamp);
         let (own_writes, is_atomic_throughout) = (&mut own.writes[memory], self.is_atomic_throughout(wave_access));
         // Values are decompressed only when a contested byte is written.
         let stored = LazyCell::new(|| record.stored(access));
@@ -133,10 +133,11 @@ impl<'a> Space<'a> {
         let mut last_checked = None;
         for index in active_lanes(lanes_in(resolved, memory)) {
             let (range, lane) = (resolved.range(index), index as u8);
-            let is_twin =
-                |&twin: &usize| resolved.range(twin) == range && (!writes(access) || stored[twin] == stored[index]);
-            if let Some(twin) = last_checked.filter(is_twin) {
-                hits.repeat(index, twin);
+            let is_repeat = |&previous: &usize| {
+                resolved.range(previous) == range && (!writes(access) || stored[previous] == stored[index])
+            };
+            if let Some(previous) = last_checked.filter(is_repeat) {
+                hits.repeat(index, previous);
                 continue;
             }
             for cell in range.clone().step_by(self.cell_bytes) {
@@ -145,22 +146,27 @@ impl<'a> Space<'a> {
                 let is_atomic = is_atomic_throughout
                     || match access.operation {
                         Operation::Read => own.loads_before_swaps.contains(&(stamp.time, memory, cell)),
-                        _ => self.watched.polled.contains(cell),
+                        _ => self.sync.polled.contains(cell),
                     };
                 let role = Role { site: access.site, writes: writes(access), is_atomic };
                 let mut content = Content::UNKNOWN;
                 if role.writes {
                     content = content_of(&stored[index], (cell - range.start) as usize, self.cell_bytes);
-                    let rival = own_writes.write(id, self.shadow.cell(id), content, stamp.time, lane);
-                    if let Some(rival) = rival.filter(|_| !is_atomic) {
-                        let race = Race { severity: Severity::Error, cause: Cause::LaneCollision, stamp, lane: rival };
+                    let disagreeing_lane = own_writes.write(id, self.shadow.cell(id), content, stamp.time, lane);
+                    if let Some(disagreeing_lane) = disagreeing_lane.filter(|_| !is_atomic) {
+                        let race = Race {
+                            severity: Severity::Error,
+                            cause: Cause::LaneCollision,
+                            stamp,
+                            lane: disagreeing_lane,
+                        };
                         hits.add(lane, cell, role, race);
                     }
                 } else if self.shadow.cell(id).may_have_writer(stamp) {
                     content = own_writes.content(id);
                 }
-                let touch = Touch { lane, role, content };
-                self.shadow.visit(id, touch, visitor, clocks, |other, race| hits.add(lane, cell, other, race));
+                let access = LaneAccess { lane, role, content };
+                self.shadow.check_and_add(id, access, current, clocks, |other, race| hits.add(lane, cell, other, race));
             }
         }
         hits.0.into_iter()
@@ -170,15 +176,15 @@ impl<'a> Space<'a> {
     pub fn is_release(&self, wave_access: &WaveAccess) -> bool {
         let is_atomic_throughout = self.is_atomic_throughout(wave_access);
         writes(wave_access.access)
-            && self.cells(wave_access.resolved).any(|cell| is_atomic_throughout || self.watched.polled.contains(cell))
+            && self.cells(wave_access.resolved).any(|cell| is_atomic_throughout || self.sync.polled.contains(cell))
     }
 
     /// Returns whether anybody can acquire it.
     pub fn release(&mut self, wave_access: &WaveAccess, clock: &Clock, clocks: &mut Clocks) -> bool {
-        let watched = self.watched;
-        let heard = if self.is_atomic_throughout(wave_access) { &watched.acquired } else { &watched.polled };
+        let sync = self.sync;
+        let acquirable = if self.is_atomic_throughout(wave_access) { &sync.acquired } else { &sync.polled };
         let cells: SmallVec<[u64; 16]> =
-            self.cells(wave_access.resolved).filter(|&cell| heard.contains(cell)).collect();
+            self.cells(wave_access.resolved).filter(|&cell| acquirable.contains(cell)).collect();
         for &cell in &cells {
             clocks.join(self.releases.entry(cell).or_default(), clock);
         }

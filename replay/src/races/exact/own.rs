@@ -15,7 +15,7 @@ struct Write {
     time: u32,
     lane: u8,
     /// A lane of the same instruction that wrote something else.
-    rival: Option<u8>,
+    disagreeing_lane: Option<u8>,
 }
 
 /// Most writes are never read back, so they wait in a log until one may be.
@@ -39,11 +39,13 @@ impl OwnWrites {
             self.fold_log();
         }
         let last = self.log.get(cell.last_write as usize).filter(|last| last.cell == id && last.time == time);
-        let rival =
-            last.and_then(|last| if last.content.disagrees_with(content) { Some(last.lane) } else { last.rival });
+        let disagreeing_lane =
+            last.and_then(
+                |last| if last.content.disagrees_with(content) { Some(last.lane) } else { last.disagreeing_lane },
+            );
         cell.last_write = self.log.len() as u32;
-        self.log.push(Write { cell: id, content, time, lane, rival });
-        rival
+        self.log.push(Write { cell: id, content, time, lane, disagreeing_lane });
+        disagreeing_lane
     }
 
     pub fn content(&mut self, cell: CellId) -> Content {

@@ -7,8 +7,8 @@ use consan_trace::table::SiteId;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use crate::clock::{Class, Clock, Clocks, Horizon, Stamp};
-use crate::finding::{Cause, Severity};
+use crate::clock::{Class, Clock, Clocks, Cutoff, Stamp};
+use crate::words::{Cause, Severity};
 
 /// What a write puts in a cell. For a read, what its own wave has put there since its last barrier (rule 7).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,16 +54,16 @@ impl Role {
 }
 
 /// An instruction that is being checked, and what its wave knows.
-pub struct Visitor<'a> {
+pub struct CurrentAccess<'a> {
     pub stamp: Stamp,
     pub clock: &'a Clock,
     /// Which of its own wave's accesses it follows.
-    pub own: Horizon,
+    pub own: Cutoff,
     /// For each workgroup, whether it has ended without releasing anything to the others.
-    pub is_orphan: &'a [bool],
+    pub is_isolated: &'a [bool],
 }
 
-impl Visitor<'_> {
+impl CurrentAccess<'_> {
     /// Why the earlier access is not ordered before this one, if it is not.
     #[inline]
     fn gap(&self, earlier: Stamp) -> Option<Cause> {
@@ -71,10 +71,10 @@ impl Visitor<'_> {
             let is_ordered = self.stamp.class == Class::Direct || self.own.covers(earlier.class, earlier.time);
             return (!is_ordered).then_some(Cause::MissingWait);
         }
-        let horizon = self.clock.horizon(earlier);
-        if horizon.covers(earlier.class, earlier.time) {
+        let cutoff = self.clock.cutoff(earlier);
+        if cutoff.covers(earlier.class, earlier.time) {
             None
-        } else if horizon.covers(Class::Settled, earlier.time) {
+        } else if cutoff.covers(Class::Settled, earlier.time) {
             Some(Cause::MissingWait)
         } else {
             Some(Cause::MissingBarrier)
@@ -131,18 +131,18 @@ impl Entry {
 type Entries = SmallVec<[Entry; 1]>;
 
 /// A history with more entries than this, from several workgroups, is no longer walked at every access.
-const CROWD: usize = 32;
+const LONG_HISTORY: usize = 32;
 
 /// One site's accesses to one cell, oldest first.
 pub struct History {
     pub role: Role,
     entries: Entries,
-    crowd: Option<Box<Crowd>>,
+    shortcuts: Option<Box<Shortcuts>>,
 }
 
 /// Shortcuts through a long history. Only global memory has them, so nothing in it is ever in flight.
 #[derive(Default)]
-struct Crowd {
+struct Shortcuts {
     /// The length at which the history is next pruned.
     limit: usize,
     /// The entries from here on have one content.
@@ -152,11 +152,17 @@ struct Crowd {
     summarised: usize,
 }
 
-impl Crowd {
-    fn search(&mut self, entries: &[Entry], visitor: &Visitor, content: Content, clocks: &mut Clocks) -> Option<Race> {
-        let Stamp { workgroup, wave, time, .. } = visitor.stamp;
+impl Shortcuts {
+    fn search(
+        &mut self,
+        entries: &[Entry],
+        current: &CurrentAccess,
+        content: Content,
+        clocks: &mut Clocks,
+    ) -> Option<Race> {
+        let Stamp { workgroup, wave, time, .. } = current.stamp;
         let follows_summary = self.summarised > 0 && {
-            let clock = clocks.raise(visitor.clock, workgroup, &[(wave, Horizon::at(time + 1))]);
+            let clock = clocks.raise(current.clock, workgroup, &[(wave, Cutoff::at(time + 1))]);
             clocks.includes(&clock, &self.summary)
         };
         let start = if follows_summary { self.summarised } else { 0 };
@@ -165,13 +171,13 @@ impl Crowd {
 
         // The last run can give nothing graver than a warning, so it comes second and its first race will do.
         for (part, gravest_possible) in [(start..run, Severity::Error), (run..entries.len(), Severity::Warning)] {
-            if let Some(race) = search(&entries[part.clone()], visitor, content, gravest_possible) {
+            if let Some(race) = search(&entries[part.clone()], current, content, gravest_possible) {
                 return Some(race);
             }
-            if part.end > self.summarised + CROWD {
+            if part.end > self.summarised + LONG_HISTORY {
                 for Entry { stamp, .. } in &entries[self.summarised..part.end] {
-                    let horizon = [(stamp.wave, Horizon::default().with(stamp.class, stamp.time + 1))];
-                    self.summary = clocks.raise(&self.summary, stamp.workgroup, &horizon);
+                    let cutoff = [(stamp.wave, Cutoff::default().with(stamp.class, stamp.time + 1))];
+                    self.summary = clocks.raise(&self.summary, stamp.workgroup, &cutoff);
                 }
                 self.summarised = part.end;
             }
@@ -182,7 +188,7 @@ impl Crowd {
 
 impl History {
     pub fn new(role: Role) -> Self {
-        Self { role, entries: SmallVec::new(), crowd: None }
+        Self { role, entries: SmallVec::new(), shortcuts: None }
     }
 
     /// Drops what `floor` covers, and returns whether anything is left.
@@ -195,35 +201,35 @@ impl History {
     }
 
     #[inline]
-    pub fn gravest_race(&mut self, visitor: &Visitor, content: Content, clocks: &mut Clocks) -> Option<Race> {
-        match &mut self.crowd {
-            None => search(&self.entries, visitor, content, Severity::Error),
-            Some(crowd) => crowd.search(&self.entries, visitor, content, clocks),
+    pub fn gravest_race(&mut self, current: &CurrentAccess, content: Content, clocks: &mut Clocks) -> Option<Race> {
+        match &mut self.shortcuts {
+            None => search(&self.entries, current, content, Severity::Error),
+            Some(shortcuts) => shortcuts.search(&self.entries, current, content, clocks),
         }
     }
 
     #[inline]
-    pub fn add(&mut self, visitor: &Visitor, lane: u8, content: Content) {
-        let entry = Entry { stamp: visitor.stamp, content, followed_by: 0, lane };
+    pub fn add(&mut self, current: &CurrentAccess, lane: u8, content: Content) {
+        let entry = Entry { stamp: current.stamp, content, followed_by: 0, lane };
         if self.entries.is_empty() {
             return self.entries.push(entry);
         }
-        if self.orphans_stand_for(visitor, content) {
+        if self.is_complete_for(current, content) {
             return;
         }
         let entries = &mut self.entries;
-        if self.crowd.as_ref().is_none_or(|crowd| entries.len() >= crowd.limit) {
-            entries.retain(|entry| visitor.gap(entry.stamp).is_some() || entry.outlives(content));
-            let is_foreign = |entry: &Entry| entry.stamp.workgroup != visitor.stamp.workgroup;
-            self.crowd = (entries.len() > CROWD && entries.iter().any(is_foreign)).then(|| {
+        if self.shortcuts.as_ref().is_none_or(|shortcuts| entries.len() >= shortcuts.limit) {
+            entries.retain(|entry| current.gap(entry.stamp).is_some() || entry.outlives(content));
+            let is_foreign = |entry: &Entry| entry.stamp.workgroup != current.stamp.workgroup;
+            self.shortcuts = (entries.len() > LONG_HISTORY && entries.iter().any(is_foreign)).then(|| {
                 prune_each_wave(entries);
                 let last_run = entries.iter().rposition(|entry| entry.content != content).map_or(0, |last| last + 1);
-                Box::new(Crowd { limit: 2 * entries.len(), last_run, ..Crowd::default() })
+                Box::new(Shortcuts { limit: 2 * entries.len(), last_run, ..Shortcuts::default() })
             });
-        } else if let Some(crowd) = &mut self.crowd
-            && entries[crowd.last_run].content != content
+        } else if let Some(shortcuts) = &mut self.shortcuts
+            && entries[shortcuts.last_run].content != content
         {
-            crowd.last_run = entries.len();
+            shortcuts.last_run = entries.len();
         }
         if entries.len() == entries.capacity() {
             entries.reserve(3);
@@ -231,22 +237,22 @@ impl History {
         entries.push(entry);
     }
 
-    /// An orphan's access races with everything that is still to come, so a few of them make the history complete.
-    fn orphans_stand_for(&self, visitor: &Visitor, content: Content) -> bool {
-        let mut orphans =
-            self.entries.iter().take(CROWD).filter(|entry| visitor.is_orphan[entry.stamp.workgroup as usize]);
-        orphans.next().is_some_and(|first| {
-            [content, Content::UNKNOWN].contains(&first.content) || orphans.any(|other| other.content != first.content)
+    /// An isolated workgroup's access races with all that is still to come, so a few of them make the history complete.
+    fn is_complete_for(&self, current: &CurrentAccess, content: Content) -> bool {
+        let mut isolated =
+            self.entries.iter().take(LONG_HISTORY).filter(|entry| current.is_isolated[entry.stamp.workgroup as usize]);
+        isolated.next().is_some_and(|first| {
+            [content, Content::UNKNOWN].contains(&first.content) || isolated.any(|other| other.content != first.content)
         })
     }
 }
 
 /// The gravest race with these entries; of several, the latest.
 #[inline]
-fn search(entries: &[Entry], visitor: &Visitor, content: Content, gravest_possible: Severity) -> Option<Race> {
+fn search(entries: &[Entry], current: &CurrentAccess, content: Content, gravest_possible: Severity) -> Option<Race> {
     let mut gravest: Option<Race> = None;
     for entry in entries.iter().rev() {
-        let Some(race) = visitor.race_with(entry, content) else { continue };
+        let Some(race) = current.race_with(entry, content) else { continue };
         if race.rank() == (gravest_possible, Cause::MissingBarrier) {
             return Some(race);
         }

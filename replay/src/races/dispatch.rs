@@ -12,12 +12,13 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::bytes::ByteSet;
-use crate::exact::{self, Global, Member, Survey, Watched};
-use crate::finding::{Checked, Memory};
+use crate::finding::Checked;
 use crate::options::Shard;
 use crate::plan::Subject;
-use crate::screen::{Contested, Footprint, Screen, Screened, Suspicion};
+use crate::races::exact::{self, GlobalInput, Lookahead, SyncBytes, WorkgroupInput};
+use crate::races::screen::{Contested, Footprint, Screen, Screened, Suspicion};
 use crate::tally::Tally;
+use crate::words::Memory;
 
 /// Shards take the workgroups of a dispatch in runs of this many, which mostly lie in the same blocks.
 const SHARD_WORKGROUPS: u64 = 256;
@@ -51,18 +52,18 @@ impl Partial {
         if suspicion.is_empty() {
             return;
         }
-        let Survey { watched, first_ticket } = Survey::new(subject, &workgroup.waves);
-        let member = Member {
+        let Lookahead { sync, first_ticket } = Lookahead::new(subject, &workgroup.waves);
+        let input = WorkgroupInput {
             workgroup: workgroup.clone(),
             suspicion: &suspicion,
-            watched_lds: &watched.lds,
+            sync_lds: &sync.lds,
             first_ticket,
             is_cut,
         };
         let contested = &suspicion.contested.global;
-        let global = Global { contested, watched: &watched.global, spans_workgroups: false, lacks_workgroups: false };
-        let outcome = exact::replay(subject, vec![member], &global);
-        if outcome.has_listened && !outcome.tally.is_empty() {
+        let global = GlobalInput { contested, sync: &sync.global, spans_workgroups: false, lacks_workgroups: false };
+        let outcome = exact::replay(subject, vec![input], &global);
+        if outcome.has_acquired_globally && !outcome.tally.is_empty() {
             self.undecided.insert(workgroup.index, suspicion);
         } else {
             self.tally.add(outcome.tally);
@@ -128,30 +129,30 @@ fn batches(subject: Subject) -> impl Iterator<Item = Vec<Workgroup>> + Send + us
 
 /// Checks global memory, and the LDS of the undecided workgroups.
 fn replay_together(subject: Subject, partial: &mut Partial, lacks_workgroups: bool) -> Tally {
-    let mut surveys: FxHashMap<u64, Survey> = FxHashMap::default();
+    let mut lookaheads: FxHashMap<u64, Lookahead> = FxHashMap::default();
     if subject.plan.synchronises {
-        let survey = |workgroup: Workgroup| (workgroup.index, Survey::new(subject, &workgroup.waves));
-        surveys = batches(subject).par_bridge().flat_map_iter(|batch| batch.into_iter().map(survey)).collect();
+        let lookahead = |workgroup: Workgroup| (workgroup.index, Lookahead::new(subject, &workgroup.waves));
+        lookaheads = batches(subject).par_bridge().flat_map_iter(|batch| batch.into_iter().map(lookahead)).collect();
     }
-    let mut watched = Watched::default();
-    surveys.values_mut().for_each(|survey| watched.add_all(&std::mem::take(&mut survey.watched.global)));
+    let mut sync = SyncBytes::default();
+    lookaheads.values_mut().for_each(|lookahead| sync.add_all(&std::mem::take(&mut lookahead.sync.global)));
     let mut contested = std::mem::take(&mut partial.within);
     contested.bytes.add_all(&partial.between);
 
-    let (no_suspicion, no_survey) = (Suspicion::default(), Survey::default());
+    let (no_suspicion, no_lookahead) = (Suspicion::default(), Lookahead::default());
     let mut seen = FxHashSet::default();
     // A workgroup that a damaged trace holds twice must not race with itself.
     let workgroups = subject.dispatch.workgroups().filter(|workgroup| seen.insert(workgroup.index));
-    let members = workgroups.map(|workgroup| {
-        let survey = surveys.get(&workgroup.index).unwrap_or(&no_survey);
-        Member {
+    let inputs = workgroups.map(|workgroup| {
+        let lookahead = lookaheads.get(&workgroup.index).unwrap_or(&no_lookahead);
+        WorkgroupInput {
             suspicion: partial.undecided.get(&workgroup.index).map_or(&no_suspicion, Arc::as_ref),
-            watched_lds: &survey.watched.lds,
-            first_ticket: survey.first_ticket,
+            sync_lds: &lookahead.sync.lds,
+            first_ticket: lookahead.first_ticket,
             is_cut: partial.cut.contains(&workgroup.index),
             workgroup,
         }
     });
-    let global = Global { contested: &contested, watched: &watched, spans_workgroups: true, lacks_workgroups };
-    exact::replay(subject, members.collect(), &global).tally
+    let global = GlobalInput { contested: &contested, sync: &sync, spans_workgroups: true, lacks_workgroups };
+    exact::replay(subject, inputs.collect(), &global).tally
 }

@@ -5,13 +5,13 @@ use consan_trace::{Wave, active_lanes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::bytes::{Alignment, ByteSet, MEMORIES, PerMemory, for_each_span};
-use crate::finding::Memory;
 use crate::plan::{Subject, is_compare_swap, lanes_in, may_reach};
 use crate::walk::{Event, Walker};
+use crate::words::Memory;
 
 /// The bytes through which waves may synchronise.
 #[derive(Default)]
-pub struct Watched {
+pub struct SyncBytes {
     /// Stores to these are atomic.
     pub polled: ByteSet,
     /// A release to any others reaches nobody.
@@ -19,7 +19,7 @@ pub struct Watched {
     pub alignment: Alignment,
 }
 
-impl Watched {
+impl SyncBytes {
     pub fn add_all(&mut self, other: &Self) {
         self.polled.add_all(&other.polled);
         self.acquired.add_all(&other.acquired);
@@ -28,18 +28,18 @@ impl Watched {
 }
 
 #[derive(Default)]
-pub struct Survey {
-    pub watched: PerMemory<Watched>,
+pub struct Lookahead {
+    pub sync: PerMemory<SyncBytes>,
     pub first_ticket: Option<u64>,
 }
 
-impl Survey {
+impl Lookahead {
     pub fn new(subject: Subject, waves: &[Wave]) -> Self {
-        let mut survey = Self::default();
+        let mut lookahead = Self::default();
         if subject.plan.synchronises {
-            waves.iter().for_each(|wave| survey.add_wave(subject, wave));
+            waves.iter().for_each(|wave| lookahead.add_wave(subject, wave));
         }
-        survey
+        lookahead
     }
 
     fn add_wave(&mut self, subject: Subject, wave: &Wave) {
@@ -60,12 +60,12 @@ impl Survey {
                         continue;
                     }
                     let resolved = subject.resolve(record, access);
-                    let (watched, lanes) = (&mut self.watched[memory], lanes_in(&resolved, memory));
-                    watched.alignment.add(Alignment::of(&resolved, lanes));
+                    let (sync, lanes) = (&mut self.sync[memory], lanes_in(&resolved, memory));
+                    sync.alignment.add(Alignment::of(&resolved, lanes));
                     for_each_span(&resolved, lanes, |span| {
-                        watched.acquired.add_range(span.clone());
+                        sync.acquired.add_range(span.clone());
                         if subject.polls(access, memory) {
-                            watched.polled.add_range(span);
+                            sync.polled.add_range(span);
                         }
                     });
                 }

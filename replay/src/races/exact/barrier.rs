@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use crate::clock::{Clock, Clocks, Horizon};
+use crate::clock::{Clock, Clocks, Cutoff};
 
 /// A workgroup's barriers. A wave passes one before it signals the next, so only one is ever open.
 pub struct Barrier {
@@ -13,7 +13,7 @@ pub struct Barrier {
     expected: usize,
     signalled: usize,
     gathered: Clock,
-    horizons: Vec<(u8, Horizon)>,
+    cutoffs: Vec<(u8, Cutoff)>,
     grid_round: Option<Round>,
     /// How many have completed.
     pub completed: u32,
@@ -25,7 +25,7 @@ pub struct Barrier {
 pub struct Arrival<'a> {
     pub wave: u8,
     pub clock: &'a Clock,
-    pub horizon: Horizon,
+    pub cutoff: Cutoff,
     /// The round of the grid's barrier at which it has arrived since its last signal.
     pub grid_round: Option<Round>,
     pub has_ended: bool,
@@ -38,7 +38,7 @@ impl Barrier {
             expected: waves,
             signalled: 0,
             gathered: Clock::default(),
-            horizons: Vec::new(),
+            cutoffs: Vec::new(),
             grid_round: None,
             completed: 0,
             clock: Clock::default(),
@@ -47,7 +47,7 @@ impl Barrier {
 
     pub fn arrive(&mut self, arrival: Arrival, clocks: &mut Clocks) {
         clocks.join(&mut self.gathered, arrival.clock);
-        self.horizons.push((arrival.wave, arrival.horizon));
+        self.cutoffs.push((arrival.wave, arrival.cutoff));
         self.grid_round = self.grid_round.take().into_iter().chain(arrival.grid_round).max_by_key(|round| round.number);
         if arrival.has_ended {
             self.expected -= 1;
@@ -69,9 +69,9 @@ impl Barrier {
             let Some(clock) = round.clock.get() else { return false };
             clocks.join(&mut self.gathered, clock);
         }
-        self.clock = clocks.raise(&self.gathered, self.workgroup, &self.horizons);
+        self.clock = clocks.raise(&self.gathered, self.workgroup, &self.cutoffs);
         self.gathered = self.clock.clone();
-        self.horizons.clear();
+        self.cutoffs.clear();
         self.grid_round = None;
         self.signalled = 0;
         self.completed += 1;

@@ -2,11 +2,11 @@
 //!
 //! An *epoch* is what a workgroup's waves do between passing one barrier and passing the next. An access that the
 //! barrier does not order, since it is in flight or follows the signal, belongs to the next epoch as well. Two accesses
-//! of a workgroup can only race if they share an epoch and a byte, so the screen paints each epoch on a bitmap and
+//! of a workgroup can only race if they share an epoch and a byte, so the screen marks each epoch on a bitmap and
 //! notes the bytes in conflict. It ignores atomics' order and stored values, and so suspects too much, never too little.
 
-mod canvas;
 mod memo;
+mod usage;
 
 use std::sync::Arc;
 
@@ -14,17 +14,18 @@ use consan_trace::table::{Access, Operation};
 use consan_trace::{KeptRecord, Workgroup};
 use rustc_hash::FxHashSet;
 
-use self::canvas::{Brush, GlobalCanvas, LdsCanvas, Stroke};
-pub use self::canvas::{Contested, Footprint};
 use self::memo::{MAX_KEY_BYTES, Memo};
+use self::usage::{Accessor, GlobalUsage, LdsUsage, Mode};
+pub use self::usage::{Contested, Footprint};
 use crate::bytes::{Alignment, PerMemory};
-use crate::clock::{Class, Horizon};
-use crate::finding::{Checked, Memory};
+use crate::clock::{Class, Cutoff};
+use crate::finding::Checked;
 use crate::flight::class_of;
 use crate::plan::{Subject, may_reach};
 use crate::walk::{Event, Walker};
+use crate::words::Memory;
 
-/// An epoch with more LDS accesses than this is painted as it goes, to keep memory flat.
+/// An epoch with more LDS accesses than this is marked as it goes, to keep memory flat.
 const MAX_WAITING: usize = 4096;
 /// A wave that carries more accesses than this across a barrier never waits. Screening it would take quadratic time.
 const MAX_CARRIED: usize = 512;
@@ -56,7 +57,7 @@ pub struct Screened {
 
 /// One access of a whole wave.
 #[derive(Clone)]
-struct Item<'a> {
+struct EpochAccess<'a> {
     record: KeptRecord,
     access: &'a Access,
     wave: u8,
@@ -64,25 +65,25 @@ struct Item<'a> {
     barriers_passed: u32,
 }
 
-impl Item<'_> {
+impl EpochAccess<'_> {
     fn class(&self) -> Class {
         class_of(self.access.completion)
     }
 
-    fn is_covered_by(&self, horizon: Horizon) -> bool {
-        horizon.covers(self.class(), self.time)
+    fn is_covered_by(&self, cutoff: Cutoff) -> bool {
+        cutoff.covers(self.class(), self.time)
     }
 
-    fn brush(&self, subject: Subject, memory: Memory) -> Brush {
+    fn accessor(&self, subject: Subject, memory: Memory) -> Accessor {
         let instruction = (u64::from(self.time) + 1) << 8 | u64::from(self.wave);
-        let stroke = match self.access.operation {
-            _ if subject.is_always_atomic(self.access, memory) => Stroke::Atomic,
-            Operation::Read => Stroke::Read,
-            _ => Stroke::Write,
+        let mode = match self.access.operation {
+            _ if subject.is_always_atomic(self.access, memory) => Mode::Atomic,
+            Operation::Read => Mode::Read,
+            _ => Mode::Write,
         };
         // A direct load can race with its own wave.
         let owner = if self.class() == Class::Direct { instruction } else { self.wave.into() };
-        Brush { owner, instruction, stroke }
+        Accessor { owner, instruction, mode }
     }
 }
 
@@ -90,7 +91,7 @@ struct WaveCursor<'a> {
     walker: Walker<'a>,
     wave: u8,
     /// The accesses that the next barrier may not order.
-    carried: Vec<Item<'a>>,
+    carried: Vec<EpochAccess<'a>>,
 }
 
 enum EpochEnd {
@@ -105,9 +106,9 @@ enum EpochEnd {
 /// What is known of the epoch in hand.
 #[derive(Default)]
 struct Epoch<'a> {
-    /// LDS accesses that are not painted yet.
-    waiting: Vec<Item<'a>>,
-    is_partly_painted: bool,
+    /// LDS accesses that are not marked yet.
+    waiting: Vec<EpochAccess<'a>>,
+    is_partly_marked: bool,
     has_conflict: bool,
     /// The least `barriers_passed` among its accesses.
     oldest: u32,
@@ -116,8 +117,8 @@ struct Epoch<'a> {
 /// One thread's screen for one dispatch.
 pub struct Screen<'a> {
     subject: Subject<'a>,
-    lds: LdsCanvas,
-    global: GlobalCanvas,
+    lds: LdsUsage,
+    global: GlobalUsage,
     epoch: Epoch<'a>,
     suspicion: Suspicion,
     checked: Checked,
@@ -133,8 +134,8 @@ impl<'a> Screen<'a> {
     pub fn new(subject: Subject<'a>) -> Self {
         Self {
             subject,
-            lds: LdsCanvas::default(),
-            global: GlobalCanvas::default(),
+            lds: LdsUsage::default(),
+            global: GlobalUsage::default(),
             epoch: Epoch::default(),
             suspicion: Suspicion::default(),
             checked: Checked::default(),
@@ -199,7 +200,7 @@ impl<'a> Screen<'a> {
                 Event::Instruction(instruction) => {
                     for access in instruction.accesses() {
                         let (record, barriers_passed) = (walker.record().clone(), walker.barriers_passed());
-                        let item = Item { record, access, wave: *wave, time: instruction.time, barriers_passed };
+                        let item = EpochAccess { record, access, wave: *wave, time: instruction.time, barriers_passed };
                         if walker.is_signalled() || item.class() != Class::Settled {
                             if carried.len() == carried.capacity() && !walker.is_signalled() {
                                 carried.retain(|item| !item.is_covered_by(walker.completed()));
@@ -231,7 +232,7 @@ impl<'a> Screen<'a> {
     }
 
     /// Returns the lanes that are checked in each memory.
-    fn add(&mut self, item: Item<'a>) -> PerMemory<u64> {
+    fn add(&mut self, item: EpochAccess<'a>) -> PerMemory<u64> {
         let checks_global = self.subject.table().checks_global;
         let mut lanes = PerMemory::default();
         if !may_reach(item.access, Memory::Global) {
@@ -241,27 +242,27 @@ impl<'a> Screen<'a> {
             lanes.lds = resolved.lds;
             if checks_global {
                 lanes.global = resolved.global;
-                let brush = item.brush(self.subject, Memory::Global);
-                self.epoch.has_conflict |= self.global.paint(&resolved, brush, &mut self.suspicion.contested.global);
+                let accessor = item.accessor(self.subject, Memory::Global);
+                self.epoch.has_conflict |= self.global.mark(&resolved, accessor, &mut self.suspicion.contested.global);
             }
         }
         if lanes.lds != 0 {
             self.epoch.waiting.push(item);
             if self.epoch.waiting.len() == MAX_WAITING {
-                self.epoch.has_conflict |= self.paint_waiting();
-                self.epoch.is_partly_painted = true;
+                self.epoch.has_conflict |= self.mark_waiting();
+                self.epoch.is_partly_marked = true;
             }
         }
         lanes
     }
 
     fn close_epoch(&mut self, number: u32) {
-        if self.epoch.is_partly_painted {
-            self.epoch.has_conflict |= self.paint_waiting();
+        if self.epoch.is_partly_marked {
+            self.epoch.has_conflict |= self.mark_waiting();
         } else if self.may_conflict() {
             self.set_epoch_key();
             if self.clean_epochs.get(&self.epoch_key).is_none() {
-                if self.paint_waiting() {
+                if self.mark_waiting() {
                     self.epoch.has_conflict = true;
                 } else {
                     self.clean_epochs.put(&self.epoch_key, (), 0);
@@ -274,13 +275,13 @@ impl<'a> Screen<'a> {
         self.lds.clear();
         self.global.clear_into(&mut self.footprint);
         self.epoch.waiting.clear();
-        (self.epoch.is_partly_painted, self.epoch.has_conflict) = (false, false);
+        (self.epoch.is_partly_marked, self.epoch.has_conflict) = (false, false);
     }
 
     /// An epoch of reads alone, or of atomics alone, is clean whatever its addresses.
     fn may_conflict(&self) -> bool {
-        let mut strokes = self.epoch.waiting.iter().map(|item| item.brush(self.subject, Memory::Lds).stroke);
-        strokes.next().is_some_and(|first| first == Stroke::Write || strokes.any(|stroke| stroke != first))
+        let mut modes = self.epoch.waiting.iter().map(|item| item.accessor(self.subject, Memory::Lds).mode);
+        modes.next().is_some_and(|first| first == Mode::Write || modes.any(|mode| mode != first))
     }
 
     fn set_epoch_key(&mut self) {
@@ -294,12 +295,12 @@ impl<'a> Screen<'a> {
     }
 
     /// Returns whether any byte is in conflict.
-    fn paint_waiting(&mut self) -> bool {
+    fn mark_waiting(&mut self) -> bool {
         let mut has_conflict = false;
         for item in self.epoch.waiting.drain(..) {
             let resolved = item.record.get().resolve(item.access);
-            let brush = item.brush(self.subject, Memory::Lds);
-            has_conflict |= self.lds.paint(&resolved, brush, &mut self.suspicion.contested.lds);
+            let accessor = item.accessor(self.subject, Memory::Lds);
+            has_conflict |= self.lds.mark(&resolved, accessor, &mut self.suspicion.contested.lds);
         }
         has_conflict
     }

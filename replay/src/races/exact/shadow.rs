@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::history::{Content, History, Race, Role, Visitor};
+use super::history::{Content, CurrentAccess, History, Race, Role};
 use crate::bytes::{ByteSet, LINE_BYTES};
 use crate::clock::{Clock, Clocks, Stamp};
 
@@ -34,7 +34,7 @@ impl Cell {
 
 /// One lane's access to one cell.
 #[derive(Clone, Copy)]
-pub struct Touch {
+pub struct LaneAccess {
     pub lane: u8,
     pub role: Role,
     pub content: Content,
@@ -87,29 +87,29 @@ impl Shadow {
 
     /// Reports the gravest race with each history of the cell, and then records the access.
     #[inline]
-    pub fn visit(
+    pub fn check_and_add(
         &mut self,
         id: CellId,
-        touch: Touch,
-        visitor: &Visitor,
+        access: LaneAccess,
+        current: &CurrentAccess,
         clocks: &mut Clocks,
         mut report: impl FnMut(Role, Race),
     ) {
-        let Touch { lane, role, content } = touch;
+        let LaneAccess { lane, role, content } = access;
         let Cell { histories, writers, .. } = &mut self.cells[id.0];
         if role.writes {
-            *writers |= wave_bit(visitor.stamp);
+            *writers |= wave_bit(current.stamp);
         }
         if histories.is_empty() {
             self.in_use.push(id);
         }
         let mut own = None;
-        for (place, history) in histories.iter_mut().enumerate() {
+        for (index, history) in histories.iter_mut().enumerate() {
             if history.role == role {
-                own = Some(place);
+                own = Some(index);
             }
             if history.role.conflicts_with(role)
-                && let Some(race) = history.gravest_race(visitor, content, clocks)
+                && let Some(race) = history.gravest_race(current, content, clocks)
             {
                 report(history.role, race);
             }
@@ -118,7 +118,7 @@ impl Shadow {
             histories.push(History::new(role));
             histories.len() - 1
         });
-        histories[own].add(visitor, lane, content);
+        histories[own].add(current, lane, content);
     }
 
     /// Forgets the accesses that every wave is now ordered after. For LDS only.

@@ -9,10 +9,10 @@
 
 mod barrier;
 mod history;
+mod lookahead;
+mod memory;
 mod own;
 mod shadow;
-mod space;
-mod survey;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -20,31 +20,31 @@ use std::collections::BinaryHeap;
 use consan_trace::{KeptRecord, Wave, Workgroup};
 
 use self::barrier::{Arrival, Barrier, GridBarrier, Round};
-use self::history::Visitor;
-use self::space::{OwnAccesses, Space, WaveAccess};
-pub use self::survey::{Survey, Watched};
+use self::history::CurrentAccess;
+pub use self::lookahead::{Lookahead, SyncBytes};
+use self::memory::{MemoryState, OwnAccesses, WaveAccess};
 use crate::bytes::MEMORIES;
-use crate::clock::{Class, Clock, Clocks, Horizon, Stamp};
-use crate::finding::Memory;
+use crate::clock::{Class, Clock, Clocks, Cutoff, Stamp};
 use crate::flight::class_of;
 use crate::plan::{Subject, lanes_in, may_reach, writes};
-use crate::screen::{Contested, Suspicion};
-use crate::tally::{Example, Side, Tally};
+use crate::races::screen::{Contested, Suspicion};
+use crate::tally::{Example, Occurrence, Rank, Tally};
 use crate::walk::{Event, Instruction, Walker};
+use crate::words::Memory;
 
 /// A workgroup to replay.
-pub struct Member<'a> {
+pub struct WorkgroupInput<'a> {
     pub workgroup: Workgroup,
     pub suspicion: &'a Suspicion,
-    pub watched_lds: &'a Watched,
+    pub sync_lds: &'a SyncBytes,
     pub first_ticket: Option<u64>,
     pub is_cut: bool,
 }
 
-/// Global memory, as the members share it.
-pub struct Global<'a> {
+/// Global memory, as the inputs share it.
+pub struct GlobalInput<'a> {
     pub contested: &'a Contested,
-    pub watched: &'a Watched,
+    pub sync: &'a SyncBytes,
     /// Whether conflicts between workgroups are among the contested bytes, so that no epoch is free of suspicion.
     pub spans_workgroups: bool,
     /// Whether the dispatch has workgroups that were not recorded.
@@ -54,40 +54,40 @@ pub struct Global<'a> {
 pub struct Outcome {
     pub tally: Tally,
     /// Whether a wave acquired through global memory, so that other workgroups could have ordered it.
-    pub has_listened: bool,
+    pub has_acquired_globally: bool,
 }
 
-/// `members` is not empty.
-pub fn replay(subject: Subject, members: Vec<Member>, global: &Global) -> Outcome {
-    let count = members.len();
-    let waves = members.iter().map(|member| member.workgroup.waves.len()).max().unwrap_or(0);
-    let is_partial = global.lacks_workgroups || members.iter().any(|member| member.is_cut);
+/// `inputs` is not empty.
+pub fn replay(subject: Subject, inputs: Vec<WorkgroupInput>, global: &GlobalInput) -> Outcome {
+    let count = inputs.len();
+    let waves = inputs.iter().map(|input| input.workgroup.waves.len()).max().unwrap_or(0);
+    let is_partial = global.lacks_workgroups || inputs.iter().any(|input| input.is_cut);
     let mut replay = Replay {
         subject,
         queue: BinaryHeap::with_capacity(count),
         clocks: Clocks::new(count, waves),
-        global: Space::new(Memory::Global, global.contested, global.watched, is_partial),
+        global: MemoryState::new(Memory::Global, global.contested, global.sync, is_partial),
         checks_every_epoch: global.spans_workgroups,
         grid: GridBarrier::new(count),
         grid_has_moved: false,
         is_partial,
-        is_blind: global.lacks_workgroups,
+        lacks_events: global.lacks_workgroups,
         unseen: Clock::default(),
-        is_orphan: vec![false; count],
-        places: members.iter().map(|member| (member.workgroup.index, member.workgroup.waves.clone())).collect(),
-        outcome: Outcome { tally: Tally::default(), has_listened: false },
+        is_isolated: vec![false; count],
+        records: inputs.iter().map(|input| (input.workgroup.index, input.workgroup.waves.clone())).collect(),
+        outcome: Outcome { tally: Tally::default(), has_acquired_globally: false },
     };
-    for (number, member) in (0..).zip(&members) {
-        let begins_at_once = member.is_cut || subject.has_grid_barrier();
-        replay.schedule(member.first_ticket.filter(|_| !begins_at_once).unwrap_or(0), number, 0);
+    for (number, input) in (0..).zip(&inputs) {
+        let begins_at_once = input.is_cut || subject.has_grid_barrier();
+        replay.schedule(input.first_ticket.filter(|_| !begins_at_once).unwrap_or(0), number, 0);
     }
 
-    let mut unbegun: Vec<_> = members.into_iter().map(Some).collect();
-    let mut groups: Vec<Option<Box<Group>>> = (0..count).map(|_| None).collect();
+    let mut unbegun: Vec<_> = inputs.into_iter().map(Some).collect();
+    let mut groups: Vec<Option<Box<RunningWorkgroup>>> = (0..count).map(|_| None).collect();
     while let Some(Reverse((ticket, number, wave))) = replay.queue.pop() {
         let slot = &mut groups[number as usize];
-        if let Some(member) = unbegun[number as usize].take() {
-            *slot = Some(Box::new(replay.begin(member, number, ticket)));
+        if let Some(input) = unbegun[number as usize].take() {
+            *slot = Some(Box::new(replay.begin(input, number, ticket)));
         } else if let Some(group) = slot {
             replay.run(group, wave);
             if group.runnable == 0 && !group.barrier.has_all_waves() {
@@ -107,24 +107,24 @@ struct Replay<'a> {
     /// The runnable waves.
     queue: BinaryHeap<Reverse<(u64, u32, u8)>>,
     clocks: Clocks,
-    global: Space<'a>,
+    global: MemoryState<'a>,
     checks_every_epoch: bool,
     grid: GridBarrier,
     grid_has_moved: bool,
     /// Whether any wave's record is incomplete.
     is_partial: bool,
     /// Whether, by now, such a wave may be running unseen.
-    is_blind: bool,
+    lacks_events: bool,
     /// All that unseen waves may have learned.
     unseen: Clock,
-    is_orphan: Vec<bool>,
+    is_isolated: Vec<bool>,
     /// Each workgroup's index and waves, for the examples.
-    places: Vec<(u64, Vec<Wave>)>,
+    records: Vec<(u64, Vec<Wave>)>,
     outcome: Outcome,
 }
 
 /// A workgroup in progress.
-struct Group<'a> {
+struct RunningWorkgroup<'a> {
     number: u32,
     /// Holding it keeps its records decompressed.
     workgroup: Workgroup,
@@ -132,9 +132,9 @@ struct Group<'a> {
     waves: Vec<WaveState<'a>>,
     runnable: usize,
     barrier: Barrier,
-    lds: Space<'a>,
+    lds: MemoryState<'a>,
     is_cut: bool,
-    is_blind: bool,
+    lacks_events: bool,
     has_released: bool,
 }
 
@@ -164,24 +164,24 @@ impl<'a> Replay<'a> {
         self.queue.push(Reverse((ticket, workgroup, wave)));
     }
 
-    fn begin(&mut self, member: Member<'a>, number: u32, ticket: u64) -> Group<'a> {
-        let Member { workgroup, suspicion, watched_lds, is_cut, .. } = member;
+    fn begin(&mut self, input: WorkgroupInput<'a>, number: u32, ticket: u64) -> RunningWorkgroup<'a> {
+        let WorkgroupInput { workgroup, suspicion, sync_lds, is_cut, .. } = input;
         let may_lack_polls = is_cut && self.subject.plan.may_poll_lds;
-        let mut group = Group {
+        let mut group = RunningWorkgroup {
             number,
             suspicion,
             waves: Vec::new(),
             runnable: workgroup.waves.len(),
             barrier: Barrier::new(number, workgroup.waves.len()),
-            lds: Space::new(Memory::Lds, &suspicion.contested.lds, watched_lds, may_lack_polls),
+            lds: MemoryState::new(Memory::Lds, &suspicion.contested.lds, sync_lds, may_lack_polls),
             is_cut,
-            is_blind: false,
+            lacks_events: false,
             has_released: false,
             workgroup,
         };
         for (wave, records) in (0..).zip(&group.workgroup.waves) {
             let mut own = OwnAccesses::default();
-            own.loads_before_swaps = survey::loads_before_swaps(self.subject, records, |memory, barriers_passed| {
+            own.loads_before_swaps = lookahead::loads_before_swaps(self.subject, records, |memory, barriers_passed| {
                 let space = if memory == Memory::Lds { &group.lds } else { &self.global };
                 space.checked_cells().filter(|_| self.suspects(suspicion, memory, barriers_passed))
             });
@@ -197,7 +197,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Gives a wave its turn, which lasts until it is blocked, needs a ticket, or may have woken another.
-    fn run(&mut self, group: &mut Group<'a>, wave: u8) {
+    fn run(&mut self, group: &mut RunningWorkgroup<'a>, wave: u8) {
         let index = usize::from(wave);
         let ticket = loop {
             let state = &mut group.waves[index];
@@ -227,7 +227,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Takes the wave's next event. Returns the ticket at which it goes on, if it must yield.
-    fn step(&mut self, group: &mut Group<'a>, wave: u8) -> Option<u64> {
+    fn step(&mut self, group: &mut RunningWorkgroup<'a>, wave: u8) -> Option<u64> {
         let state = &mut group.waves[usize::from(wave)];
         match state.walker.next_event() {
             Event::Instruction(instruction) => {
@@ -236,9 +236,9 @@ impl<'a> Replay<'a> {
             }
             event @ (Event::Signal(_) | Event::End) => {
                 let has_ended = matches!(event, Event::End);
-                let horizon = if has_ended { state.walker.everything() } else { state.walker.completed() };
+                let cutoff = if has_ended { state.walker.everything() } else { state.walker.completed() };
                 let arrival =
-                    Arrival { wave, clock: &state.clock, horizon, grid_round: state.grid_round.take(), has_ended };
+                    Arrival { wave, clock: &state.clock, cutoff, grid_round: state.grid_round.take(), has_ended };
                 group.barrier.arrive(arrival, &mut self.clocks);
                 if has_ended {
                     (state.next, state.own) = (Next::Nothing, OwnAccesses::default());
@@ -253,14 +253,14 @@ impl<'a> Replay<'a> {
             Event::GridArrival => self.arrive_at_grid(group, wave),
             Event::Cut(_) => {
                 state.next = Next::Nothing;
-                self.lose_sight(group, wave);
+                self.mark_cut(group, wave);
                 None
             }
         }
     }
 
     /// Completes the workgroup's barrier if it can, and wakes the waves that wait for it.
-    fn try_barrier(&mut self, group: &mut Group) -> bool {
+    fn try_barrier(&mut self, group: &mut RunningWorkgroup) -> bool {
         let previous = group.barrier.clock.clone();
         if !group.barrier.try_to_complete(&mut self.clocks) {
             return false;
@@ -276,30 +276,30 @@ impl<'a> Replay<'a> {
     }
 
     /// What the wave knows, and this much of itself.
-    fn knowledge(&self, group: &Group<'a>, wave: u8, horizon: impl Fn(&Walker<'a>) -> Horizon) -> Clock {
+    fn knowledge(&self, group: &RunningWorkgroup<'a>, wave: u8, cutoff: impl Fn(&Walker<'a>) -> Cutoff) -> Clock {
         let state = &group.waves[usize::from(wave)];
-        self.clocks.raise(&state.clock, group.number, &[(wave, horizon(&state.walker))])
+        self.clocks.raise(&state.clock, group.number, &[(wave, cutoff(&state.walker))])
     }
 
-    fn arrive_at_grid(&mut self, group: &mut Group<'a>, wave: u8) -> Option<u64> {
+    fn arrive_at_grid(&mut self, group: &mut RunningWorkgroup<'a>, wave: u8) -> Option<u64> {
         let clock = self.knowledge(group, wave, Walker::completed);
         group.waves[usize::from(wave)].grid_round = Some(self.grid.arrive(group.number, &clock, &mut self.clocks));
-        self.outcome.has_listened = true;
+        self.outcome.has_acquired_globally = true;
         self.grid_has_moved |= self.grid.try_to_complete(&mut self.clocks);
         self.grid_has_moved.then_some(0)
     }
 
-    fn lose_sight(&mut self, group: &mut Group<'a>, wave: u8) {
+    fn mark_cut(&mut self, group: &mut RunningWorkgroup<'a>, wave: u8) {
         let clock = self.knowledge(group, wave, Walker::everything);
         self.clocks.join(&mut self.unseen, &clock);
-        (self.is_blind, group.is_blind) = (true, true);
+        (self.lacks_events, group.lacks_events) = (true, true);
     }
 
     /// No wave of the workgroup can go on: each has ended, is cut, or waits for one that is cut.
-    fn finish(&mut self, group: &mut Group<'a>) {
+    fn finish(&mut self, group: &mut RunningWorkgroup<'a>) {
         for wave in 0..group.waves.len() as u8 {
             if matches!(group.waves[usize::from(wave)].next, Next::Wait) {
-                self.lose_sight(group, wave);
+                self.mark_cut(group, wave);
             }
         }
         if self.subject.has_grid_barrier() {
@@ -311,13 +311,13 @@ impl<'a> Replay<'a> {
             self.grid.depart(group.number, &all, &mut self.clocks);
             self.grid_has_moved |= self.grid.try_to_complete(&mut self.clocks);
         } else {
-            self.is_orphan[group.number as usize] = !group.has_released && !group.is_cut;
+            self.is_isolated[group.number as usize] = !group.has_released && !group.is_cut;
         }
     }
 
     /// Checks an instruction's accesses, and then lets it release. Returns the ticket at which it goes on, if it must
     /// yield.
-    fn issue(&mut self, group: &mut Group<'a>, wave: u8, instruction: Instruction<'a>) -> Option<u64> {
+    fn issue(&mut self, group: &mut RunningWorkgroup<'a>, wave: u8, instruction: Instruction<'a>) -> Option<u64> {
         let subject = self.subject;
         let kept = group.waves[usize::from(wave)].walker.record().clone();
         self.check(group, wave, instruction, &kept);
@@ -347,24 +347,24 @@ impl<'a> Replay<'a> {
         })
     }
 
-    fn acquire(&mut self, group: &mut Group<'a>, wave: u8, instruction: Instruction<'a>) {
+    fn acquire(&mut self, group: &mut RunningWorkgroup<'a>, wave: u8, instruction: Instruction<'a>) {
         let WaveState { walker, clock, .. } = &mut group.waves[usize::from(wave)];
         for access in instruction.accesses() {
             let resolved = self.subject.resolve(walker.record().get(), access);
-            let spaces = [(&group.lds, group.is_blind), (&self.global, self.is_blind)];
-            for (memory, (space, is_blind)) in MEMORIES.into_iter().zip(spaces) {
+            let spaces = [(&group.lds, group.lacks_events), (&self.global, self.lacks_events)];
+            for (memory, (space, lacks_events)) in MEMORIES.into_iter().zip(spaces) {
                 if lanes_in(&resolved, memory) != 0 && self.subject.acquires(access, memory) {
                     space.acquire(&resolved, clock, &mut self.clocks);
-                    if is_blind {
+                    if lacks_events {
                         self.clocks.join(clock, &self.unseen);
                     }
-                    self.outcome.has_listened |= memory == Memory::Global;
+                    self.outcome.has_acquired_globally |= memory == Memory::Global;
                 }
             }
         }
     }
 
-    fn check(&mut self, group: &mut Group<'a>, wave: u8, instruction: Instruction<'a>, record: &KeptRecord) {
+    fn check(&mut self, group: &mut RunningWorkgroup<'a>, wave: u8, instruction: Instruction<'a>, record: &KeptRecord) {
         let (subject, record) = (self.subject, record.get());
         let WaveState { walker, clock, own, .. } = &mut group.waves[usize::from(wave)];
         for (access, memory) in instruction.accesses().flat_map(|access| MEMORIES.map(|memory| (access, memory))) {
@@ -379,22 +379,21 @@ impl<'a> Replay<'a> {
                 continue;
             }
             let stamp = Stamp { workgroup: group.number, time: instruction.time, wave, class };
-            let visitor = Visitor { stamp, clock, own: walker.released(), is_orphan: &self.is_orphan };
+            let current = CurrentAccess { stamp, clock, own: walker.released(), is_isolated: &self.is_isolated };
             let wave_access = WaveAccess { subject, record, access, resolved: &subject.resolve(record, access) };
-            let side = |site, writes, stamp: Stamp, lane| {
-                let (workgroup, waves) = &self.places[stamp.workgroup as usize];
+            let occurrence = |site, writes, stamp: Stamp, lane| {
+                let (workgroup, waves) = &self.records[stamp.workgroup as usize];
                 let records = waves[usize::from(stamp.wave)].clone();
-                Side { site, writes, workgroup: *workgroup, wave: stamp.wave, lane, time: stamp.time, records }
+                Occurrence { site, writes, workgroup: *workgroup, wave: stamp.wave, lane, time: stamp.time, records }
             };
-            for hit in space.check(&wave_access, &visitor, own, &mut self.clocks) {
-                let rank = (hit.race.severity, hit.race.cause, memory);
-                self.outcome.tally.count([hit.other.site, access.site], hit.lanes.count_ones().into(), rank, || {
-                    Example {
-                        earlier: side(hit.other.site, hit.other.writes, hit.race.stamp, hit.race.lane),
-                        later: side(access.site, writes(access), stamp, hit.lane),
-                        cell: hit.cell,
-                    }
-                });
+            for hit in space.check(&wave_access, &current, own, &mut self.clocks) {
+                let rank = Rank { severity: hit.race.severity, cause: hit.race.cause, memory };
+                let example = || {
+                    let earlier = occurrence(hit.other.site, hit.other.writes, hit.race.stamp, hit.race.lane);
+                    let later = occurrence(access.site, writes(access), stamp, hit.lane);
+                    Example { occurrences: vec![earlier, later], byte: hit.cell }
+                };
+                self.outcome.tally.count(&[hit.other.site, access.site], hit.lanes.count_ones().into(), rank, example);
             }
         }
     }

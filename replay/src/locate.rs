@@ -1,0 +1,97 @@
+//! Finds an example's instruction again, by walking its wave, and describes it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use consan_trace::table::{self, SiteId};
+use consan_trace::{Resolved, active_lanes};
+
+use crate::finding::{Access, DispatchInfo};
+use crate::plan::{Subject, lanes_in, writes};
+use crate::tally::Occurrence;
+use crate::walk::{Event, Walker};
+use crate::words::{Memory, Operation};
+
+/// A wave just after one of its instructions.
+pub struct WaveAt<'a> {
+    pub walker: Walker<'a>,
+    pub accesses: Vec<(&'a table::Access, Resolved)>,
+    barrier_before: Option<SiteId>,
+}
+
+pub fn walk_to<'a>(subject: Subject<'a>, occurrence: &Occurrence) -> Option<WaveAt<'a>> {
+    let mut walker = Walker::new(subject, &occurrence.records);
+    let (mut signalled, mut barrier_before) = (None, None);
+    loop {
+        match walker.next_event() {
+            Event::Instruction(instruction) if instruction.time == occurrence.time => {
+                let record = walker.record().get();
+                let accesses = instruction.accesses().filter(|access| writes(access) == occurrence.writes);
+                let accesses = accesses.map(|access| (access, subject.resolve(record, access))).collect();
+                return Some(WaveAt { walker, accesses, barrier_before });
+            }
+            Event::Signal(site) => signalled = Some(site),
+            Event::Pass => barrier_before = signalled,
+            Event::Instruction(_) | Event::GridArrival => {}
+            Event::End | Event::Cut(_) => return None,
+        }
+    }
+}
+
+/// The lane's access that holds `byte`. `None` only if the trace has changed under the replay.
+pub fn access(
+    subject: Subject,
+    dispatch: &Arc<DispatchInfo>,
+    occurrence: &Occurrence,
+    memory: Memory,
+    byte: u64,
+) -> Option<Access> {
+    let WaveAt { mut walker, accesses, barrier_before } = walk_to(subject, occurrence)?;
+    let lane = usize::from(occurrence.lane);
+    let (access, resolved) = accesses
+        .iter()
+        .find(|(_, resolved)| lanes_in(resolved, memory) >> lane & 1 == 1 && resolved.range(lane).contains(&byte))?;
+    let ranges = accesses
+        .iter()
+        .flat_map(|(_, resolved)| active_lanes(lanes_in(resolved, memory)).map(|lane| resolved.range(lane)));
+    let barriers_passed = walker.barriers_passed();
+    let barrier_after = loop {
+        match walker.next_event() {
+            Event::Signal(site) => break Some(site),
+            Event::End | Event::Cut(_) => break None,
+            _ => {}
+        }
+    };
+    let launch = &subject.dispatch.launch;
+    let workgroup = launch.workgroup_position(occurrence.workgroup);
+    Some(Access {
+        dispatch: dispatch.clone(),
+        site: occurrence.site,
+        operation: match access.operation {
+            table::Operation::Read => Operation::Read,
+            table::Operation::Write => Operation::Write,
+            table::Operation::Atomic { .. } => Operation::Atomic,
+        },
+        workgroup,
+        wave: occurrence.wave.into(),
+        lane: occurrence.lane.into(),
+        thread: launch.thread(workgroup, occurrence.wave.into(), lane, subject.table().wave_size),
+        bytes: resolved.range(lane),
+        wave_bytes: union(ranges.collect()),
+        barriers_passed,
+        barrier_before,
+        barrier_after,
+    })
+}
+
+fn union(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    ranges
+}

@@ -1,0 +1,75 @@
+//! The words by which findings are classed. Each has one spelling, in JSON and in text, and none is ever renamed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! words {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ })+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self {
+                    $(Self::$variant => $word,)+
+                })
+            }
+        }
+    )+};
+}
+
+words! {
+    Check {
+        Races = "races",
+    }
+
+    /// Ordered by what has to be mended first.
+    Cause {
+        /// Lanes of one store write different values to one byte.
+        LaneCollision = "lane-collision",
+        /// Nothing orders the accesses.
+        MissingBarrier = "missing-barrier",
+        /// They would be ordered if the first had completed in time.
+        MissingWait = "missing-wait",
+    }
+
+    /// What a finding's accesses do. An atomic that modifies memory counts as a write.
+    Kind {
+        ReadWrite = "read-write",
+        WriteWrite = "write-write",
+    }
+
+    /// Ordered with the gravest first.
+    Severity {
+        Error = "error",
+        /// Both sides agree on the value.
+        Warning = "warning",
+    }
+
+    Memory {
+        Lds = "lds",
+        Global = "global",
+    }
+
+    Operation {
+        Read = "read",
+        Write = "write",
+        Atomic = "atomic",
+    }
+}
+
+impl Cause {
+    pub fn check(self) -> Check {
+        match self {
+            Self::LaneCollision | Self::MissingBarrier | Self::MissingWait => Check::Races,
+        }
+    }
+}
