@@ -4,8 +4,8 @@ use crate::codes::{self, extension};
 use crate::inst::MAX_OPERANDS;
 use crate::instruction_set::Generation;
 use crate::layout::{self, Bits, CACHE_FIELDS, Field, Layout, Words};
+use crate::op::property;
 use crate::tables::{Kind, Row, Shape, Slot, Table, flag, style};
-use crate::traits::Traits;
 use crate::{
     Cache, DecodeError, Dpp, DppControl, Extension, File, Format, Inst, Modifiers, Op, Operand, Reg, Sdwa, SdwaSelect,
     SdwaUnused, Target, WaveSize,
@@ -146,7 +146,7 @@ impl<'a> Decoder<'a> {
         };
         if matches!(op, Op::VBitop3B16 | Op::VBitop3B32) {
             modifiers.extension = Extension::TruthTable(neg | abs << 3 | omod << 6);
-        } else if self.inst.format == Format::Vop3p && !Traits::of(op).is_mixed_precision {
+        } else if self.inst.format == Format::Vop3p && !op.has(property::IS_MIXED_PRECISION) {
             (modifiers.neg, modifiers.neg_hi) = (neg, abs);
         } else {
             (modifiers.neg, modifiers.abs, modifiers.omod) = (neg, abs, omod);
@@ -242,7 +242,7 @@ impl<'a> Decoder<'a> {
 
             ..Modifiers::default()
         };
-        if Traits::of(self.inst.op).has_cache_bits {
+        if self.inst.op.traits().access.is_some() || self.inst.op.has(property::HAS_CACHE_BITS) {
             modifiers.cache =
                 Cache(CACHE_FIELDS.iter().rev().fold(0, |bits, field| bits << 1 | self.take(*field) as u8));
         }
@@ -281,7 +281,7 @@ impl<'a> Decoder<'a> {
             Field::Constant => self.literal(),
             _ if slot.kind == Kind::Immediate => {
                 let value = self.take(slot.field);
-                Some(Operand::Imm(if Traits::of(self.inst.op).has_signed_immediate {
+                Some(Operand::Imm(if self.inst.op.has(property::HAS_SIGNED_IMMEDIATE) {
                     (value as i16).into()
                 } else {
                     value as i32
@@ -350,7 +350,7 @@ impl<'a> Decoder<'a> {
         match (self.inst.modifiers.extension, slot.field) {
             (Extension::Mfma { cbsz: format, .. }, Field::Src0)
             | (Extension::Mfma { blgp: format, .. }, Field::Src1)
-                if self.inst.op.name().ends_with("f8f6f4") =>
+                if self.inst.op.has(property::CHOOSES_FORMATS) =>
             {
                 [8, 8, 6, 6, 4].get(usize::from(format)).copied()
             }

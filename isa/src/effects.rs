@@ -4,8 +4,8 @@ use std::ops::Deref;
 
 use crate::instruction_set::Generation;
 use crate::layout::Field;
+use crate::op::{Unit, property};
 use crate::tables::{flag, style};
-use crate::traits::Traits;
 use crate::{Cache, Extension, Format, Inst, Op, Operand, Reg, SdwaUnused, Special};
 
 /// The unit that executes an instruction.
@@ -139,7 +139,20 @@ impl RegList {
 
 impl Inst {
     pub fn class(&self) -> Class {
-        Traits::of(self.op).class
+        match (self.op.traits().unit, self.format) {
+            (Unit::Scalar, _) => Class::Salu,
+            (Unit::Vector, _) => Class::Valu,
+            (Unit::Transcendental, _) => Class::Transcendental,
+            (Unit::Matrix, _) => Class::Matrix,
+            (Unit::Memory, Format::Smem) => Class::Smem,
+            (Unit::Memory, Format::Ds) => Class::Ds,
+            (Unit::Memory, Format::Flat) => Class::Flat,
+            (Unit::Memory, _) => Class::Vmem,
+        }
+    }
+
+    pub fn is_dot_product(&self) -> bool {
+        self.op.has(property::IS_DOT_PRODUCT)
     }
 
     pub fn flow(&self) -> Flow {
@@ -181,7 +194,7 @@ impl Inst {
 
     /// Implicit ones too: EXEC, VCC, SCC, M0, and each result for which [`Inst::reads_result`] holds.
     pub fn reads(&self) -> RegList {
-        let traits = Traits::of(self.op);
+        let traits = self.op.traits();
         let (vcc, exec) = (Reg::vcc(self.wave_size), Reg::exec(self.wave_size));
         let mut list = RegList::new();
         for operand in self.sources() {
@@ -195,16 +208,20 @@ impl Inst {
         }
         if let Some(second) = self.second {
             for (op, result) in [self.op, second].into_iter().zip(self.operands.chunks(1)) {
-                list.push_registers(if Traits::of(op).reads_result { result } else { &[] });
+                list.push_registers(if op.has(property::READS_RESULT) { result } else { &[] });
             }
         } else if self.reads_result() {
             list.push_registers(&self.results()[..1]);
         }
         let may_reach_scratch = matches!(self.format, Format::Flat | Format::Scratch);
-        list.push_if(traits.reads_exec, self.implicit_exec());
-        list.push_if(traits.reads_vcc, vcc);
-        list.push_if(traits.reads_scc, Reg::SCC);
-        list.push_if(traits.reads_m0 || self.modifiers.lds || self.modifiers.gds, Reg::M0);
+        let is_vector = !matches!(self.class(), Class::Salu | Class::Smem);
+        list.push_if(
+            if is_vector { !traits.has(property::IGNORES_EXEC) } else { traits.has(property::READS_EXEC) },
+            self.implicit_exec(),
+        );
+        list.push_if(traits.has(property::READS_VCC), vcc);
+        list.push_if(traits.has(property::READS_SCC), Reg::SCC);
+        list.push_if(traits.has(property::READS_M0) || self.modifiers.lds || self.modifiers.gds, Reg::M0);
         list.push_if(may_reach_scratch && !self.target.facts().has_architected_scratch, Reg::FLAT_SCRATCH);
         list
     }
@@ -221,7 +238,7 @@ impl Inst {
             _ => false,
         };
         let is_vector = self.operands[0].reg().is_some_and(|reg| !reg.is_scalar());
-        Traits::of(self.op).reads_result || is_vector && (keeps_some || self.writes_half())
+        self.op.has(property::READS_RESULT) || is_vector && (keeps_some || self.writes_half())
     }
 
     fn writes_half(&self) -> bool {
@@ -232,18 +249,18 @@ impl Inst {
     }
 
     pub fn writes(&self) -> RegList {
-        let traits = Traits::of(self.op);
+        let traits = self.op.traits();
         let mut list = RegList::new();
         list.push_registers(self.results());
-        if traits.writes_source {
+        if traits.has(property::WRITES_SOURCE) {
             list.push_registers(&self.operands[1..2]);
         }
         if let Some(reg) = self.returned_in_data() {
             list.push(reg);
         }
-        list.push_if(traits.writes_exec, self.implicit_exec());
-        list.push_if(traits.writes_scc, Reg::SCC);
-        list.push_if(traits.writes_m0, Reg::M0);
+        list.push_if(traits.has(property::WRITES_EXEC), self.implicit_exec());
+        list.push_if(traits.has(property::WRITES_SCC), Reg::SCC);
+        list.push_if(traits.has(property::WRITES_M0), Reg::M0);
         list
     }
 
@@ -260,7 +277,7 @@ impl Inst {
         if !matches!(self.format, Format::Mubuf | Format::Smem) || !self.modifiers.cache.contains(Cache::RETURN) {
             return None;
         }
-        let access = Traits::of(self.op).access.filter(|_| Traits::of(self.op).is_atomic)?;
+        let access = self.op.traits().access.filter(|_| self.op.traits().is_atomic())?;
         Some(self.operands[0].reg()?.part(0, access.bytes / 4))
     }
 
@@ -272,6 +289,6 @@ impl Inst {
 
     /// `*_movrel*`, `v_swaprel_b32` and `s_set_gpr_idx_on`: M0 decides which registers are read or written.
     pub fn indexes_registers(&self) -> bool {
-        Traits::of(self.op).indexes_registers
+        self.op.has(property::INDEXES_REGISTERS)
     }
 }

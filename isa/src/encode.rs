@@ -3,8 +3,8 @@
 use crate::codes::{self, extension};
 use crate::inst::MAX_OPERANDS;
 use crate::layout::{self, Bits, CACHE_FIELDS, Field, Layout, Words};
+use crate::op::property;
 use crate::tables::{Row, Slot, Table, flag, style};
-use crate::traits::Traits;
 use crate::{
     Cache, EncodeError, Extension, File, Format, Inst, Modifiers, Op, Operand, Reg, Sdwa, Target, WaveSize, decode,
 };
@@ -51,12 +51,12 @@ impl Inst {
             result_count: 0,
         };
         match row.format {
-            Format::Vop3p if !Traits::of(row.op).is_mixed_precision => inst.modifiers.op_sel_hi = 7,
+            Format::Vop3p if !row.op.has(property::IS_MIXED_PRECISION) => inst.modifiers.op_sel_hi = 7,
             Format::Mai | Format::ScaledMai => inst.modifiers.extension = Extension::Mfma { cbsz: 0, abid: 0, blgp: 0 },
             Format::Vop3 if matches!(row.op, Op::VBitop3B16 | Op::VBitop3B32) => {
                 inst.modifiers.extension = Extension::TruthTable(0);
             }
-            Format::Ds => inst.modifiers.gds = row.op.name().starts_with("ds_gws"),
+            Format::Ds => inst.modifiers.gds = row.op.has(property::IS_GLOBAL_SYNC),
             Format::Mubuf | Format::Mtbuf => {
                 let address = inst.slots().find(|(slot, _)| slot.field == Field::Address);
                 let count = address.and_then(|(_, operand)| operand.reg()).map_or(0, |reg| reg.count);

@@ -2,39 +2,11 @@
 
 use crate::instruction_set::Generation;
 use crate::layout::Field;
+use crate::op::property;
 use crate::tables::{Row, Slot, Table};
-use crate::traits::Traits;
-use crate::{Cache, Modifiers, Op, Operand, Target, WaveSize};
+use crate::{Cache, Format, Modifiers, Op, Operand, Target, WaveSize};
 
 pub(crate) const MAX_OPERANDS: usize = 8;
-
-/// An instruction's layout in memory. DPP and SDWA are [`Extension`](crate::Extension)s of the vector formats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Format {
-    Sop1,
-    Sop2,
-    Sopc,
-    Sopk,
-    Sopp,
-    Smem,
-    Vop1,
-    Vop2,
-    Vopc,
-    Vop3,
-    Vop3p,
-    /// MFMA, and the moves to and from AGPRs.
-    Mai,
-    /// `v_mfma_scale_*`: an MFMA behind a prefix that holds its two scale operands.
-    ScaledMai,
-    /// A dual-issue pair, or one half of it.
-    Vopd,
-    Ds,
-    Flat,
-    Global,
-    Scratch,
-    Mubuf,
-    Mtbuf,
-}
 
 /// Operands are in assembly order, results first, and are the same in every encoding of an [`Op`]:
 ///
@@ -134,7 +106,7 @@ impl Inst {
     }
 
     pub(crate) fn has_optional_result(&self) -> bool {
-        matches!(self.format, Format::Flat | Format::Global | Format::Scratch) && Traits::of(self.op).is_atomic
+        matches!(self.format, Format::Flat | Format::Global | Format::Scratch) && self.op.traits().is_atomic()
     }
 
     /// The bit that turns this operand's VGPRs into AGPRs, in formats that have it.
@@ -143,7 +115,7 @@ impl Inst {
             Field::Src0 => Some(Field::AccSrc0),
             Field::Src1 => Some(Field::AccSrc1),
             // A sparse MFMA's third source is its index.
-            Field::Src2 if Traits::of(self.op).reads_result => None,
+            Field::Src2 if self.op.has(property::READS_RESULT) => None,
             Field::Src2 | Field::Dst | Field::Data0 | Field::Data1 => Some(Field::Acc),
             Field::Address if self.modifiers.gds => Some(Field::Acc),
             _ => None,

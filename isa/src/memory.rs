@@ -1,8 +1,8 @@
 //! One description for every instruction that reads or writes memory.
 
 use crate::layout::Field;
-use crate::traits::Traits;
-use crate::{Cache, Format, Inst, Operand, Reg};
+use crate::op::property;
+use crate::{AtomicOp, Cache, Format, Half, Inst, MemoryKind, Op, Operand, Reg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Memory {
@@ -21,78 +21,6 @@ pub struct Memory {
     /// What is stored at the second address; for compare-and-swap, the expected value; for `ds_mskor`, the bits to set.
     pub data2: Option<Reg>,
     pub cache: Cache,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MemoryKind {
-    Load,
-    /// An LDS read whose lanes then exchange elements of this many bits.
-    TransposingLoad {
-        element_bits: u8,
-    },
-    /// A load from `address` whose data goes to LDS, at `M0 + lds_offset + lane * stride`. Fewer than four bytes
-    /// are extended to four.
-    LoadToLds {
-        lds_offset: i32,
-        stride: u8,
-    },
-    Store,
-    Atomic(Atomic),
-    /// Only `address` is meaningful: the extent depends on a buffer's format or on other state.
-    /// These are `*_format_*`, `ds_append`, `ds_consume`, `buffer_store_lds_dword` and their like.
-    Irregular {
-        writes: bool,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Atomic {
-    pub op: AtomicOp,
-    pub ty: AtomicType,
-    pub returns: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AtomicOp {
-    Swap,
-    CompareSwap,
-    Add,
-    Sub,
-    /// `data - old`.
-    ReverseSub,
-    /// `old - data`, or zero if that is negative.
-    SubClamp,
-    /// `old - data`, or `old` if that is negative.
-    CondSub,
-    Min,
-    Max,
-    And,
-    Or,
-    Xor,
-    /// `old >= data ? 0 : old + 1`.
-    Inc,
-    /// `old == 0 || old > data ? data : old - 1`.
-    Dec,
-    /// `old & !data | data2`.
-    MaskOr,
-    /// `old >= data ? old - data : old + data2`.
-    Wrap,
-}
-
-/// The width of integers and floats is [`Memory::bytes`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AtomicType {
-    Unsigned,
-    Signed,
-    Float,
-    PackedF16,
-    PackedBf16,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Half {
-    Low,
-    High,
 }
 
 /// All offsets are in bytes.
@@ -187,7 +115,7 @@ impl Inst {
     /// `None` for what touches no memory: permutes, swizzles, `ds_gws_*`, cache control and prefetches too.
     /// The global data share is not described either.
     pub fn memory(&self) -> Option<Memory> {
-        let access = Traits::of(self.op).access.filter(|_| !self.modifiers.gds)?;
+        let access = self.op.traits().access.filter(|_| !self.modifiers.gds)?;
         let parts = self.parts();
         let result = parts.result.or_else(|| self.returned_in_data());
         let [mut data, mut data2] = parts.data;
@@ -198,7 +126,7 @@ impl Inst {
                 let words = access.bytes / 4;
                 if self.format != Format::Ds && atomic.op == AtomicOp::CompareSwap {
                     (data, data2) = (Some(data?.part(0, words)), Some(data?.part(words, words)));
-                } else if self.op.name().starts_with("ds_cmpst_") {
+                } else if self.op.has(property::COMPARES_FIRST) {
                     (data, data2) = (data2, data);
                 }
             }
@@ -247,8 +175,10 @@ impl Inst {
         let Parts { address, base, scalar_offset, .. } = *parts;
         let offset = self.modifiers.offset;
         Some(match (self.format, address) {
+            // It also reads LDS, which must not go unnoticed where only LDS is checked.
+            _ if self.op == Op::BufferStoreLdsDword => Address::LdsByLane { offset: offset as u32 },
             (Format::Ds, None) => Address::LdsByLane { offset: offset as u32 },
-            (Format::Ds, Some(base)) => match Traits::of(self.op).pair_stride {
+            (Format::Ds, Some(base)) => match self.op.traits().pair_stride() {
                 None => Address::Lds { base, offset: offset as u32 },
                 Some(stride) => {
                     let scale = |count: i32| count as u32 * u32::from(stride) * u32::from(bytes);

@@ -1,50 +1,8 @@
-//! The counters of outstanding operations, and the instructions that wait on them.
+//! The instructions that wait on counters, and those that count on them.
 
 use crate::instruction_set::Generation;
-use crate::traits::Traits;
-use crate::{Class, EncodeError, Format, Inst, MemoryKind, Op, Operand, Target, WaveSize};
-
-/// A hardware counter. Where a target lacks one, [`Facts`](crate::Facts) says which stands in for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Counter {
-    /// `vmcnt`; `loadcnt` on gfx12.
-    VectorMemory,
-    /// RDNA only: `vscnt`; `storecnt` on gfx12.
-    VectorStore,
-    /// `lgkmcnt`; `dscnt` on gfx12.
-    Lds,
-    /// gfx12 only: `kmcnt`.
-    Scalar,
-    Export,
-}
-
-impl Counter {
-    pub const ALL: [Self; 5] = [Self::VectorMemory, Self::VectorStore, Self::Lds, Self::Scalar, Self::Export];
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Counters(u8);
-
-impl Counters {
-    pub const NONE: Self = Self(0);
-
-    #[must_use]
-    pub const fn with(self, counter: Counter) -> Self {
-        Self(self.0 | 1 << counter as u8)
-    }
-
-    pub const fn contains(self, counter: Counter) -> bool {
-        self.0 >> counter as u8 & 1 != 0
-    }
-
-    pub const fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    pub fn iter(self) -> impl Iterator<Item = Counter> {
-        Counter::ALL.into_iter().filter(move |counter| self.contains(*counter))
-    }
-}
+use crate::op::property;
+use crate::{Class, Counter, Counters, EncodeError, Format, Inst, MemoryKind, Op, Operand, Target, WaveSize};
 
 /// How many operations may stay outstanding on each counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -206,9 +164,9 @@ impl Inst {
 
     /// The counters that this instruction increments.
     pub fn counters(&self) -> Counters {
-        let (traits, facts) = (Traits::of(self.op), self.target.facts());
+        let (traits, facts) = (self.op.traits(), self.target.facts());
         let vector_counter = || {
-            let is_store = match traits.access.map(|access| access.kind) {
+            let is_store = match traits.kind() {
                 Some(MemoryKind::Store | MemoryKind::Irregular { writes: true }) => true,
                 Some(MemoryKind::Atomic(_)) => self.writes().is_empty(),
                 Some(_) => false,
@@ -216,10 +174,10 @@ impl Inst {
             };
             if is_store { facts.store_counter } else { Counter::VectorMemory }
         };
-        match traits.class {
-            _ if traits.is_uncounted => Counters::NONE,
+        match self.class() {
+            _ if traits.has(property::IS_UNCOUNTED) => Counters::NONE,
             Class::Smem => Counters::NONE.with(facts.scalar_counter),
-            Class::Salu if traits.is_message => Counters::NONE.with(facts.scalar_counter),
+            Class::Salu if traits.has(property::IS_MESSAGE) => Counters::NONE.with(facts.scalar_counter),
             Class::Ds => Counters::NONE.with(Counter::Lds),
             Class::Vmem => Counters::NONE.with(vector_counter()),
             Class::Flat => Counters::NONE.with(vector_counter()).with(Counter::Lds),

@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{SignedHex, immediates};
+use super::immediates;
+use super::numbers::SignedHex;
 use crate::instruction_set::{Generation, InstructionSet};
 use crate::layout::Field;
+use crate::op::property;
 use crate::tables::{Shape, flag};
-use crate::traits::Traits;
 use crate::{Cache, Dpp, DppControl, Extension, Format, Inst, MemoryKind, Op, Operand, Sdwa, SdwaSelect};
 
 pub(super) fn write(f: &mut Formatter<'_>, inst: &Inst, shape: &Shape) -> fmt::Result {
@@ -58,7 +59,7 @@ fn vector(f: &mut Formatter<'_>, inst: &Inst, shape: &Shape) -> fmt::Result {
     let unlisted =
         if listed == 0 && inst.op != Op::VCndmaskB16 { modifiers.op_sel & shape.mask(flag::SEL0, 4) } else { 0 };
     match inst.format {
-        Format::Vop3 if Traits::of(inst.op).writes_source => {
+        Format::Vop3 if inst.op.has(property::WRITES_SOURCE) => {
             word_if(f, unlisted & 2 != 0, "bound_ctrl:1")?;
             word_if(f, unlisted & 1 != 0, "fi:1")?;
         }
@@ -67,7 +68,7 @@ fn vector(f: &mut Formatter<'_>, inst: &Inst, shape: &Shape) -> fmt::Result {
         Format::Vop3p => {
             number(f, "index_key", unlisted)?;
             let sources = (1 << inst.sources().len()) - 1;
-            if Traits::of(inst.op).is_mixed_precision {
+            if inst.op.has(property::IS_MIXED_PRECISION) {
                 bit_list(f, "op_sel_hi", modifiers.op_sel_hi, sources, 0)?;
             } else {
                 bit_list(f, "op_sel_hi", modifiers.op_sel_hi, sources, 7)?;
@@ -142,7 +143,7 @@ fn memory(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
     word_if(f, modifiers.idxen, "idxen")?;
     word_if(f, modifiers.offen, "offen")?;
     match inst.format {
-        Format::Smem if inst.is_prefetch() => {}
+        Format::Smem if inst.op.has(property::IS_PREFETCH) => {}
         Format::Smem => {
             let has_register =
                 inst.slots().any(|(slot, operand)| slot.field == Field::ScalarOffset && operand != Operand::Off);
@@ -155,7 +156,7 @@ fn memory(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
             f.write_str(" offset:")?;
             immediates::swizzle(f, modifiers.offset as u16)?;
         }
-        _ if Traits::of(inst.op).pair_stride.is_some() => {
+        _ if inst.op.traits().pair_stride().is_some() => {
             number(f, "offset0", modifiers.offset & 0xff)?;
             number(f, "offset1", modifiers.offset >> 8)?;
         }
@@ -180,12 +181,9 @@ fn cache(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
 
 fn hint_and_scope(f: &mut Formatter<'_>, inst: &Inst) -> fmt::Result {
     let (hint, scope) = (inst.modifiers.cache.0 & 7, inst.modifiers.cache.0 >> 3 & 3);
-    let is_store = matches!(
-        Traits::of(inst.op).access.map(|access| access.kind),
-        Some(MemoryKind::Store | MemoryKind::Irregular { writes: true })
-    );
+    let is_store = matches!(inst.op.traits().kind(), Some(MemoryKind::Store | MemoryKind::Irregular { writes: true }));
     let (kind, name) = match hint {
-        _ if Traits::of(inst.op).is_atomic => {
+        _ if inst.op.traits().is_atomic() => {
             let cascades = scope >= 2;
             let name = match hint {
                 1..=3 => ["RETURN", "NT", "NT_RETURN"][usize::from(hint - 1)],

@@ -96,6 +96,7 @@ fn memory_is_described_uniformly() {
     }
     assert_eq!(memory(Gfx950, "ds_read_b64_tr_b16 v[0:1], v2").kind, MemoryKind::TransposingLoad { element_bits: 16 });
     assert_eq!(memory(Gfx942, "ds_write_addtid_b32 v0 offset:8").address, Address::LdsByLane { offset: 8 });
+    assert_eq!(memory(Gfx90a, "buffer_store_lds_dword s[4:7], 0 lds").address.space(), Space::Lds);
     assert_eq!(memory(Gfx942, "ds_append v0").kind, MemoryKind::Irregular { writes: true });
     for text in ["ds_bpermute_b32 v0, v1, v2", "ds_swizzle_b32 v0, v1", "ds_gws_barrier v0 gds", "buffer_wbl2"] {
         assert_eq!(inst(Gfx90a, text).memory(), None, "{text}");

@@ -2,6 +2,7 @@ mod descriptors;
 mod effects;
 mod generated;
 mod objdump;
+mod stated;
 
 use std::fs;
 use std::process::Command;

@@ -39,7 +39,7 @@ fn window(node: &Node) -> u8 {
     match node.class {
         Class::Matrix => LONGEST_MATRIX_WAIT,
         Class::Valu | Class::Transcendental if node.writes != 0 => LONGEST_SCALAR_WAIT,
-        Class::Valu if is_dot(node) => 3,
+        Class::Valu if node.inst.is_dot_product() => 3,
         Class::Valu | Class::Transcendental | Class::Vmem | Class::Flat => 2,
         Class::Salu if changed_hardware_register(node).is_some() => 2,
         Class::Salu if node.writes & scalars(Reg::M0) != 0 => 1,
@@ -60,10 +60,6 @@ fn needed(first: &Node, second: &Node) -> u8 {
 
 fn overlaps_decoding(node: &Node) -> bool {
     node.inst.target.facts().hazards.overlapped_decoding
-}
-
-fn is_dot(node: &Node) -> bool {
-    node.inst.op.name().starts_with("v_dot")
 }
 
 fn is_dpp(node: &Node) -> bool {
@@ -104,7 +100,13 @@ fn after_vector_result(first: &Node, second: &Node) -> u8 {
     }
     let (is_read, is_new) = (names_as_source(second, result), overlaps_decoding(second));
     match second.inst.op {
-        op if is_dot(first) && op != first.inst.op && second.class != Class::Matrix && (is_read || is_valu) => 3,
+        op if first.inst.is_dot_product()
+            && op != first.inst.op
+            && second.class != Class::Matrix
+            && (is_read || is_valu) =>
+        {
+            3
+        }
         _ if !is_valu => 0,
         _ if is_read && (is_dpp(second) || swaps_lanes(second) || second.class == Class::Matrix) => 2,
         _ if swaps_lanes(second) || is_dpp(second) && reads(second, result) => 2,
