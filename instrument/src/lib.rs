@@ -8,6 +8,8 @@ mod emit;
 mod error;
 mod flow;
 pub mod object;
+mod options;
+mod origin;
 mod plan;
 mod table;
 
@@ -15,27 +17,14 @@ use consan_isa::Descriptor;
 use consan_trace::table::KernelTable;
 
 pub use check::{Fault, FaultKind};
-pub use emit::Origin;
 pub use error::{Obstacle, RewriteError};
+pub use options::Options;
+pub use origin::Origin;
 
 use check::{Candidate, Original};
 use flow::Program;
 use object::{CodeObject, Kernel};
 use plan::{Recording, Registers};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Options {
-    pub checks_global: bool,
-    /// The original's run-time address minus its ELF address.
-    pub load_base: u64,
-    /// The address of the device's 64-bit ticket counter.
-    pub ticket_counter: u64,
-    /// The packet's private size. It matters only if the kernel has a dynamic stack.
-    pub private_bytes: u32,
-    /// The most threads that a workgroup will have, which bounds the clone's registers.
-    pub workgroup_size: u32,
-    pub is_cooperative: bool,
-}
 
 pub enum Outcome {
     /// No instruction can touch the checked memory, so the original may run.
@@ -96,7 +85,7 @@ fn clone(
     let loaded = Descriptor::parse(object.target(), &descriptor)?;
     check::check(&original, &Candidate { descriptor: loaded, code: &code.bytes, origins: &code.origins })?;
     Ok(Rewritten {
-        elf: object::write_clone(object, kernel, descriptor, &code.bytes),
+        elf: object.write_clone(kernel, descriptor, &code.bytes),
         table,
         private_bytes: clone.private_bytes,
         needs_flat_grid: !clone.has_input(consan_isa::SgprInput::WorkgroupIdZ),

@@ -8,7 +8,7 @@ use super::{Fault, FaultKind, Original};
 const VECTOR_FILE: usize = 1024;
 
 /// What the program does with each register, anywhere. AGPRs count as the VGPRs that they are in the clone.
-pub struct Usage {
+pub struct ProgramRegisters {
     pub written_scalars: Scalars,
     named_vectors: [bool; VECTOR_FILE],
     /// The counters of the loads that have each register as their result.
@@ -16,7 +16,7 @@ pub struct Usage {
     vector_loads: [Counters; VECTOR_FILE],
 }
 
-impl Usage {
+impl ProgramRegisters {
     pub fn names_vector(&self, index: u16) -> bool {
         self.named_vectors[usize::from(index)]
     }
@@ -28,12 +28,12 @@ impl Usage {
     }
 }
 
-pub fn check(original: &Original, code: &Code) -> Result<Usage, Fault> {
+pub fn check(original: &Original, code: &Code) -> Result<ProgramRegisters, Fault> {
     let (before, after) = (&original.descriptor, &code.descriptor);
     let accum_offset = after.accum_offset.unwrap_or(0);
     let place =
         |reg: Reg| if reg.file == File::Accumulator { Reg::vector(reg.index + accum_offset, reg.count) } else { reg };
-    let mut usage = Usage {
+    let mut usage = ProgramRegisters {
         written_scalars: 0,
         named_vectors: [false; _],
         scalar_loads: [Counters::NONE; _],

@@ -6,7 +6,7 @@ use consan_isa::{Descriptor, Operand, Reg, SgprInput};
 use consan_trace::wire::LaunchBlock;
 
 use super::code::{Scalars, scalars};
-use super::machine::{Lanes, Machine, Place, Value};
+use super::symbolic::{Lanes, Location, SymbolicWave, Value};
 use super::{FaultKind, Original};
 
 /// A kernel that preloads arguments starts here once they are in place.
@@ -18,15 +18,15 @@ pub fn start(original: &Original) -> u64 {
     original.entry.wrapping_add(if original.descriptor.preload_words > 0 { PRELOADED_ENTRY } else { 0 })
 }
 
-pub fn holds_address(machine: &Machine, pair: Operand, address: u64) -> bool {
-    let words = pair.reg().into_iter().flat_map(Reg::words).map(|word| machine.get(Place::Scalar(word.index)));
+pub fn holds_address(wave: &SymbolicWave, pair: Operand, address: u64) -> bool {
+    let words = pair.reg().into_iter().flat_map(Reg::words).map(|word| wave.get(Location::Scalar(word.index)));
     words.eq([address as u32, (address >> 32) as u32].map(Value::Constant))
 }
 
 pub fn check_inputs(
     original: &Original,
     clone: &Descriptor,
-    machine: &Machine,
+    wave: &SymbolicWave,
     live: Scalars,
 ) -> Result<(), FaultKind> {
     let (wanted, given) = (&original.descriptor, clone.sgpr_layout());
@@ -47,18 +47,18 @@ pub fn check_inputs(
                     pointer: ARGUMENTS,
                     offset: 4 * (wanted.preload_offset + word),
                 }),
-                _ => given.get(input).map(|from| Value::Initial(Place::Scalar(from.index + word))),
+                _ => given.get(input).map(|from| Value::Initial(Location::Scalar(from.index + word))),
             };
-            if expected != Some(machine.get(Place::Scalar(reg.index))) {
+            if expected != Some(wave.get(Location::Scalar(reg.index))) {
                 return Err(FaultKind::WrongInput(reg));
             }
         }
     }
-    let ids = Place::Vector(0, Lanes::Enabled);
+    let ids = Location::Vector(0, Lanes::Enabled);
     let expected = match wanted.workitem_id_dimensions {
         same if same == clone.workitem_id_dimensions => Some(Value::Initial(ids)),
         fewer if fewer < clone.workitem_id_dimensions => Some(Value::MaskedIds((1 << (ID_BITS * fewer)) - 1)),
         _ => None,
     };
-    if expected == Some(machine.get(ids)) { Ok(()) } else { Err(FaultKind::WrongInput(Reg::vector(0, 1))) }
+    if expected == Some(wave.get(ids)) { Ok(()) } else { Err(FaultKind::WrongInput(Reg::vector(0, 1))) }
 }

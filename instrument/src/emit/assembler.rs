@@ -3,11 +3,10 @@
 use consan_isa::{AluWait, Cache, Counter, Descriptor, EncodeError, Inst, Op, Operand, Reg, Target, Wait, WaveSize};
 
 use super::hazards::{Hazards, Padding};
-use super::islands::{self, Branch};
-use super::{Code, Origin};
-use crate::Obstacle;
+use super::islands::{self, Branch, Code};
 use crate::flow::Node;
 use crate::plan::ScalarRegisters;
+use crate::{Obstacle, Origin};
 
 /// The most wait states that one `s_nop` gives on every target.
 const LONGEST_NOP: u8 = 8;

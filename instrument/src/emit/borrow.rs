@@ -1,12 +1,12 @@
 //! Enters and leaves a probe: saves what it is going to change, and puts that back.
 //!
-//! Borrowed SGPRs wait in the lanes of the *stash* VGPR, and borrowed VGPRs in private memory. Between probes, the
-//! cursor is in its own SGPRs, or else in the stash, or else in private memory too.
+//! Borrowed SGPRs wait in the lanes of one VGPR, and borrowed VGPRs in private memory. Between probes, the
+//! cursor is in its own SGPRs, or else in that VGPR, or else in private memory too.
 
 use consan_isa::{Cache, Counter, Op, Operand, Reg};
 
-use super::Emitter;
 use super::assembler::constant;
+use super::emitter::Emitter;
 use crate::Obstacle;
 use crate::flow::scalar_bits;
 
@@ -23,54 +23,54 @@ const BORROW_STATES: u8 = 5;
 /// After the borrowed SGPRs.
 const CURSOR_LANE: u32 = 8;
 /// After the four other VGPRs.
-const STASH_SLOT: u32 = 4;
+const SAVE_AREA_SLOT: u32 = 4;
 const CURSOR_SLOT: u32 = 5;
 /// On CDNA these may back VCC and its like.
 const TOP_SGPRS: u16 = 6;
 
 /// What holds where a probe goes.
 #[derive(Clone, Copy)]
-pub struct Point {
+pub struct ProbePoint {
     pub address: u64,
     pub live: u128,
     pub has_vector_mode: bool,
 }
 
 /// What [`Emitter::leave`] has to undo.
-pub struct Frame {
+pub struct Saved {
     keeps_scc: bool,
-    pub saved_mode: Option<Reg>,
+    pub mode: Option<Reg>,
     /// A dead register, to hold a borrowed SGPR's value while that addresses private memory.
     spare: Option<Reg>,
 }
 
 impl Emitter<'_> {
     /// Afterwards EXEC and SCC are saved, the cursor and the lane offsets are in their registers, and EXEC is unchanged.
-    pub(super) fn enter(&mut self, point: Point) -> Result<Frame, Obstacle> {
-        let frame = self.frame(point)?;
+    pub(super) fn enter(&mut self, point: ProbePoint) -> Result<Saved, Obstacle> {
+        let saved = self.choose_saves(point)?;
         let (s, spills) = (self.s, self.v.spill_offset.is_some());
         if spills {
             self.asm.wait_for_everything();
-        } else if s.stash.is_some() {
+        } else if s.save_area.is_some() {
             self.asm.wait_for(&[Counter::Scalar]);
         }
-        if spills || s.stash.is_some() {
+        if spills || s.save_area.is_some() {
             self.asm.idle(if spills && self.has_matrix_instructions { MATRIX_STATES } else { BORROW_STATES });
             self.asm.settle_program_scalars();
         }
-        if let Some(saved) = frame.saved_mode {
+        if let Some(mode) = saved.mode {
             self.asm.idle(MODE_STATES);
-            self.asm.op(Op::SGetregB32, [saved.into(), VECTOR_MODES]);
+            self.asm.op(Op::SGetregB32, [mode.into(), VECTOR_MODES]);
             self.asm.op(Op::SSetregImm32B32, [VECTOR_MODES, Operand::Literal(0)]);
             self.asm.idle(MODE_STATES);
         }
-        if let Some(stash) = s.stash {
+        if let Some(save_area) = s.save_area {
             if spills {
-                self.move_whole_stash(&frame, Op::ScratchStoreDword, stash);
+                self.move_whole_save_area(&saved, Op::ScratchStoreDword, save_area);
             }
-            s.words().zip(0..).for_each(|(word, lane)| self.asm.write_lane(stash, lane, word));
+            s.words().zip(0..).for_each(|(word, lane)| self.asm.write_lane(save_area, lane, word));
         }
-        if frame.keeps_scc {
+        if saved.keeps_scc {
             self.asm.op(Op::SCselectB32, [s.saved_scc.into(), constant(1), constant(0)]);
         }
         self.asm.move_scalar(s.saved_exec, self.asm.exec());
@@ -83,10 +83,10 @@ impl Emitter<'_> {
         if spills {
             self.asm.move_scalar(self.asm.exec(), s.saved_exec);
         }
-        Ok(frame)
+        Ok(saved)
     }
 
-    pub(super) fn leave(&mut self, frame: &Frame) {
+    pub(super) fn leave(&mut self, saved: &Saved) {
         let (s, spills) = (self.s, self.v.spill_offset.is_some());
         if spills {
             self.asm.enable_all_lanes();
@@ -97,17 +97,17 @@ impl Emitter<'_> {
             self.asm.wait_for_loads();
         }
         self.asm.move_scalar(self.asm.exec(), s.saved_exec);
-        if frame.keeps_scc {
+        if saved.keeps_scc {
             self.asm.op(Op::SCmpLgU32, [s.saved_scc.into(), constant(0)]);
         }
-        if let Some(stash) = s.stash {
-            s.words().zip(0..).for_each(|(word, lane)| self.asm.read_lane(word, stash, lane));
+        if let Some(save_area) = s.save_area {
+            s.words().zip(0..).for_each(|(word, lane)| self.asm.read_lane(word, save_area, lane));
             if spills {
-                self.move_whole_stash(frame, Op::ScratchLoadDword, stash);
+                self.move_whole_save_area(saved, Op::ScratchLoadDword, save_area);
             }
         }
-        if let Some(saved) = frame.saved_mode {
-            self.asm.op(Op::SSetregB32, [VECTOR_MODES, saved.into()]);
+        if let Some(mode) = saved.mode {
+            self.asm.op(Op::SSetregB32, [VECTOR_MODES, mode.into()]);
             self.asm.idle(MODE_STATES);
         }
         self.asm.settle();
@@ -115,7 +115,7 @@ impl Emitter<'_> {
 
     /// A VGPR that now holds the program's value of `reg`, in the enabled lanes. It may be the probe's `temp`.
     pub(super) fn program_vector(&mut self, reg: Reg) -> Reg {
-        let mut spilled = self.v.words().into_iter().chain(self.s.stash);
+        let mut spilled = self.v.words().into_iter().chain(self.s.save_area);
         let Some(slot) = spilled.position(|word| word == reg).filter(|_| self.v.spill_offset.is_some()) else {
             return reg;
         };
@@ -126,8 +126,8 @@ impl Emitter<'_> {
 
     /// Copies one of the program's scalars to the probe's `temp`.
     pub(super) fn copy_program_scalar(&mut self, source: Operand) {
-        match self.s.stash.zip(self.s.words().position(|word| source == word.into())) {
-            Some((stash, lane)) => self.asm.read_lane(self.s.temp, stash, lane as u32),
+        match self.s.save_area.zip(self.s.words().position(|word| source == word.into())) {
+            Some((save_area, lane)) => self.asm.read_lane(self.s.temp, save_area, lane as u32),
             None => self.asm.move_scalar(self.s.temp, source),
         }
     }
@@ -161,10 +161,10 @@ impl Emitter<'_> {
     }
 
     fn cursor_home(&self) -> Option<Reg> {
-        self.s.stash.map(|stash| if self.v.spill_offset.is_some() { self.v.temp } else { stash })
+        self.s.save_area.map(|save_area| if self.v.spill_offset.is_some() { self.v.temp } else { save_area })
     }
 
-    fn frame(&self, point: Point) -> Result<Frame, Obstacle> {
+    fn choose_saves(&self, point: ProbePoint) -> Result<Saved, Obstacle> {
         let taken = point.live | self.s.bits();
         let general = (0..self.sgpr_limit.saturating_sub(TOP_SGPRS)).map(|index| Reg::scalar(index, 1));
         let mut dead = general.chain([Reg::M0, Reg::VCC_HI, Reg::VCC_LO]).filter(|&reg| taken & scalar_bits(reg) == 0);
@@ -173,10 +173,10 @@ impl Emitter<'_> {
             is_needed.then(|| dead.next().ok_or(Obstacle::Unsupported { address: point.address, what })).transpose()
         };
         let own_mode = self.s.saved_mode.filter(|_| point.has_vector_mode);
-        Ok(Frame {
+        Ok(Saved {
             keeps_scc: point.live & scalar_bits(Reg::SCC) != 0,
-            saved_mode: own_mode.or(take_dead(point.has_vector_mode && own_mode.is_none())?),
-            spare: take_dead(self.s.stash.is_some() && self.spill_needs_base())?,
+            mode: own_mode.or(take_dead(point.has_vector_mode && own_mode.is_none())?),
+            spare: take_dead(self.s.save_area.is_some() && self.spill_needs_base())?,
         })
     }
 
@@ -206,22 +206,22 @@ impl Emitter<'_> {
 
     /// Stores or loads every lane with nowhere to save EXEC or SCC: EXEC is inverted twice, and SCC is remembered by
     /// which of two copies of the code runs.
-    fn move_whole_stash(&mut self, frame: &Frame, op: Op, stash: Reg) {
+    fn move_whole_save_area(&mut self, saved: &Saved, op: Op, save_area: Reg) {
         let exec: Operand = self.asm.exec().into();
         let invert = if self.asm.wave_size.lanes() > 32 { Op::SNotB64 } else { Op::SNotB32 };
         let both_halves = |this: &mut Self| {
             for _ in 0..2 {
-                this.spill(op, stash, STASH_SLOT);
+                this.spill(op, save_area, SAVE_AREA_SLOT);
                 if op == Op::ScratchLoadDword {
                     this.asm.wait_for_loads();
                 }
                 this.asm.op(invert, [exec, exec]);
             }
         };
-        if let Some(spare) = frame.spare {
+        if let Some(spare) = saved.spare {
             self.asm.move_scalar(spare, self.s.temp);
         }
-        if frame.keeps_scc {
+        if saved.keeps_scc {
             let (was_clear, done) = (self.asm.new_label(), self.asm.new_label());
             self.asm.settle();
             self.asm.branch(Op::SCbranchScc0, was_clear);
@@ -235,7 +235,7 @@ impl Emitter<'_> {
         } else {
             both_halves(self);
         }
-        if let Some(spare) = frame.spare {
+        if let Some(spare) = saved.spare {
             self.asm.move_scalar(self.s.temp, spare);
         }
     }

@@ -6,9 +6,9 @@ use consan_isa::{Op, Operand, Release};
 use consan_trace::wire::{self, ChunkHeader};
 
 use super::assembler::constant;
-use super::borrow::Point;
-use super::{Emitter, Origin};
-use crate::Obstacle;
+use super::borrow::ProbePoint;
+use super::emitter::Emitter;
+use crate::{Obstacle, Origin};
 
 /// In units of 64 clocks.
 const POLL_SLEEP: i32 = 8;
@@ -35,7 +35,7 @@ impl Emitter<'_> {
         self.asm.op(Op::SSetpcB64, [self.s.link.into()]);
     }
 
-    pub(super) fn exit_probe(&mut self, point: Point) -> Result<(), Obstacle> {
+    pub(super) fn exit_probe(&mut self, point: ProbePoint) -> Result<(), Obstacle> {
         self.asm.origin = Origin::Exit;
         self.enter(point)?;
         self.rewind_to_header();

@@ -7,7 +7,8 @@ use consan_isa::{Cache, Counter, Descriptor, Op, Operand, Reg, SgprInput, SgprLa
 use consan_trace::wire::{self, EntryRecord, LaunchBlock};
 
 use super::assembler::constant;
-use super::{Emitter, Origin};
+use super::emitter::Emitter;
+use crate::Origin;
 use crate::flow::scalar_bits;
 
 const WORKGROUP_IDS: [SgprInput; 3] = [SgprInput::WorkgroupIdX, SgprInput::WorkgroupIdY, SgprInput::WorkgroupIdZ];
@@ -236,7 +237,7 @@ impl Emitter<'_> {
         self.store_in_record(Op::GlobalStoreDword, v.temp.into(), 0);
         let low = s.cursor.word(0).into();
         self.asm.op(Op::SAddU32, [low, low, constant(size_of::<EntryRecord>() as u32)]);
-        if s.stash.is_some() {
+        if s.save_area.is_some() {
             self.asm.enable_all_lanes();
             self.put_away_cursor();
         }

@@ -40,7 +40,7 @@ impl Hazards {
     pub fn new(descriptor: &Descriptor, scalars: &ScalarRegisters, has_vector_exec_writes: bool) -> Self {
         let hazards = descriptor.target.facts().hazards;
         let forwards_partly = hazards.wave64_forwarding && descriptor.wave_size == WaveSize::Wave64;
-        let borrows_scalars = scalars.stash.is_some();
+        let borrows_scalars = scalars.save_area.is_some();
         let watched = if borrows_scalars && (forwards_partly || hazards.sgpr_read) {
             whole_pairs(scalars.bits())
         } else if hazards.sgpr_read {

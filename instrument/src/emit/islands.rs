@@ -5,14 +5,19 @@
 
 use std::collections::BTreeSet;
 
-use super::{Code, Origin};
-use crate::Obstacle;
+use crate::{Obstacle, Origin};
 
 /// Branches, calls and hops are one word, whose low half counts words from the next instruction.
 const WORD: u32 = 4;
 const REACH: u32 = i16::MAX as u32 * WORD;
 /// A hop passes two segments and their islands.
 const SEGMENT_BYTES: u32 = 32 << 10;
+
+pub struct Code {
+    pub bytes: Vec<u8>,
+    /// The offset of each instruction, and where it comes from.
+    pub origins: Vec<(u32, Origin)>,
+}
 
 /// Offsets in the code as it is before islands are added.
 #[derive(Clone, Copy)]

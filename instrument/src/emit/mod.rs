@@ -3,6 +3,7 @@
 mod assembler;
 mod borrow;
 mod chunk;
+mod emitter;
 mod entry;
 mod hazards;
 mod islands;
@@ -11,41 +12,14 @@ mod record;
 use consan_isa::{Class, Descriptor, Flow, Op, Operand, Reg};
 
 use crate::flow::{self, BlockId, Edge, Exit, Node, NodeId, Program, Targets, scalar_bits};
-use crate::plan::{Placement, Probe, Recording, Registers, ScalarRegisters, Tickets, VectorRegisters};
-use crate::{Obstacle, Options};
+use crate::plan::{Placement, Probe, Recording, Registers, Tickets};
+use crate::{Obstacle, Options, Origin};
 use assembler::{Assembler, Label, constant};
-use borrow::Point;
+use borrow::ProbePoint;
+use emitter::Emitter;
+use islands::Code;
 
 const TRAP_ABORT: i32 = 2;
-
-/// Where one of the clone's instructions comes from. Addresses are the original's ELF addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// This instruction, unchanged.
-    Copy(u64),
-    /// This branch, call or jump, now direct and aimed at the clone of its target.
-    Redirected(u64),
-    /// Half of what this `s_getpc_b64` would give in the original.
-    Address(u64),
-    /// Part of the search for the clone of this indirect jump's or call's target.
-    Lookup(u64),
-    Entry,
-    Probe,
-    /// The probe before `s_endpgm`, which restores nothing.
-    Exit,
-    /// The routine that probes call for another chunk.
-    Refill,
-    /// An `s_branch` that extends a branch's reach, or skips such hops.
-    Hop,
-    /// The trap that stands for whatever lies beyond the end of a function.
-    Unreachable,
-}
-
-pub struct Code {
-    pub bytes: Vec<u8>,
-    /// The offset of each instruction, and where it comes from.
-    pub origins: Vec<(u32, Origin)>,
-}
 
 pub fn emit(
     program: &Program,
@@ -82,39 +56,25 @@ pub fn emit(
     Ok((descriptor, emitter.asm.finish()?))
 }
 
-struct Emitter<'p> {
-    asm: Assembler,
-    program: &'p Program<'p>,
-    recording: &'p Recording,
-    options: &'p Options,
-    s: ScalarRegisters,
-    v: VectorRegisters,
-    sgpr_limit: u16,
-    /// Before each node.
-    live: Vec<u128>,
-    /// By run.
-    room_checks: Vec<bool>,
-    has_matrix_instructions: bool,
-    blocks: Vec<Label>,
-    refill: Label,
-    unreachable: Label,
-}
-
 impl Emitter<'_> {
     fn label(&self, edge: Edge) -> Label {
         edge.map_or(self.unreachable, |block| self.blocks[block])
     }
 
-    fn point_before(&self, id: NodeId) -> Point {
+    fn point_before(&self, id: NodeId) -> ProbePoint {
         let address = self.program.nodes[id].address;
-        Point { address, live: self.live[id], has_vector_mode: self.recording.pending[id].has_vector_mode() }
+        ProbePoint { address, live: self.live[id], has_vector_mode: self.recording.pending[id].has_vector_mode() }
     }
 
     /// After an instruction that falls through. The next one may be missing, or reached in other ways too.
-    fn point_after(&self, id: NodeId) -> Point {
+    fn point_after(&self, id: NodeId) -> ProbePoint {
         let node = &self.program.nodes[id];
         let live = self.live.get(id + 1).copied().unwrap_or(0);
-        Point { address: node.address, live, has_vector_mode: self.recording.pending[id].after(node).has_vector_mode() }
+        ProbePoint {
+            address: node.address,
+            live,
+            has_vector_mode: self.recording.pending[id].after(node).has_vector_mode(),
+        }
     }
 
     fn block(&mut self, id: BlockId, probes: &[Probe]) -> Result<(), Obstacle> {

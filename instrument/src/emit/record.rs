@@ -5,20 +5,20 @@ use consan_trace::table::Run;
 use consan_trace::wire;
 
 use super::assembler::constant;
-use super::borrow::{Frame, Point, SAVED_VSKIP_BIT};
-use super::{Emitter, Origin};
-use crate::Obstacle;
+use super::borrow::{ProbePoint, SAVED_VSKIP_BIT, Saved};
+use super::emitter::Emitter;
 use crate::plan::{Probe, Tickets};
+use crate::{Obstacle, Origin};
 
 const TAG_LANE: u32 = 1;
 
 impl<'p> Emitter<'p> {
     /// The whole probe, or the first part of one that surrounds its instruction.
-    pub(super) fn probe(&mut self, probe: &Probe, mut point: Point) -> Result<(), Obstacle> {
+    pub(super) fn probe(&mut self, probe: &Probe, mut point: ProbePoint) -> Result<(), Obstacle> {
         self.asm.origin = Origin::Probe;
         // The program may be done with a register that the probe has yet to record.
         point.live |= probe.capture.registers(&self.program.descriptor).scalars;
-        let frame = self.enter(point)?;
+        let saved = self.enter(point)?;
         let run = self.run(probe);
         let vectors = (wire::vectors_start(run.scalars)..).step_by(self.asm.wave_size.lanes() as usize);
         for (&reg, word) in probe.capture.vectors.iter().zip(vectors) {
@@ -30,24 +30,24 @@ impl<'p> Emitter<'p> {
             Tickets::Before => self.take_ticket(probe, &[0, 1]),
             Tickets::Around => self.take_ticket(probe, &[0]),
         }
-        self.store_header(probe, &frame);
+        self.store_header(probe, &saved);
         if probe.tickets != Tickets::Around {
             self.advance(probe);
         }
-        self.leave(&frame);
+        self.leave(&saved);
         Ok(())
     }
 
     /// The second part: the ticket that follows the access, and then the tag.
-    pub(super) fn finish_probe(&mut self, probe: &Probe, point: Point) -> Result<(), Obstacle> {
+    pub(super) fn finish_probe(&mut self, probe: &Probe, point: ProbePoint) -> Result<(), Obstacle> {
         self.asm.origin = Origin::Probe;
         self.asm.wait_for_everything();
-        let frame = self.enter(point)?;
+        let saved = self.enter(point)?;
         self.take_ticket(probe, &[1]);
         self.asm.move_vector(self.v.temp, tag(probe));
         self.store_in_record(Op::GlobalStoreDword, self.v.temp.into(), 0);
         self.advance(probe);
-        self.leave(&frame);
+        self.leave(&saved);
         Ok(())
     }
 
@@ -61,7 +61,7 @@ impl<'p> Emitter<'p> {
     }
 
     /// Gathers the tag, EXEC and the scalars in the lanes of one VGPR, and stores them together.
-    fn store_header(&mut self, probe: &Probe, frame: &Frame) {
+    fn store_header(&mut self, probe: &Probe, saved: &Saved) {
         let (s, header) = (self.s, self.v.temp);
         let scalars = &probe.capture.scalars;
         let exec_lanes = if probe.records_exec { ((1 << s.saved_exec.count) - 1) << 1 } else { 0 };
@@ -70,7 +70,7 @@ impl<'p> Emitter<'p> {
         self.asm.enable_lanes(tag_lane | exec_lanes | scalar_lanes);
         self.asm.move_vector(header, tag(probe));
         for (word, lane) in s.saved_exec.words().zip(1..).filter(|_| probe.records_exec) {
-            let Some(mode) = frame.saved_mode else {
+            let Some(mode) = saved.mode else {
                 self.asm.write_lane(header, lane, word);
                 continue;
             };

@@ -25,18 +25,18 @@ const MAX_COMPRESSION_RATIO: u64 = 4096;
 #[derive(Clone, Debug)]
 pub struct Image<'a> {
     processor: String,
-    place: Place<'a>,
+    storage: Storage<'a>,
 }
 
 #[derive(Clone, Debug)]
-enum Place<'a> {
+enum Storage<'a> {
     Plain(&'a [u8]),
     Compressed { compression: Compression, stream: &'a [u8], offset: u64, size: u64 },
 }
 
 impl<'a> Image<'a> {
     pub(super) fn bare(processor: String, bytes: &'a [u8]) -> Self {
-        Self { processor, place: Place::Plain(bytes) }
+        Self { processor, storage: Storage::Plain(bytes) }
     }
 
     /// Such as `gfx942`, without features. It may not be a supported one.
@@ -50,17 +50,17 @@ impl<'a> Image<'a> {
 
     /// Of the code object, once decompressed.
     pub fn size(&self) -> u64 {
-        match self.place {
-            Place::Plain(bytes) => bytes.len() as u64,
-            Place::Compressed { size, .. } => size,
+        match self.storage {
+            Storage::Plain(bytes) => bytes.len() as u64,
+            Storage::Compressed { size, .. } => size,
         }
     }
 
     /// The code object's bytes.
     pub fn load(&self) -> Result<Cow<'a, [u8]>, ObjectError> {
-        match self.place {
-            Place::Plain(bytes) => Ok(Cow::Borrowed(bytes)),
-            Place::Compressed { compression, stream, offset, size } => {
+        match self.storage {
+            Storage::Plain(bytes) => Ok(Cow::Borrowed(bytes)),
+            Storage::Compressed { compression, stream, offset, size } => {
                 let inflate = || {
                     let mut reader = compression.reader(stream)?;
                     io::copy(&mut reader.by_ref().take(offset), &mut io::sink())?;
@@ -175,8 +175,8 @@ fn read_compressed<'a>(bundle: &'a [u8], images: &mut Vec<Image<'a>>) -> Result<
             let problem = format!("{} bytes is over the limit of {MAX_INFLATED_OBJECT}", entry.size);
             return Err(ObjectError::damaged(format!("the size of bundle entry {}", entry.id), problem));
         }
-        let place = Place::Compressed { compression, stream, offset: entry.offset, size: entry.size };
-        images.push(Image { processor, place });
+        let storage = Storage::Compressed { compression, stream, offset: entry.offset, size: entry.size };
+        images.push(Image { processor, storage });
     }
     Ok(header_size + stream.len())
 }

@@ -7,9 +7,9 @@
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, LittleEndian as LE, elf};
 
+use super::file::{ELFOSABI_AMDGPU_HSA, Header};
 use super::metadata::{NOTE_NAME, NT_AMDGPU_METADATA};
-use super::symbols::{DESCRIPTOR_SUFFIX, ENTRY_OFFSET};
-use super::{CodeObject, ELFOSABI_AMDGPU_HSA, Kernel};
+use super::symbols::{DESCRIPTOR_SUFFIX, ENTRY_OFFSET, Kernel};
 
 const ENTRY_ALIGNMENT: usize = 256;
 /// The hardware prefetches instructions beyond the last one.
@@ -21,9 +21,7 @@ const PADDING_WORD: u32 = 0xbf80_0000;
 const METADATA: &[u8] = b"\x82\xaeamdhsa.version\x92\x01\x02\xaeamdhsa.kernels\x90";
 const DYNAMIC_ENTRIES: usize = 6;
 
-/// A loadable code object that holds one kernel, under the name of `kernel`, whose entry is the start of `code`.
-/// The code must not depend on where it is loaded.
-pub fn write_clone(object: &CodeObject, kernel: &Kernel, mut descriptor: [u8; 64], code: &[u8]) -> Vec<u8> {
+pub fn write(original: &Header, kernel: &Kernel, mut descriptor: [u8; 64], code: &[u8]) -> Vec<u8> {
     let descriptor_name = format!("{}{DESCRIPTOR_SUFFIX}", kernel.name);
     let names = [kernel.name.as_bytes(), descriptor_name.as_bytes()];
     let symbol_count = names.len() as u32 + 1;
@@ -83,7 +81,7 @@ pub fn write_clone(object: &CodeObject, kernel: &Kernel, mut descriptor: [u8; 64
         )
     };
 
-    writer.write_file_header(&file_header(object)).expect("a clone fits in memory");
+    writer.write_file_header(&file_header(original)).expect("a clone fits in memory");
     writer.write_align_program_headers();
     writer.write_program_header(&segment(elf::PT_LOAD, elf::PF_R, 0, rodata_at + descriptor.len(), ENTRY_ALIGNMENT));
     writer.write_program_header(&segment(elf::PT_LOAD, elf::PF_R | elf::PF_X, text_at, text_size, ENTRY_ALIGNMENT));
@@ -139,14 +137,14 @@ pub fn write_clone(object: &CodeObject, kernel: &Kernel, mut descriptor: [u8; 64
 }
 
 /// The original's version, target and features, which the agent has already accepted.
-fn file_header(original: &CodeObject) -> FileHeader {
+fn file_header(original: &Header) -> FileHeader {
     FileHeader {
         os_abi: ELFOSABI_AMDGPU_HSA,
-        abi_version: original.header.e_ident.abi_version,
+        abi_version: original.e_ident.abi_version,
         e_type: elf::ET_DYN,
         e_machine: elf::EM_AMDGPU,
         e_entry: 0,
-        e_flags: original.header.e_flags.get(LE),
+        e_flags: original.e_flags.get(LE),
     }
 }
 

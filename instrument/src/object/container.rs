@@ -6,7 +6,8 @@ use object::read::elf::FileHeader;
 
 use super::bundle::{self, Image};
 use super::error::Field;
-use super::{ObjectError, elf_header, processor, section_data};
+use super::file::{elf_header, section_data};
+use super::{ObjectError, processor};
 
 /// The GPU code in a bare code object, a bundle, an executable or a library. Only headers are read, so map the file.
 pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, ObjectError> {

@@ -10,7 +10,8 @@ use object::{LittleEndian as LE, elf};
 use rustc_hash::FxHashMap;
 
 use super::bundle::Compression;
-use super::{CodeObject, demangle};
+use super::file::ElfFile;
+use super::symbols::demangle;
 
 pub(super) type Reader = gimli::EndianArcSlice<gimli::LittleEndian>;
 pub(super) type Unit<'a> = gimli::UnitRef<'a, Reader>;
@@ -25,11 +26,11 @@ pub(super) struct DebugInfo {
 }
 
 impl DebugInfo {
-    pub fn load(object: &CodeObject) -> Option<Self> {
-        object.sections.section_by_name(LE, b".debug_info")?;
+    pub fn load(file: &ElfFile) -> Option<Self> {
+        file.sections.section_by_name(LE, b".debug_info")?;
         let load = |id: SectionId| {
             let is_needed = !matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro);
-            let bytes = is_needed.then(|| section(object, id.name())).flatten().unwrap_or_default();
+            let bytes = is_needed.then(|| section(file, id.name())).flatten().unwrap_or_default();
             Ok::<_, gimli::Error>(Reader::new(bytes, gimli::LittleEndian))
         };
         let context = addr2line::Context::from_dwarf(gimli::Dwarf::load(load).ok()?).ok()?;
@@ -72,10 +73,10 @@ impl DebugInfo {
     }
 }
 
-fn section(object: &CodeObject, name: &str) -> Option<Arc<[u8]>> {
-    let (_, section) = object.sections.section_by_name(LE, name.as_bytes())?;
-    let data = section.data(LE, object.bytes).ok()?;
-    let Some((header, ..)) = section.compression(LE, object.bytes).ok()? else { return Some(data.into()) };
+fn section(file: &ElfFile, name: &str) -> Option<Arc<[u8]>> {
+    let (_, section) = file.sections.section_by_name(LE, name.as_bytes())?;
+    let data = section.data(LE, file.bytes).ok()?;
+    let Some((header, ..)) = section.compression(LE, file.bytes).ok()? else { return Some(data.into()) };
     let compression = match header.ch_type(LE) {
         elf::ELFCOMPRESS_ZLIB => Compression::Zlib,
         elf::ELFCOMPRESS_ZSTD => Compression::Zstd,

@@ -5,9 +5,10 @@ use object::read::elf::SectionHeader;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
+use super::ObjectError;
 use super::error::Field;
+use super::file::ElfFile;
 use super::symbols::DESCRIPTOR_SUFFIX;
-use super::{CodeObject, ObjectError};
 
 pub(super) const NOTE_NAME: &[u8] = b"AMDGPU";
 pub(super) const NT_AMDGPU_METADATA: u32 = 32;
@@ -76,10 +77,10 @@ impl KernelNote<'_> {
     }
 }
 
-pub(super) fn read(object: &CodeObject) -> Result<ByKernel, ObjectError> {
+pub(super) fn read(file: &ElfFile) -> Result<ByKernel, ObjectError> {
     let mut by_kernel = ByKernel::default();
-    for section in object.sections.iter() {
-        let Some(notes) = section.notes(LE, object.bytes).field("the .note section")? else { continue };
+    for section in file.sections.iter() {
+        let Some(notes) = section.notes(LE, file.bytes).field("the .note section")? else { continue };
         for note in notes {
             let note = note.field("a note's header (n_namesz, n_descsz)")?;
             if note.name() != NOTE_NAME || note.n_type(LE) != NT_AMDGPU_METADATA {

@@ -5,6 +5,7 @@ mod clone;
 mod container;
 mod dwarf;
 mod error;
+mod file;
 mod lds;
 mod metadata;
 mod processor;
@@ -19,22 +20,17 @@ use consan_isa::Target;
 use consan_trace::table::{Frame, LdsVariable};
 use object::LittleEndian as LE;
 use object::elf;
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::FileHeader;
 
 pub use bundle::Image;
-pub use clone::write_clone;
 pub use container::{images, processors};
 pub use error::ObjectError;
 pub use metadata::Metadata;
 pub use symbols::{Function, Kernel, demangle};
 
 use dwarf::DebugInfo;
-use error::Field;
+use file::{ELFOSABI_AMDGPU_HSA, ElfFile, elf_header};
 
-type Header = elf::FileHeader64<LE>;
-type Sections<'a> = object::read::elf::SectionTable<'a, Header>;
-
-const ELFOSABI_AMDGPU_HSA: u8 = 64;
 /// `e_ident[EI_ABIVERSION]` is the code object version less this.
 const ABI_VERSION_BIAS: u32 = 2;
 
@@ -42,12 +38,8 @@ const ABI_VERSION_BIAS: u32 = 2;
 ///
 /// Every address here is an ELF address: add the load base for a run-time one.
 pub struct CodeObject<'a> {
-    bytes: &'a [u8],
-    header: &'a Header,
-    sections: Sections<'a>,
+    file: ElfFile<'a>,
     target: Target,
-    /// Executable sections and their addresses.
-    code: Vec<(u64, &'a [u8])>,
     /// By descriptor address.
     kernels: Vec<Kernel>,
     functions: OnceLock<Vec<symbols::Span>>,
@@ -70,26 +62,16 @@ impl<'a> CodeObject<'a> {
         if header.e_type(LE) != elf::ET_DYN {
             return Err(ObjectError::NotLinked);
         }
-        let sections = header.sections(LE, bytes).field("the section table (e_shoff, e_shnum, e_shstrndx)")?;
-        let code = sections
-            .iter()
-            .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0)
-            .map(|section| Ok((section.sh_addr(LE), section_data(section, bytes, "an executable section")?)))
-            .collect::<Result<_, ObjectError>>()?;
-        let mut object = Self {
-            bytes,
-            header,
-            sections,
+        let file = ElfFile::new(bytes, header)?;
+        Ok(Self {
             target,
-            code,
-            kernels: Vec::new(),
+            kernels: symbols::kernels(&file)?,
+            file,
             functions: OnceLock::new(),
             taken_functions: OnceLock::new(),
             metadata: OnceLock::new(),
             debug_info: OnceLock::new(),
-        };
-        object.kernels = symbols::kernels(&object)?;
-        Ok(object)
+        })
     }
 
     pub fn target(&self) -> Target {
@@ -108,10 +90,7 @@ impl<'a> CodeObject<'a> {
 
     /// The bytes from `address` to the end of its executable section. Never empty.
     pub fn code_at(&self, address: u64) -> Option<&'a [u8]> {
-        self.code.iter().find_map(|&(start, bytes)| {
-            let offset = usize::try_from(address.checked_sub(start)?).ok()?;
-            bytes.get(offset..).filter(|rest| !rest.is_empty())
-        })
+        self.file.code_at(address)
     }
 
     /// In address order. A symbol with no size, as is usual in assembly, reaches to the next function.
@@ -128,12 +107,13 @@ impl<'a> CodeObject<'a> {
 
     /// The functions that a pointer in memory may lead to, in address order.
     pub fn taken_functions(&self) -> &[u64] {
-        self.taken_functions.get_or_init(|| taken::functions(self))
+        self.taken_functions
+            .get_or_init(|| taken::functions(&self.file, self.target, &self.kernels, self.function_spans()))
     }
 
     /// What the object's notes say of a kernel. One that they leave out, as plain HSA allows, gets the defaults.
     pub fn metadata(&self, kernel: &Kernel) -> Result<Metadata, ObjectError> {
-        let by_kernel = self.metadata.get_or_init(|| metadata::read(self)).as_ref().map_err(Clone::clone)?;
+        let by_kernel = self.metadata.get_or_init(|| metadata::read(&self.file)).as_ref().map_err(Clone::clone)?;
         Ok(by_kernel.get(&kernel.name).copied().unwrap_or_default())
     }
 
@@ -154,32 +134,20 @@ impl<'a> CodeObject<'a> {
         self.with_debug_info(|info| lds::variables(info, kernel))
     }
 
+    /// A loadable code object that holds one kernel, under the name of `kernel`, whose entry is the start of `code`.
+    /// The code must not depend on where it is loaded.
+    pub fn write_clone(&self, kernel: &Kernel, descriptor: [u8; 64], code: &[u8]) -> Vec<u8> {
+        clone::write(self.file.header, kernel, descriptor, code)
+    }
+
     fn function_spans(&self) -> &[symbols::Span] {
-        self.functions.get_or_init(|| symbols::functions(self))
+        self.functions.get_or_init(|| symbols::functions(&self.file, &self.kernels))
     }
 
     fn with_debug_info<T>(&self, read: impl FnOnce(&mut DebugInfo) -> Option<Vec<T>>) -> Vec<T> {
-        let info = self.debug_info.get_or_init(|| DebugInfo::load(self).map(Mutex::new));
+        let info = self.debug_info.get_or_init(|| DebugInfo::load(&self.file).map(Mutex::new));
         info.as_ref()
             .and_then(|info| read(&mut info.lock().unwrap_or_else(PoisonError::into_inner)))
             .unwrap_or_default()
     }
-}
-
-fn elf_header(bytes: &[u8]) -> Result<&Header, ObjectError> {
-    if !bytes.starts_with(&elf::ELFMAG) {
-        return Err(ObjectError::NotCodeObject);
-    }
-    let field = "the ELF header (e_ident)";
-    let header = Header::parse(bytes).field(field)?;
-    header.endian().field(field)?;
-    Ok(header)
-}
-
-fn section_data<'a>(section: &elf::SectionHeader64<LE>, bytes: &'a [u8], name: &str) -> Result<&'a [u8], ObjectError> {
-    let field = || format!("the range of {name} (sh_addr, sh_offset, sh_size)");
-    if section.sh_addr(LE).checked_add(section.sh_size(LE)).is_none_or(|end| i64::try_from(end).is_err()) {
-        return Err(ObjectError::damaged(field(), "it ends beyond the address space"));
-    }
-    section.data(LE, bytes).map_err(|_| ObjectError::damaged(field(), "it lies outside the file"))
 }

@@ -6,8 +6,9 @@ use cpp_demangle::{DemangleOptions, ParseOptions};
 use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex, SymbolIndex, elf};
 
+use super::ObjectError;
 use super::error::Field;
-use super::{CodeObject, Header, ObjectError, section_data};
+use super::file::{ElfFile, Header, section_data};
 
 type SymbolTable<'a> = object::read::elf::SymbolTable<'a, Header>;
 
@@ -74,21 +75,21 @@ impl std::fmt::Write for BoundedText {
     }
 }
 
-fn table<'a>(object: &CodeObject<'a>, kind: u32) -> Result<SymbolTable<'a>, ObjectError> {
+fn table<'a>(file: &ElfFile<'a>, kind: u32) -> Result<SymbolTable<'a>, ObjectError> {
     let name = if kind == elf::SHT_DYNSYM { "the .dynsym section" } else { "the .symtab section" };
-    object.sections.symbols(LE, object.bytes, kind).field(name)
+    file.sections.symbols(LE, file.bytes, kind).field(name)
 }
 
-pub(super) fn kernels(object: &CodeObject) -> Result<Vec<Kernel>, ObjectError> {
+pub(super) fn kernels(file: &ElfFile) -> Result<Vec<Kernel>, ObjectError> {
     let mut kernels = Vec::new();
     let mut has_symbols = false;
     for kind in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
-        let symbols = table(object, kind)?;
+        let symbols = table(file, kind)?;
         has_symbols |= !symbols.is_empty();
         for symbol in symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT && !symbol.is_undefined(LE)) {
             let name = symbols.symbol_name(LE, symbol).field("a symbol's name (st_name)")?;
             if let Some(name) = name.strip_suffix(DESCRIPTOR_SUFFIX.as_bytes()) {
-                kernels.push(kernel(object, symbol, String::from_utf8_lossy(name).into_owned())?);
+                kernels.push(kernel(file, symbol, String::from_utf8_lossy(name).into_owned())?);
             }
         }
     }
@@ -100,11 +101,11 @@ pub(super) fn kernels(object: &CodeObject) -> Result<Vec<Kernel>, ObjectError> {
     Ok(kernels)
 }
 
-fn kernel(object: &CodeObject, symbol: &elf::Sym64<LE>, name: String) -> Result<Kernel, ObjectError> {
+fn kernel(file: &ElfFile, symbol: &elf::Sym64<LE>, name: String) -> Result<Kernel, ObjectError> {
     let damaged = |field, problem| ObjectError::damaged(format!("{field} of kernel {name}"), problem);
-    let section = (object.sections.section(SectionIndex(symbol.st_shndx(LE).into())))
+    let section = (file.sections.section(SectionIndex(symbol.st_shndx(LE).into())))
         .map_err(|_| damaged("the descriptor's section index (st_shndx)", "there is no such section"))?;
-    let data = section_data(section, object.bytes, "the kernel descriptors' section")?;
+    let data = section_data(section, file.bytes, "the kernel descriptors' section")?;
     let descriptor_address = symbol.st_value(LE);
     let descriptor: [u8; 64] = *descriptor_address
         .checked_sub(section.sh_addr(LE))
@@ -114,27 +115,27 @@ fn kernel(object: &CodeObject, symbol: &elf::Sym64<LE>, name: String) -> Result<
     let mut distance = [0; 8];
     distance.copy_from_slice(&descriptor[ENTRY_OFFSET]);
     let entry = descriptor_address.wrapping_add(u64::from_le_bytes(distance));
-    if !entry.is_multiple_of(4) || object.code_at(entry).is_none() {
+    if !entry.is_multiple_of(4) || file.code_at(entry).is_none() {
         return Err(damaged("kernel_code_entry_byte_offset", "it does not point at code"));
     }
     Ok(Kernel { name, entry, descriptor_address, descriptor })
 }
 
-pub(super) fn functions(object: &CodeObject) -> Vec<Span> {
+pub(super) fn functions(file: &ElfFile, kernels: &[Kernel]) -> Vec<Span> {
     let mut found: Vec<(u64, u64, &[u8])> = Vec::new();
-    for symbols in [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(|kind| table(object, kind).ok()) {
+    for symbols in [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(|kind| table(file, kind).ok()) {
         for symbol in symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE)) {
             let name = symbols.symbol_name(LE, symbol).unwrap_or_default();
             found.push((symbol.st_value(LE), symbol.st_size(LE), name));
         }
     }
     // Assembly may leave a kernel's own symbol untyped.
-    found.extend(object.kernels.iter().map(|kernel| (kernel.entry, 0, kernel.name.as_bytes())));
+    found.extend(kernels.iter().map(|kernel| (kernel.entry, 0, kernel.name.as_bytes())));
     found.sort_by_key(|&(start, size, _)| (start, Reverse(size)));
     found.dedup_by_key(|(start, ..)| *start);
 
     let span = |(index, &(start, size, name)): (usize, &(u64, u64, &[u8]))| {
-        let room = object.code_at(start)?.len() as u64;
+        let room = file.code_at(start)?.len() as u64;
         let to_next = found.get(index + 1).map_or(room, |next| next.0 - start);
         let size = if size == 0 { to_next } else { size };
         Some(Span { name: String::from_utf8_lossy(name).into_owned(), start, size: size.min(room) })
@@ -143,8 +144,8 @@ pub(super) fn functions(object: &CodeObject) -> Vec<Span> {
 }
 
 /// Where the pointers that the loader fills in lead: those of function tables, vtables and the GOT.
-pub(super) fn relocated_pointers(object: &CodeObject) -> Vec<u64> {
-    let symbols = table(object, elf::SHT_DYNSYM).unwrap_or_default();
+pub(super) fn relocated_pointers(file: &ElfFile) -> Vec<u64> {
+    let symbols = table(file, elf::SHT_DYNSYM).unwrap_or_default();
     let pointer = |relocation: &elf::Rela64<LE>| {
         let base = match relocation.r_type(LE, false) {
             R_AMDGPU_RELATIVE64 => 0,
@@ -156,9 +157,9 @@ pub(super) fn relocated_pointers(object: &CodeObject) -> Vec<u64> {
         };
         Some(base.wrapping_add_signed(relocation.r_addend(LE)))
     };
-    (object.sections.iter())
+    (file.sections.iter())
         .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0)
-        .filter_map(|section| section.rela(LE, object.bytes).ok().flatten())
+        .filter_map(|section| section.rela(LE, file.bytes).ok().flatten())
         .flat_map(|(relocations, _)| relocations.iter().filter_map(pointer))
         .collect()
 }

@@ -4,33 +4,34 @@
 
 use std::collections::BTreeSet;
 
-use consan_isa::{Flow, Inst, Op, Reg, decode};
+use consan_isa::{Flow, Inst, Op, Reg, Target, decode};
 
-use super::{CodeObject, Function, symbols};
+use super::file::ElfFile;
+use super::symbols::{self, Function, Kernel, Span};
 
 /// How many instructions an address is followed for, from its `s_getpc_b64` to its first use.
-const HORIZON: usize = 256;
+const MAX_DISTANCE: usize = 256;
 
-pub(super) fn functions(object: &CodeObject) -> Vec<u64> {
-    let mut callable: BTreeSet<u64> = object.functions().map(|function| function.start).collect();
-    object.kernels().iter().for_each(|kernel| _ = callable.remove(&kernel.entry));
+pub(super) fn functions(file: &ElfFile, target: Target, kernels: &[Kernel], functions: &[Span]) -> Vec<u64> {
+    let mut callable: BTreeSet<u64> = functions.iter().map(|function| function.start).collect();
+    kernels.iter().for_each(|kernel| _ = callable.remove(&kernel.entry));
     if callable.is_empty() {
         return Vec::new();
     }
-    let mut taken = BTreeSet::from_iter(symbols::relocated_pointers(object));
-    for function in object.functions() {
-        let mut code = instructions(object, function);
+    let mut taken = BTreeSet::from_iter(symbols::relocated_pointers(file));
+    for function in functions.iter().map(Span::function) {
+        let mut code = instructions(file, target, function);
         while let Some((end, getpc)) = code.find(|(_, inst)| inst.op == Op::SGetpcB64) {
-            taken.extend(address_taken(&getpc, end, code.clone().take(HORIZON).map(|(_, inst)| inst)));
+            taken.extend(address_taken(&getpc, end, code.clone().take(MAX_DISTANCE).map(|(_, inst)| inst)));
         }
     }
     taken.intersection(&callable).copied().collect()
 }
 
 /// Each with the address of its end, up to the first that does not decode.
-fn instructions(object: &CodeObject, function: Function) -> impl Iterator<Item = (u64, Inst)> + Clone {
-    let (target, mut address) = (object.target(), function.start);
-    let code = object.code_at(address).unwrap_or_default();
+fn instructions(file: &ElfFile, target: Target, function: Function) -> impl Iterator<Item = (u64, Inst)> + Clone {
+    let mut address = function.start;
+    let code = file.code_at(address).unwrap_or_default();
     let mut code = code.get(..function.size as usize).unwrap_or(code);
     std::iter::from_fn(move || {
         // Whatever decodes in another wave size does so in this one too.

@@ -69,7 +69,7 @@ fn kernels_and_metadata_are_read_from_versions_4_to_6() {
 fn function_tables_are_found_through_relocations() {
     let bytes = bytes(fixture().code_object());
     let object = CodeObject::parse(&bytes).unwrap();
-    let callees = symbols::relocated_pointers(&object).into_iter().filter_map(|target| object.function_at(target));
+    let callees = symbols::relocated_pointers(&object.file).into_iter().filter_map(|target| object.function_at(target));
     assert_eq!(callees.map(|function| demangle(function.name)).collect::<Vec<_>>(), ["twice(int)"; 2]);
 }
 
@@ -152,7 +152,7 @@ fn a_clone_reads_back_and_disassembles() {
     let object = CodeObject::parse(&bytes).unwrap();
     let kernel = named(&object, "reverse");
     let code = [0xbf80_0005u32, 0xbf81_0000].map(u32::to_le_bytes).concat();
-    let clone = write_clone(&object, kernel, kernel.descriptor, &code);
+    let clone = object.write_clone(kernel, kernel.descriptor, &code);
 
     let reread = CodeObject::parse(&clone).unwrap();
     let [copy] = reread.kernels() else { panic!("a clone has one kernel") };

@@ -38,7 +38,7 @@ pub struct ScalarRegisters {
     /// Only where vector modes may be on, and these registers are not borrowed.
     pub saved_mode: Option<Reg>,
     /// If they are borrowed: the VGPR in whose lanes the program's values wait during a probe.
-    pub stash: Option<Reg>,
+    pub save_area: Option<Reg>,
 }
 
 #[derive(Clone, Copy)]
@@ -112,7 +112,7 @@ impl Registers {
                 saved_scc: pairs[3].word(0),
                 temp: pairs[3].word(1),
                 saved_mode: pairs.get(4).map(|pair| pair.word(0)),
-                stash: borrows_scalars.then(|| vectors[3]),
+                save_area: borrows_scalars.then(|| vectors[3]),
             },
             vector: VectorRegisters { pair: vectors[0], lane_offset: vectors[1], temp: vectors[2], spill_offset },
             descriptor,

@@ -13,12 +13,12 @@ const FEW_LANES: usize = 4;
 
 pub struct Action {
     handler: Handler,
-    shortcut: Option<Shortcut>,
+    inline_op: Option<InlineOp>,
 }
 
 /// The commonest small instructions, for which a call would cost several times as much as the work. Each is told apart
 /// by a test of its own, since a jump table is as slow as a call.
-struct Shortcut {
+struct InlineOp {
     from: Source,
     /// A scalar, or a lane of `row`.
     to: u8,
@@ -31,27 +31,27 @@ struct Shortcut {
 
 impl Action {
     pub fn call(handler: Handler) -> Self {
-        Self { handler, shortcut: None }
+        Self { handler, inline_op: None }
     }
 
     pub fn new(inst: &Inst, setup: &Setup, handler: Handler) -> Self {
-        Self { handler, shortcut: Shortcut::of(inst, setup) }
+        Self { handler, inline_op: InlineOp::of(inst, setup) }
     }
 
     pub fn into_handler(self) -> Handler {
-        if self.shortcut.is_none() { self.handler } else { Box::new(move |wave| self.run(wave)) }
+        if self.inline_op.is_none() { self.handler } else { Box::new(move |wave| self.run(wave)) }
     }
 
     #[inline(always)]
     pub fn run(&self, wave: &mut Wave) -> Flow {
-        match &self.shortcut {
-            Some(shortcut) if shortcut.run(&mut wave.registers) => Flow::Next,
+        match &self.inline_op {
+            Some(inline_op) if inline_op.run(&mut wave.registers) => Flow::Next,
             _ => (self.handler)(wave),
         }
     }
 }
 
-impl Shortcut {
+impl InlineOp {
     fn of(inst: &Inst, setup: &Setup) -> Option<Self> {
         let (result, sources) = (inst.results().first()?, inst.sources());
         if sources.iter().any(|source| matches!(source, Operand::Special(_)) || setup.row(source).is_some()) {

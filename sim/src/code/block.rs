@@ -2,15 +2,16 @@
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use consan_isa::{Class, Condition, Flow as Control, Inst, MemoryKind, Op, Reg};
+use consan_isa::{Class, Condition, Descriptor, Flow as Control, Inst, MemoryKind};
 
 use super::action::Action;
-use super::{Kernel, instruction};
+use super::instruction;
+use super::vector_mode::VectorMode;
 use crate::address_space::AddressSpace;
 use crate::device::Device;
-use crate::handler::{Flow, Handler};
+use crate::handler::{Flow, Handler, Setup};
 use crate::operand::{scalar_destination, scalar_source};
-use crate::registers::{INDEXES_VGPRS, JUMP_TARGET, M0, Registers, SKIPS_VECTORS};
+use crate::registers::JUMP_TARGET;
 use crate::stop::Stop;
 use crate::strict;
 
@@ -19,35 +20,6 @@ const MAX_BLOCK_BYTES: usize = 2048;
 /// What an instruction that may be polling costs, so that a wave that spins soon gives way.
 const POLL_COST: i64 = 64;
 const MATRIX_COST: i64 = 32;
-
-/// The state that changes what vector instructions mean. Code is compiled afresh for each value that it meets, which
-/// keeps such checks out of all other code.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Variant {
-    pub skips_vectors: bool,
-    /// The low half of M0, while `s_set_gpr_idx_on` is in force.
-    pub indexing: Option<u16>,
-}
-
-impl Variant {
-    pub const PLAIN: Self = Self { skips_vectors: false, indexing: None };
-
-    pub fn of(registers: &Registers) -> Self {
-        Self {
-            skips_vectors: registers.mode & SKIPS_VECTORS != 0,
-            indexing: (registers.mode & INDEXES_VGPRS != 0).then(|| registers.scalar(M0) as u16),
-        }
-    }
-
-    pub fn hash(self) -> usize {
-        usize::from(self.skips_vectors) + usize::from(self.indexing.unwrap_or(0))
-    }
-
-    fn may_change_at(self, inst: &Inst) -> bool {
-        matches!(inst.op, Op::SSetvskip | Op::SSetGprIdxOn | Op::SSetGprIdxOff | Op::SSetregB32 | Op::SSetregImm32B32)
-            || self.indexing.is_some() && inst.writes().overlaps(Reg::M0)
-    }
-}
 
 /// A remembered way to a block.
 pub struct Link(AtomicPtr<Block>);
@@ -84,14 +56,14 @@ pub enum Exit {
     Computed {
         pointer: u8,
     },
-    ChangesVariant,
+    ChangesMode,
     End,
 }
 
 pub struct Block {
     pub address: u64,
     pub end: u64,
-    pub variant: Variant,
+    pub mode: VectorMode,
     /// Instructions that do nothing here have none.
     pub actions: Vec<Action>,
     pub exit: Exit,
@@ -109,11 +81,11 @@ pub struct Block {
 
 impl Block {
     /// What cannot run becomes a handler that stops the wave, since no wave may ever get that far.
-    pub fn compile(device: &Device, kernel: &Kernel, address: u64, variant: Variant) -> Self {
+    pub fn compile(device: &Device, descriptor: &Descriptor, setup: &Setup, address: u64, mode: VectorMode) -> Self {
         let mut block = Self {
             address,
             end: address,
-            variant,
+            mode,
             actions: Vec::new(),
             exit: Exit::End,
             exit_address: None,
@@ -128,7 +100,7 @@ impl Block {
         let code = device.address_space.read(address, &mut buffer);
         let mut offset = 0;
         block.exit = loop {
-            match block.append(device, kernel, &code[offset..]) {
+            match block.append(device, descriptor, setup, &code[offset..]) {
                 Ok(Some(exit)) => break exit,
                 Ok(None) => offset = (block.end - address) as usize,
                 Err(stop) => {
@@ -151,34 +123,39 @@ impl Block {
     }
 
     /// Adds the instruction at the start of `code`, and gives the exit if it is the last.
-    fn append(&mut self, device: &Device, kernel: &Kernel, code: &[u8]) -> Result<Option<Exit>, Stop> {
+    fn append(
+        &mut self,
+        device: &Device,
+        descriptor: &Descriptor,
+        setup: &Setup,
+        code: &[u8],
+    ) -> Result<Option<Exit>, Stop> {
         let address = self.end;
         if code.is_empty() {
             return Err(Stop::BadAddress(address));
         }
-        let inst =
-            consan_isa::decode(kernel.setup.target, kernel.descriptor.wave_size, code).map_err(Stop::Undecodable)?;
+        let inst = consan_isa::decode(setup.target, descriptor.wave_size, code).map_err(Stop::Undecodable)?;
         self.end += u64::from(inst.size);
         self.instructions += 1;
         self.cost += cost(&inst);
-        let Some(inst) = instruction::in_variant(inst, self.variant) else { return Ok(None) };
-        instruction::check_registers(&inst, &kernel.descriptor)?;
+        let Some(inst) = self.mode.apply(inst) else { return Ok(None) };
+        instruction::check_registers(&inst, descriptor)?;
 
         let (handler, exit) = match self.transfer(&inst, address)? {
             Some((handler, exit)) => (handler, Some(exit)),
-            None => (instruction::compile(&inst, &kernel.setup, address)?, None),
+            None => (instruction::compile(&inst, setup, address)?, None),
         };
         self.exit_address = exit.map(|_| address);
-        let mut action = handler.map(|handler| Action::new(&inst, &kernel.setup, handler));
+        let mut action = handler.map(|handler| Action::new(&inst, setup, handler));
         if device.config.is_strict {
-            action = strict::guard(&inst, &kernel.setup, action.map(Action::into_handler)).map(Action::call);
+            action = strict::guard(&inst, setup, action.map(Action::into_handler)).map(Action::call);
         }
         if let Some(action) = action {
             self.push(address, action);
         }
         let lets_others_in = device.config.interleaves_finely() && inst.class().is_vector_memory();
         Ok(exit
-            .or(self.variant.may_change_at(&inst).then_some(Exit::ChangesVariant))
+            .or(self.mode.may_change_at(&inst).then_some(Exit::ChangesMode))
             .or(lets_others_in.then_some(Exit::Jump { target: self.end })))
     }
 

@@ -2,31 +2,10 @@
 
 use consan_isa::{Class, Descriptor, File, Inst, Operand, Reg, Special};
 
-use super::block::Variant;
 use crate::handler::{Handler, Setup, Unsupported};
 use crate::registers::{EXEC, EXEC_IS_ZERO, VCC, VCC_IS_ZERO};
 use crate::stop::Stop;
 use crate::{memory, scalar, valu};
-
-/// What the instruction amounts to, or `None` if it is skipped.
-pub fn in_variant(mut inst: Inst, variant: Variant) -> Option<Inst> {
-    let class = inst.class();
-    if variant.skips_vectors && (class.is_vector_alu() || class.is_vector_memory()) {
-        return None;
-    }
-    if let Some(m0) = variant.indexing.filter(|_| class.is_vector_alu()) {
-        // Bits 12 to 14 choose sources, and bit 15 the result.
-        let results = inst.results().len();
-        for (position, operand) in inst.operands_mut().iter_mut().enumerate() {
-            let bit = position.checked_sub(results).map_or(15, |source| 12 + source);
-            match operand {
-                Operand::Reg(reg) if !reg.is_scalar() && u32::from(m0) >> bit & 1 != 0 => reg.index += m0 & 0xff,
-                _ => {}
-            }
-        }
-    }
-    Some(inst)
-}
 
 pub fn check_registers(inst: &Inst, descriptor: &Descriptor) -> Result<(), Stop> {
     for reg in inst.operands().iter().filter_map(|operand| operand.reg()) {

@@ -5,15 +5,17 @@ mod block;
 mod instruction;
 #[cfg(test)]
 mod tests;
+mod vector_mode;
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use block::{Block, Exit, Link, Variant};
+use block::{Block, Exit, Link};
 use consan_isa::{Condition, Descriptor, Inst, SgprLayout};
 pub use instruction::register_name;
 use rustc_hash::FxHashMap;
+use vector_mode::VectorMode;
 
 use crate::device::Device;
 use crate::handler::{Flow, Setup};
@@ -85,7 +87,7 @@ pub struct Kernel {
     /// No other kernel ever has this one.
     id: u64,
     /// Only ever added to, so a block lives as long as its kernel.
-    blocks: Mutex<FxHashMap<(u64, Variant), Arc<Block>>>,
+    blocks: Mutex<FxHashMap<(u64, VectorMode), Arc<Block>>>,
     /// Spares computed jumps the lock.
     recent: [Link; RECENT_BLOCKS],
 }
@@ -119,7 +121,7 @@ impl Kernel {
 
     pub fn start(&self, device: &Device) -> Cursor {
         let skipped = if self.descriptor.preload_words == 0 { 0 } else { PRELOADED_ENTRY };
-        self.cursor(self.find(device, self.entry.wrapping_add(skipped), Variant::PLAIN), 0)
+        self.cursor(self.find(device, self.entry.wrapping_add(skipped), VectorMode::PLAIN), 0)
     }
 
     fn cursor(&self, block: &Block, step: usize) -> Cursor {
@@ -132,26 +134,26 @@ impl Kernel {
         unsafe { cursor.block.as_ref() }
     }
 
-    fn find(&self, device: &Device, address: u64, variant: Variant) -> &Block {
-        let link = &self.recent[(address as usize / 4 + variant.hash()) % RECENT_BLOCKS];
+    fn find(&self, device: &Device, address: u64, mode: VectorMode) -> &Block {
+        let link = &self.recent[(address as usize / 4 + mode.hash()) % RECENT_BLOCKS];
         // SAFETY: only `connect` sets links, to this kernel's blocks.
         match unsafe { link.get() } {
-            Some(block) if (block.address, block.variant) == (address, variant) => block,
-            _ => self.connect(device, link, address, variant),
+            Some(block) if (block.address, block.mode) == (address, mode) => block,
+            _ => self.connect(device, link, address, mode),
         }
     }
 
     #[inline(always)]
-    fn follow<'a>(&'a self, device: &Device, link: &'a Link, address: u64, variant: Variant) -> &'a Block {
+    fn follow<'a>(&'a self, device: &Device, link: &'a Link, address: u64, mode: VectorMode) -> &'a Block {
         // SAFETY: as in `find`.
-        unsafe { link.get() }.unwrap_or_else(|| self.connect(device, link, address, variant))
+        unsafe { link.get() }.unwrap_or_else(|| self.connect(device, link, address, mode))
     }
 
     #[cold]
-    fn connect(&self, device: &Device, link: &Link, address: u64, variant: Variant) -> &Block {
+    fn connect(&self, device: &Device, link: &Link, address: u64, mode: VectorMode) -> &Block {
         let mut blocks = self.blocks.lock().unpoisoned();
-        let compile = || Arc::new(Block::compile(device, self, address, variant));
-        let block = Arc::as_ptr(blocks.entry((address, variant)).or_insert_with(compile));
+        let compile = || Arc::new(Block::compile(device, &self.descriptor, &self.setup, address, mode));
+        let block = Arc::as_ptr(blocks.entry((address, mode)).or_insert_with(compile));
         // SAFETY: the block lives as long as `self`.
         let block = unsafe { &*block };
         link.set(block);
@@ -194,12 +196,12 @@ impl Kernel {
             let registers = &wave.registers;
             block = match block.exit {
                 Exit::Branch { condition, target } if holds(condition, wave, lanes) => {
-                    self.follow(device, &block.taken, target, block.variant)
+                    self.follow(device, &block.taken, target, block.mode)
                 }
-                Exit::Branch { .. } => self.follow(device, &block.fallthrough, block.end, block.variant),
-                Exit::Jump { target } => self.follow(device, &block.taken, target, block.variant),
-                Exit::Computed { pointer } => self.find(device, registers.pair(pointer), block.variant),
-                Exit::ChangesVariant => self.find(device, block.end, Variant::of(registers)),
+                Exit::Branch { .. } => self.follow(device, &block.fallthrough, block.end, block.mode),
+                Exit::Jump { target } => self.follow(device, &block.taken, target, block.mode),
+                Exit::Computed { pointer } => self.find(device, registers.pair(pointer), block.mode),
+                Exit::ChangesMode => self.find(device, block.end, VectorMode::of(registers)),
                 Exit::End => break Pause::End,
             };
             if left <= 0 {

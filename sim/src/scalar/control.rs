@@ -2,7 +2,7 @@
 
 use consan_isa::{Flow as Control, Inst, Op, Operand};
 
-use super::{Operands, Source};
+use super::operands::{Operands, Source};
 use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE};
 use crate::clock;
 use crate::handler::{Flow, Handler};

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use consan_isa::Op;
 
-use super::{Operands, Source, Value};
+use super::operands::{Operands, Source, Value};
 use crate::handler::{Flow, Handler};
 use crate::registers::Registers;
 use crate::valu::float::{Minifloat, Rounding, f16_to_f32, f32_to_f16, ieee};

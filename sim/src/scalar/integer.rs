@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr, BitXor, Not};
 
 use consan_isa::{Inst, Op};
 
-use super::{Operands, Source, Value};
+use super::operands::{Operands, Source, Value};
 use crate::handler::{Flow, Handler};
 use crate::registers::{EXEC, M0, SCC};
 use crate::stop::Stop;

@@ -6,12 +6,12 @@ use consan_isa::Inst;
 
 use super::kernel::{Host, Inputs, Kernel, Operation};
 use super::mode::Mode;
-use super::program::{Call, ModeGuard, Move, Steps, Uniform};
+use super::program::{Call, Compile, ModeGuard, Move, Steps, Uniform};
 use crate::handler::{Handler, Setup};
 use crate::registers::{ROWS, Row, STAGING_ROWS};
 
 /// The rows that a call uses.
-struct Footprint {
+struct RowUse {
     /// `None` for a kernel that may read any lane of any row.
     reads: Option<Vec<u16>>,
     writes: Range<u16>,
@@ -21,15 +21,15 @@ pub struct Builder<'a> {
     pub setup: &'a Setup,
     pub host: Host,
     pub steps: Steps,
-    footprints: Vec<Footprint>,
+    row_uses: Vec<RowUse>,
     next_row: u16,
     depends_on_mode: bool,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(setup: &'a Setup, host: Host) -> Self {
-        let (steps, footprints) = Default::default();
-        Self { setup, host, steps, footprints, next_row: ROWS as u16, depends_on_mode: false }
+        let (steps, row_uses) = Default::default();
+        Self { setup, host, steps, row_uses, next_row: ROWS as u16, depends_on_mode: false }
     }
 
     /// Asking ties the steps to this mode.
@@ -79,17 +79,17 @@ impl<'a> Builder<'a> {
         inputs.iter_mut().zip(reads.unwrap_or_default()).for_each(|(input, &row)| *input = row);
         let to = self.stage(result_rows);
         self.steps.calls.push(Call { kernel, inputs, to, direct_to: to });
-        self.footprints.push(Footprint { reads: reads.map(<[u16]>::to_vec), writes: to..self.next_row });
+        self.row_uses.push(RowUse { reads: reads.map(<[u16]>::to_vec), writes: to..self.next_row });
         to
     }
 
     /// The register to which call `index` may write its result at once, if all lanes are enabled.
     fn direct_target(&self, index: usize) -> Option<u16> {
-        let Footprint { reads: Some(_), writes: staged } = &self.footprints[index] else { return None };
+        let RowUse { reads: Some(_), writes: staged } = &self.row_uses[index] else { return None };
         let target = |row| self.steps.writes.iter().find(|write| write.from == row).map(|write| write.to);
         let first = target(staged.start)?;
         let registers = first..first + staged.len() as u16;
-        let is_untouched = |later: &Footprint| {
+        let is_untouched = |later: &RowUse| {
             later
                 .reads
                 .as_ref()
@@ -98,18 +98,19 @@ impl<'a> Builder<'a> {
         let is_written_once =
             self.steps.writes.iter().filter(|write| registers.contains(&write.to)).count() == staged.len();
         let is_in_order = staged.clone().map(target).eq(registers.clone().map(Some));
-        (is_in_order && is_written_once && self.footprints[index + 1..].iter().all(is_untouched)).then_some(first)
+        (is_in_order && is_written_once && self.row_uses[index + 1..].iter().all(is_untouched)).then_some(first)
     }
 
-    pub fn finish(mut self, inst: &Inst) -> Handler {
+    /// `compile` makes the handler for any other mode that the instruction meets.
+    pub fn finish(mut self, inst: &Inst, compile: Compile) -> Handler {
         self.steps.direct_writes = self.steps.writes.clone();
-        for index in 0..self.footprints.len() {
+        for index in 0..self.row_uses.len() {
             if let Some(register) = self.direct_target(index) {
                 self.steps.calls[index].direct_to = register;
-                self.steps.direct_writes.retain(|write| !self.footprints[index].writes.contains(&write.from));
+                self.steps.direct_writes.retain(|write| !self.row_uses[index].writes.contains(&write.from));
             }
         }
-        let guard = self.depends_on_mode.then(|| ModeGuard::new(inst, self.setup));
+        let guard = self.depends_on_mode.then(|| ModeGuard::new(inst, self.setup, compile));
         self.steps.into_handler(guard, self.host, self.setup.lanes)
     }
 }

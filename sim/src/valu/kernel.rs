@@ -124,6 +124,14 @@ impl Operation {
     }
 }
 
+pub fn common<A>(function: impl LaneFn<A>) -> Operation {
+    Operation::common(function)
+}
+
+pub fn rare<A>(function: impl LaneFn<A>) -> Operation {
+    Operation::rare(function)
+}
+
 /// The results of 32 lanes are gathered before they are stored, which lets the compiler vectorise `one_lane`.
 #[inline(always)]
 fn each_half(file: &mut File, to: u16, lanes: usize, rows: usize, one_lane: impl Fn(&mut Results, &File, usize)) {

@@ -5,7 +5,6 @@ use consan_isa::{Extension, Format, Inst, Modifiers, Op, Operand, Reg, SdwaUnuse
 use super::builder::Builder;
 use super::float::Rounding;
 use super::kernel::Operation;
-use super::mode::with_rounding;
 use super::ops::{self, Semantics, Shape};
 use super::program::{Move, PlainMove};
 use super::source::{Field, Source, uniform};
@@ -70,10 +69,11 @@ fn compute(builder: &mut Builder, inst: &Inst, semantics: Semantics, part: Part)
 
     let result = semantics.results().next().ok_or(Unsupported)?;
     let count = semantics.operation.result_rows();
-    let mut kernel = semantics.operation.into_kernel(builder.host);
-    if result.element.is_float() {
-        kernel = with_rounding(kernel, builder.mode().rounding(result.element));
-    }
+    let directed = result
+        .element
+        .is_float()
+        .then(|| ops::with_directed_rounding(inst.op, builder.mode().rounding(result.element)));
+    let kernel = directed.flatten().unwrap_or(semantics.operation).into_kernel(builder.host);
     let first = builder.call(kernel, Some(&inputs), count);
 
     let mut rows: Vec<u16> = (first..).take(count).collect();

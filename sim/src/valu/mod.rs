@@ -51,5 +51,5 @@ fn compile_for(host: Host, inst: &Inst, setup: &Setup) -> Result<Handler, Unsupp
         (.., Some(("cvt", rest))) if rest.starts_with("scalef32_") => scaled::lower(&mut builder, inst, rest),
         _ => lanewise::lower(&mut builder, inst),
     }?;
-    Ok(builder.finish(inst))
+    Ok(builder.finish(inst, compile))
 }

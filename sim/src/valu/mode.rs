@@ -3,7 +3,6 @@
 use std::arch::asm;
 
 use super::float::Rounding;
-use super::kernel::Kernel;
 use super::value::Element;
 
 /// All exceptions masked, rounding to nearest, and denormals kept.
@@ -45,27 +44,9 @@ impl Mode {
     }
 }
 
-fn set_mxcsr(value: u32) {
-    // SAFETY: exceptions stay masked. A value other than the default lasts only for one call through a pointer, so
-    // no arithmetic can be folded or moved across it.
-    unsafe { asm!("ldmxcsr [{}]", in(reg) &value, options(nostack)) }
-}
-
-/// Call this on each thread that runs waves. Threads inherit the program's settings, and `-ffast-math` changes them.
+/// Call this first on each thread that runs waves. Rust assumes the default settings, but a thread inherits the
+/// program's, which `-ffast-math` changes. Nothing else touches MXCSR: other modes are computed in software.
 pub fn reset_host_float_mode() {
-    set_mxcsr(DEFAULT_MXCSR);
-}
-
-pub fn with_rounding(kernel: Kernel, rounding: Rounding) -> Kernel {
-    let control = match rounding {
-        Rounding::Down => 1,
-        Rounding::Up => 2,
-        Rounding::TowardZero => 3,
-        Rounding::NearestEven | Rounding::Stochastic(_) => return kernel,
-    };
-    Box::new(move |file, inputs, to, lanes| {
-        set_mxcsr(DEFAULT_MXCSR | control << 13);
-        std::hint::black_box(&kernel)(file, inputs, to, lanes);
-        reset_host_float_mode();
-    })
+    // SAFETY: this is the state that compiled code expects.
+    unsafe { asm!("ldmxcsr [{}]", in(reg) &DEFAULT_MXCSR, options(nostack, readonly)) }
 }

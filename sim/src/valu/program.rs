@@ -9,7 +9,7 @@ use super::dpp::Permutation;
 use super::kernel::{Host, Inputs, Kernel};
 use super::mode::Mode;
 use super::rows::{Avx2, Moves, Portable, all_lanes, lanes_reaching};
-use crate::handler::{Flow, Handler, Setup};
+use crate::handler::{Flow, Handler, Setup, Unsupported};
 use crate::registers::{EXEC, Registers, ZERO};
 use crate::wave::Wave;
 
@@ -68,23 +68,25 @@ pub struct Steps {
     pub ignores_exec: bool,
 }
 
+pub type Compile = fn(&Inst, &Setup) -> Result<Handler, Unsupported>;
+
 /// The mode that some steps assume, and the same instruction for the next mode that it meets. That handler has a
 /// successor of its own.
 pub struct ModeGuard {
     mode: Mode,
-    other: Box<(Inst, Setup, OnceLock<Handler>)>,
+    other: Box<(Inst, Setup, Compile, OnceLock<Handler>)>,
 }
 
 impl ModeGuard {
-    pub fn new(inst: &Inst, setup: &Setup) -> Self {
-        Self { mode: Mode::new(setup.initial_mode), other: Box::new((*inst, *setup, OnceLock::new())) }
+    pub fn new(inst: &Inst, setup: &Setup, compile: Compile) -> Self {
+        Self { mode: Mode::new(setup.initial_mode), other: Box::new((*inst, *setup, compile, OnceLock::new())) }
     }
 
     #[cold]
     fn run_other(&self, wave: &mut Wave) -> Flow {
-        let (inst, setup, handler) = &*self.other;
+        let (inst, setup, compile, handler) = &*self.other;
         let setup = Setup { initial_mode: wave.registers.mode, ..*setup };
-        handler.get_or_init(|| super::compile(inst, &setup).expect("the mode never decides what is supported"))(wave)
+        handler.get_or_init(|| compile(inst, &setup).expect("the mode never decides what is supported"))(wave)
     }
 }
 

@@ -34,7 +34,7 @@ impl Number {
 
 /// Where one value lies: from bit `shift` of a row, running on into the next.
 #[derive(Clone, Copy)]
-struct Place {
+struct BitPosition {
     row: usize,
     shift: u32,
 }
@@ -54,7 +54,7 @@ pub fn lower(builder: &mut Builder, inst: &Inst, name: &str) -> Result<(), Unsup
     let op_sel = u32::from(inst.modifiers.op_sel);
 
     // Operands of less than a word are chosen by `op_sel`. With two operands, their values alternate.
-    let mut places = Vec::new();
+    let mut starts = Vec::new();
     for value in 0..count {
         let (index, position) = (value as usize % data.len(), value / data.len() as u32);
         let skipped = match count * from.bits() {
@@ -67,7 +67,7 @@ pub fn lower(builder: &mut Builder, inst: &Inst, name: &str) -> Result<(), Unsup
             None => fetch_word(builder, inst, index, Element::F32, position as u8)?,
             Some(_) => builder.word(data[index], from.element(), (bit / 32) as u8)?,
         };
-        places.push(Place { row: row.into(), shift: bit % 32 });
+        starts.push(BitPosition { row: row.into(), shift: bit % 32 });
     }
     let scale = fetch_word(builder, inst, scale_index, Element::U32, 0)?;
     let noise = if is_stochastic { fetch_word(builder, inst, scale_index - 1, Element::U32, 0)? } else { scale };
@@ -86,9 +86,9 @@ pub fn lower(builder: &mut Builder, inst: &Inst, name: &str) -> Result<(), Unsup
             } else {
                 power_of_two(if is_narrowing { -exponent } else { exponent })
             };
-            for (place, bit) in places.iter().zip((0..).step_by(to.bits() as usize)) {
-                let next = if place.shift + from.bits() > 32 { file[place.row + 1][lane] } else { 0 };
-                let code = ((u64::from(next) << 32 | u64::from(file[place.row][lane])) >> place.shift) as u32;
+            for (start, bit) in starts.iter().zip((0..).step_by(to.bits() as usize)) {
+                let next = if start.shift + from.bits() > 32 { file[start.row + 1][lane] } else { 0 };
+                let code = ((u64::from(next) << 32 | u64::from(file[start.row][lane])) >> start.shift) as u32;
                 let value = f64::from(from.0.map_or(f32::from_bits(code), |format| format.decode(code))) * factor;
                 let rounding = if is_stochastic { Rounding::Stochastic(noise) } else { Rounding::NearestEven };
                 noise = next_random(noise);

@@ -2,7 +2,7 @@
 
 use consan_isa::{AluWait, Class, Reg};
 
-use super::{Step, Walker, reads, vector_result};
+use super::walk::{Step, Walker, reads, vector_result};
 use crate::check::Fault;
 use crate::check::code::{Code, Node, scalars};
 

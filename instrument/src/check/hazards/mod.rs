@@ -7,11 +7,12 @@
 mod forwarding;
 mod scalar_writes;
 mod wait_states;
+mod walk;
 
-use consan_isa::{Reg, WaveSize};
+use consan_isa::WaveSize;
 
-use super::code::{Code, Index, Node};
-use super::{Fault, FaultKind};
+use super::Fault;
+use super::code::Code;
 
 pub fn check(code: &Code) -> Result<(), Fault> {
     let hazards = code.descriptor.target.facts().hazards;
@@ -29,58 +30,4 @@ pub fn check(code: &Code) -> Result<(), Fault> {
         scalar_writes::check(code, scalar_writes::Trigger::AnyRead)?;
     }
     Ok(())
-}
-
-/// What a rule makes of the next instruction on a path.
-enum Step<S> {
-    Continue(S),
-    Safe,
-    Hazard,
-}
-
-/// Follows the paths that leave an instruction, with a small state for each.
-struct Walker<'a, S> {
-    code: &'a Code<'a>,
-    pending: Vec<(Index, S)>,
-    /// The states in which paths have passed a branch.
-    seen: Vec<(Index, S)>,
-}
-
-impl<'a, S: Copy + PartialEq> Walker<'a, S> {
-    fn new(code: &'a Code<'a>) -> Self {
-        Self { code, pending: Vec::new(), seen: Vec::new() }
-    }
-
-    fn walk(&mut self, from: Index, state: S, rule: impl Fn(S, &Node) -> Step<S>) -> Result<(), Fault> {
-        let nodes = &self.code.nodes;
-        self.seen.clear();
-        self.pending.push((from, state));
-        while let Some((index, state)) = self.pending.pop() {
-            for next in self.code.successors(index) {
-                match rule(state, &nodes[next]) {
-                    Step::Continue(state) if next == index + 1 => self.pending.push((next, state)),
-                    Step::Continue(state) if !self.seen.contains(&(next, state)) => {
-                        self.seen.push((next, state));
-                        self.pending.push((next, state));
-                    }
-                    Step::Hazard => return Err(nodes[next].fault(FaultKind::TooSoon(nodes[from].offset))),
-                    _ => {}
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-fn vector_result(node: &Node) -> Option<Reg> {
-    node.inst.results().first()?.reg().filter(|reg| !reg.is_scalar())
-}
-
-/// Whether a source, or an accumulator in the result, overlaps `reg`.
-fn reads(node: &Node, reg: Reg) -> bool {
-    node.inst.reads().overlaps(reg)
-}
-
-fn names_as_source(node: &Node, reg: Reg) -> bool {
-    node.inst.sources().iter().filter_map(|source| source.reg()).any(|source| source.overlaps(reg))
 }

@@ -2,7 +2,7 @@
 
 use consan_isa::{Class, Extension, Format, Inst, Op, Operand, Reg, SdwaSelect};
 
-use super::{Step, Walker, names_as_source, reads, vector_result};
+use super::walk::{Step, Walker, names_as_source, reads, vector_result};
 use crate::check::Fault;
 use crate::check::code::{Code, Node, scalars};
 

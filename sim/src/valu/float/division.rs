@@ -30,16 +30,17 @@ pub fn scale<F: Float>(value: F, denominator: F, numerator: F) -> (F, bool) {
     (if has_zero { F::NAN } else { scaled }, !has_zero & (for_denominator != for_numerator))
 }
 
-/// The factor that undoes [`scale`]. A scaled quotient is either far above one or far below.
+/// The power of two that undoes [`scale`]. A scaled quotient is either far above one or far below.
 #[inline(always)]
-fn unscale<F: Float>(quotient: F) -> f64 {
+pub fn unscaling_exponent<F: Float>(quotient: F) -> i32 {
     let (step, _) = limits::<F>();
-    power_of_two(if quotient.abs() > F::ONE { step } else { -step })
+    if quotient.abs() > F::ONE { step } else { -step }
 }
 
 #[inline(always)]
 pub fn fmas_f32(a: f32, b: f32, quotient: f32, was_scaled: bool) -> f32 {
-    let unscaled = (f64::from(a).mul_add(b.into(), quotient.into()) * unscale(quotient)) as f32;
+    let unscaled =
+        (f64::from(a).mul_add(b.into(), quotient.into()) * power_of_two(unscaling_exponent(quotient))) as f32;
     if was_scaled { unscaled } else { a.mul_add(b, quotient) }
 }
 
@@ -50,7 +51,7 @@ pub fn fmas_f64(a: f64, b: f64, quotient: f64, was_scaled: bool) -> f64 {
         return sum;
     }
     // A denormal result is rounded a second time. That errs only at a tie, which the first rounding's error breaks.
-    let factor = unscale(quotient);
+    let factor = power_of_two(unscaling_exponent(quotient));
     let error = a.mul_add(b, quotient - sum);
     let is_tie = (sum - sum * factor / factor).abs() == f64::from_bits(1) / factor / 2.0;
     match error {

@@ -130,6 +130,11 @@ pub fn median(a: f32, b: f32, c: f32) -> f32 {
     }
 }
 
+/// The factors of Direct3D 9's product, in which zero times anything is zero.
+pub fn legacy_factors(a: f32, b: f32) -> (f32, f32) {
+    if a == 0.0 || b == 0.0 { (0.0, 0.0) } else { (a, b) }
+}
+
 /// `x - floor(x)`, but at most `limit`, the number just below one.
 #[inline(always)]
 pub fn fraction<F: Float>(x: F, limit: F) -> F {

@@ -1,6 +1,6 @@
 //! Which lane holds which elements of a matrix.
 //!
-//! A column of A, a row of B and a row of D each lie in consecutive lanes, so one [`Place`] describes each.
+//! A column of A, a row of B and a row of D each lie in consecutive lanes, so one [`Position`] describes each.
 
 use consan_isa::MatrixLayout;
 
@@ -11,14 +11,14 @@ pub const A: usize = 0;
 pub const B: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Position {
     /// Counts the values in one lane's registers. Those of a sparse A are counted with its zeros.
     pub element: usize,
     pub first_lane: usize,
 }
 
-/// How the depth is dealt out: `run` consecutive values to each of `groups` groups of lanes in turn.
-struct Deal {
+/// How the depth is distributed: `run` consecutive values to each of `groups` groups of lanes in turn.
+struct Distribution {
     groups: usize,
     run: usize,
     /// The order of four groups is 0, 2, 1, 3.
@@ -30,7 +30,7 @@ fn interleaved(group: usize) -> usize {
 }
 
 impl Form {
-    fn deal(&self, side: usize) -> Deal {
+    fn distribution(&self, side: usize) -> Distribution {
         let bits = self.factors[side].bits() as usize;
         let is_compressed = self.is_sparse && side == A;
         match self.layout {
@@ -39,31 +39,31 @@ impl Form {
                 let each = self.depth / groups;
                 // An operand of eight registers is two of four.
                 let run = if each * bits == 256 && !is_compressed { each / 2 } else { each };
-                Deal { groups, run, interleaves: false }
+                Distribution { groups, run, interleaves: false }
             }
             // The other lanes hold copies.
-            MatrixLayout::RepeatedWmma => Deal { groups: 1, run: self.depth, interleaves: false },
+            MatrixLayout::RepeatedWmma => Distribution { groups: 1, run: self.depth, interleaves: false },
             MatrixLayout::SplitWmma => {
                 let stored_bits = self.depth * bits / if is_compressed { 2 } else { 1 };
                 let groups = (self.lanes / 16).min(stored_bits / 32);
                 let run = self.depth / if bits == 16 { 4 } else { groups };
-                Deal { groups, run, interleaves: groups == 4 && bits < 16 }
+                Distribution { groups, run, interleaves: groups == 4 && bits < 16 }
             }
         }
     }
 
     /// How many values of A or B a lane has.
     pub fn elements(&self, side: usize) -> usize {
-        self.depth / self.deal(side).groups
+        self.depth / self.distribution(side).groups
     }
 
-    pub fn factor_place(&self, side: usize, block: usize, k: usize) -> Place {
-        let Deal { groups, run, interleaves } = self.deal(side);
+    pub fn factor_position(&self, side: usize, block: usize, k: usize) -> Position {
+        let Distribution { groups, run, interleaves } = self.distribution(side);
         let group = if interleaves { interleaved(k / run % groups) } else { k / run % groups };
         let is_shared = side == A && !self.is_sparse && self.cbsz != 0;
         let block =
             if is_shared { (block >> self.cbsz << self.cbsz | usize::from(self.abid)) % self.blocks } else { block };
-        Place { element: k / (run * groups) * run + k % run, first_lane: (group * self.blocks + block) * self.size }
+        Position { element: k / (run * groups) * run + k % run, first_lane: (group * self.blocks + block) * self.size }
     }
 
     /// The lane from which `blgp` makes a lane read B.
@@ -82,7 +82,7 @@ impl Form {
         self.blocks * self.size * self.size / self.lanes
     }
 
-    pub fn sum_place(&self, block: usize, row: usize) -> Place {
+    pub fn sum_position(&self, block: usize, row: usize) -> Position {
         let groups = self.lanes / self.size;
         let (element, group) = match self.layout {
             MatrixLayout::Mfma => {
@@ -97,6 +97,6 @@ impl Form {
             MatrixLayout::SplitWmma if groups == 2 => (row % 8, row / 8),
             MatrixLayout::SplitWmma => (row % 4, interleaved(row / 4)),
         };
-        Place { element, first_lane: group * self.size }
+        Position { element, first_lane: group * self.size }
     }
 }

@@ -10,7 +10,7 @@ mod product;
 use consan_isa::{Inst, MatrixLayout, Operand};
 
 use self::form::{Factor, Form};
-use self::layout::{A, B, Place};
+use self::layout::{A, B, Position};
 use self::product::Block;
 use super::builder::Builder;
 use super::float::ieee::truncate;
@@ -129,7 +129,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Where one of C's or D's 16-bit values lies. gfx11 gives each a register, and gfx12 packs them.
-    fn half_place(&self, element: usize) -> (u8, Field) {
+    fn half_position(&self, element: usize) -> (u8, Field) {
         match self.form.layout {
             MatrixLayout::RepeatedWmma => (element as u8, Field::half(self.inst.modifiers.op_sel & 4 != 0)),
             _ => (element as u8 / 2, Field::half(element % 2 == 1)),
@@ -148,7 +148,7 @@ impl Lowering<'_, '_> {
             let mut source = Source::plain(operand, if element.is_16_bit() { element } else { Element::U32 });
             source.skipped_words = index as u8;
             if element.is_16_bit() && operand.reg().is_some() {
-                (source.skipped_words, source.field) = self.half_place(index);
+                (source.skipped_words, source.field) = self.half_position(index);
             }
             if element.is_float() && self.form.layout != MatrixLayout::Mfma && !self.form.is_sparse {
                 (source.neg, source.abs) = (modifiers.neg & 4 != 0, modifiers.neg_hi & 4 != 0);
@@ -167,7 +167,7 @@ impl Lowering<'_, '_> {
         let form = self.form;
         let mut sources = vec![[0; 64]; rows.len()];
         for k in 0..form.depth {
-            let Place { element, first_lane } = form.factor_place(side, 0, k);
+            let Position { element, first_lane } = form.factor_position(side, 0, k);
             (0..form.size).for_each(|i| sources[element][first_lane + i] = k / SCALED_DEPTH * form.size + i);
         }
         let mut own_scales = scales;
@@ -185,15 +185,15 @@ impl Lowering<'_, '_> {
         let words = form.sum.words();
         let zeros = (form.sum == Element::I32).then(|| self.builder.splat(Uniform::constant(0)));
         let factor = |side: usize, block, k| {
-            let place = form.factor_place(side, block, k);
-            usize::from(factors[side][place.element]) * 64 + place.first_lane
+            let position = form.factor_position(side, block, k);
+            usize::from(factors[side][position.element]) * 64 + position.first_lane
         };
-        let sum = |Place { element, first_lane }| {
+        let sum = |Position { element, first_lane }| {
             [usize::from(zeros.unwrap_or(addends[element])), element * words].map(|row| row * 64 + first_lane)
         };
         let blocks = (0..form.blocks).map(|block| Block {
             factors: (0..form.depth).map(|k| [factor(A, block, k), factor(B, block, k)]).collect(),
-            sums: (0..form.size).map(|row| sum(form.sum_place(block, row))).collect(),
+            sums: (0..form.size).map(|row| sum(form.sum_position(block, row))).collect(),
         });
         let kernel = match form.sum {
             Element::F64 => product::of_f64(blocks.collect()),
@@ -212,9 +212,9 @@ impl Lowering<'_, '_> {
     fn write(&mut self, destination: Operand, mut rows: Vec<u16>) -> Result<(), Unsupported> {
         if self.form.sum.is_16_bit() {
             let first = self.builder.setup.row(&destination).ok_or(Unsupported)?;
-            let mut registers: Vec<u16> = (first..).take(self.half_place(rows.len() - 1).0 as usize + 1).collect();
+            let mut registers: Vec<u16> = (first..).take(self.half_position(rows.len() - 1).0 as usize + 1).collect();
             for (element, &row) in rows.iter().enumerate() {
-                let (word, field) = self.half_place(element);
+                let (word, field) = self.half_position(element);
                 let half = self.builder.narrow(row, self.form.sum, Some(Rounding::NearestEven));
                 let register = &mut registers[usize::from(word)];
                 *register = self.builder.insert(half, field, Some(*register));

@@ -1,9 +1,8 @@
 //! `v_cmp_*` and `v_cmpx_*`, whose names spell a predicate and a type.
 
-use super::{common, rare};
 use crate::valu::float::f16_to_f32;
 use crate::valu::float::ieee::class;
-use crate::valu::kernel::Operation;
+use crate::valu::kernel::{Operation, common, rare};
 use crate::valu::source::LEAST_NORMAL_F16;
 use crate::valu::value::{F16Bits, Value};
 

@@ -2,10 +2,9 @@
 
 use consan_isa::{Inst, Op::*, Target};
 
-use super::{common, rare};
 use crate::valu::float::ieee::{truncate, truncate_unsigned};
 use crate::valu::float::{Minifloat, Rounding};
-use crate::valu::kernel::Operation;
+use crate::valu::kernel::{Operation, common, rare};
 use crate::valu::mode::Mode;
 use crate::valu::value::{Bf16, F16, F16Bits};
 

@@ -2,9 +2,9 @@
 
 use consan_isa::{Inst, Op::*};
 
-use super::{Fp8Formats, common, rare};
+use super::convert::Fp8Formats;
 use crate::valu::float::Minifloat;
-use crate::valu::kernel::Operation;
+use crate::valu::kernel::{Operation, common, rare};
 use crate::valu::value::{Bf16, F16};
 
 pub fn sum(inst: &Inst) -> Option<Operation> {

@@ -2,13 +2,13 @@
 
 use consan_isa::{Inst, Op::*};
 
-use super::{common, rare};
 use crate::valu::float::ieee::{
-    flush, fma_to_odd, fraction, frexp, ldexp_f32, ldexp_f64, max_number, maximum, median, min_number, minimum,
+    flush, fma_to_odd, fraction, frexp, ldexp_f32, ldexp_f64, legacy_factors, max_number, maximum, median, min_number,
+    minimum,
 };
 use crate::valu::float::transcendental::{cos_of_turns, exp2, log2, sin_of_turns, two_over_pi_segment};
 use crate::valu::float::{Minifloat, Rounding, division};
-use crate::valu::kernel::Operation;
+use crate::valu::kernel::{Operation, common, rare};
 use crate::valu::value::F16;
 
 pub fn arithmetic(inst: &Inst) -> Option<Operation> {
@@ -21,11 +21,6 @@ pub fn mixed(inst: &Inst) -> Option<Operation> {
         VFmaMixloF16 | VFmaMixhiF16 => Some(common(|a: f32, b: f32, c: f32| F16(a.mul_add(b, c)))),
         _ => None,
     }
-}
-
-/// Direct3D 9's product, in which zero times anything is zero.
-fn legacy_factors(a: f32, b: f32) -> (f32, f32) {
-    if a == 0.0 || b == 0.0 { (0.0, 0.0) } else { (a, b) }
 }
 
 fn legacy_product(a: f32, b: f32) -> f32 {

@@ -2,8 +2,8 @@
 
 use consan_isa::{Extension, Inst, Op::*};
 
-use super::{common, next_random, rare};
-use crate::valu::kernel::Operation;
+use super::convert::next_random;
+use crate::valu::kernel::{Operation, common, rare};
 use crate::valu::value::LaneId;
 
 pub fn arithmetic(inst: &Inst) -> Option<Operation> {

@@ -2,6 +2,7 @@
 
 mod compare;
 mod convert;
+mod directed;
 mod dot;
 mod float;
 mod integer;
@@ -9,8 +10,9 @@ mod integer;
 use consan_isa::Inst;
 
 pub use convert::{Fp8Formats, next_random};
+pub use directed::with_directed_rounding;
 
-use super::kernel::{LaneFn, Operation};
+use super::kernel::Operation;
 use super::mode::Mode;
 use super::value::Type;
 
@@ -60,12 +62,4 @@ pub fn semantics(inst: &Inst, mode: impl FnOnce() -> Mode) -> Option<Semantics> 
         None => (dot::sum(inst).or_else(|| convert::conversion(inst, mode))?, Shape::Plain),
     };
     Some(Semantics { operation, shape, is_narrow: false })
-}
-
-fn common<A>(function: impl LaneFn<A>) -> Operation {
-    Operation::common(function)
-}
-
-fn rare<A>(function: impl LaneFn<A>) -> Operation {
-    Operation::rare(function)
 }

@@ -1,34 +1,34 @@
-//! Follows every path through each *gap*: the added code between two of the program's instructions.
+//! Follows every path through the code that was added between two of the program's instructions.
 
 use consan_isa::{Class, Condition, Flow, Op, Reg};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::allocation::Usage;
+use super::allocation::ProgramRegisters;
 use super::code::{Code, Index, Node, Scalars, scalars};
-use super::machine::{Machine, Place, Rules, Value};
 use super::program::{self, Destination};
+use super::symbolic::{Location, Rules, SymbolicWave, Value};
 use super::{Fault, FaultKind, Original, entry, liveness};
 use crate::Origin;
 
-/// Where a path leaves a gap, and in what state.
-type Exit = (Index, Machine);
+/// Where a path leaves added code, and in what state.
+type Exit = (Index, SymbolicWave);
 
-pub fn check(original: &Original, code: &Code, usage: &Usage) -> Result<(), Fault> {
+pub fn check(original: &Original, code: &Code, usage: &ProgramRegisters) -> Result<(), Fault> {
     let has_private_memory = code.descriptor.has_scratch;
     let spill_area = original.private_bytes..if has_private_memory { code.descriptor.private_bytes } else { 0 };
-    let mut gaps = Gaps {
+    let mut added = AddedCode {
         code,
         rules: Rules { usage, wave_size: code.descriptor.wave_size, spill_area },
         live: liveness::live_scalars(code, (1 << original.descriptor.sgpr_limit()) - 1),
         routines: FxHashMap::default(),
         exits: FxHashMap::default(),
     };
-    gaps.check_entry(original)?;
+    added.check_entry(original)?;
     for (index, node) in code.nodes.iter().enumerate() {
         let Some(address) = node.address() else { continue };
         for (start, destination) in program::edges(original, code, index).into_iter().flatten() {
-            let exits = gaps.exits_from(start)?;
+            let exits = added.exits_from(start)?;
             let is_right = |exit: &Index| {
                 let reached = &code.nodes[*exit];
                 let is_own_half = reached.origin == node.origin && program::is_start(node);
@@ -44,28 +44,28 @@ pub fn check(original: &Original, code: &Code, usage: &Usage) -> Result<(), Faul
     Ok(())
 }
 
-struct Gaps<'a> {
+struct AddedCode<'a> {
     code: &'a Code<'a>,
     rules: Rules<'a>,
     live: Vec<Scalars>,
     /// By its start, the end of each of the probes' routines and the registers that it writes.
     routines: FxHashMap<Index, (Index, Vec<Reg>)>,
-    /// By its start, the exits of each gap that has passed.
+    /// By its start, the exits of each stretch of added code that has passed.
     exits: FxHashMap<Index, SmallVec<[Index; 2]>>,
 }
 
-impl Gaps<'_> {
+impl AddedCode<'_> {
     fn check_entry(&mut self, original: &Original) -> Result<(), Fault> {
         let start = entry::start(original);
-        let exits = self.run(0, Machine::drained())?;
+        let exits = self.run(0, SymbolicWave::drained())?;
         if !exits.iter().any(|(exit, _)| self.code.nodes[*exit].is_program()) {
             return Err(self.code.nodes[0].fault(FaultKind::Flow));
         }
-        for (exit, machine) in &exits {
+        for (exit, wave) in &exits {
             let node = &self.code.nodes[*exit];
             let is_right = match node.flow {
                 Flow::IndirectJump { target } if !node.is_program() => {
-                    entry::holds_address(machine, target, original.load_base.wrapping_add(start))
+                    entry::holds_address(wave, target, original.load_base.wrapping_add(start))
                 }
                 _ => program::is_start(node) && original.arrives_at(start, Destination::Address(start), node),
             };
@@ -74,18 +74,20 @@ impl Gaps<'_> {
             }
             // The original needs what the clone of it needs.
             let live = if node.is_program() { self.live[*exit] } else { self.live[0] };
-            entry::check_inputs(original, &self.code.descriptor, machine, live).map_err(|kind| node.fault(kind))?;
+            entry::check_inputs(original, &self.code.descriptor, wave, live).map_err(|kind| node.fault(kind))?;
             // Other registers start undefined, or have just been checked.
-            let must_stay = |place: &Place| match *place {
-                Place::Scalar(index) => (Reg::ttmp(0).index..Reg::SCC.index).contains(&index) && index != Reg::M0.index,
-                place => matches!(place, Place::Hardware(_)),
+            let must_stay = |location: &Location| match *location {
+                Location::Scalar(index) => {
+                    (Reg::ttmp(0).index..Reg::SCC.index).contains(&index) && index != Reg::M0.index
+                }
+                location => matches!(location, Location::Hardware(_)),
             };
-            self.check_restored(node, machine, machine.changed().filter(must_stay), live)?;
+            self.check_restored(node, wave, wave.changed().filter(must_stay), live)?;
         }
         Ok(())
     }
 
-    /// Checks the gap that starts here, which may be empty, and returns the instructions at which it ends.
+    /// Checks the added code that starts here, which may be empty, and returns the instructions at which it ends.
     fn exits_from(&mut self, start: Index) -> Result<SmallVec<[Index; 2]>, Fault> {
         if self.code.nodes[start].is_program() {
             return Ok(SmallVec::from_slice(&[start]));
@@ -94,13 +96,13 @@ impl Gaps<'_> {
             return Ok(exits.clone());
         }
         let mut exits = SmallVec::new();
-        for (exit, machine) in self.run(start, Machine::default())? {
+        for (exit, wave) in self.run(start, SymbolicWave::default())? {
             let node = &self.code.nodes[exit];
             match node.origin {
                 Origin::Unreachable => {}
                 _ if !node.is_program() => return Err(node.fault(FaultKind::Flow)),
                 _ if node.flow == Flow::End => {}
-                _ => self.check_restored(node, &machine, machine.changed(), self.live[exit])?,
+                _ => self.check_restored(node, &wave, wave.changed(), self.live[exit])?,
             }
             exits.push(exit);
         }
@@ -111,59 +113,59 @@ impl Gaps<'_> {
     fn check_restored(
         &self,
         exit: &Node,
-        machine: &Machine,
-        mut changed: impl Iterator<Item = Place>,
+        wave: &SymbolicWave,
+        mut changed: impl Iterator<Item = Location>,
         live: Scalars,
     ) -> Result<(), Fault> {
         // EXEC always counts, since it decides which lanes of a VGPR later probes save.
         let live = live | scalars(Reg::exec(self.rules.wave_size));
-        let flaw = changed.find_map(|place| match place {
-            Place::Scalar(index) => {
+        let flaw = changed.find_map(|location| match location {
+            Location::Scalar(index) => {
                 let reg = Reg::scalar(index, 1);
                 (live & scalars(reg) != 0).then_some(FaultKind::NotRestored(reg))
             }
-            Place::Vector(index, _) | Place::Lane(index, _) => {
+            Location::Vector(index, _) | Location::Lane(index, _) => {
                 self.rules.usage.names_vector(index).then_some(FaultKind::NotRestored(Reg::vector(index, 1)))
             }
-            Place::Hardware(_) => Some(FaultKind::ModeNotRestored),
-            Place::Private(..) => None,
+            Location::Hardware(_) => Some(FaultKind::ModeNotRestored),
+            Location::Private(..) => None,
         });
-        flaw.or(machine.unfinished_load().map(FaultKind::InFlight)).map_or(Ok(()), |kind| Err(exit.fault(kind)))
+        flaw.or(wave.unfinished_load().map(FaultKind::InFlight)).map_or(Ok(()), |kind| Err(exit.fault(kind)))
     }
 
     /// Runs every path from `start` until it reaches the program, a trap or an indirect jump. Paths that meet are
     /// merged, unless they know different things about SCC.
-    fn run(&mut self, start: Index, machine: Machine) -> Result<Vec<Exit>, Fault> {
+    fn run(&mut self, start: Index, wave: SymbolicWave) -> Result<Vec<Exit>, Fault> {
         let code = self.code;
-        let mut states: Vec<(Index, Machine, bool)> = vec![(start, machine, true)];
+        let mut states: Vec<(Index, SymbolicWave, bool)> = vec![(start, wave, true)];
         let mut exits = Vec::new();
         while let Some(state) = states.iter_mut().filter(|(.., is_new)| *is_new).min_by_key(|(index, ..)| *index) {
             state.2 = false;
-            let (mut index, mut machine) = (state.0, state.1.clone());
-            let mut reach = |index: Index, machine: Machine| match states
+            let (mut index, mut wave) = (state.0, state.1.clone());
+            let mut reach = |index: Index, wave: SymbolicWave| match states
                 .iter_mut()
-                .find(|(own, old, _)| *own == index && old.initial_scc == machine.initial_scc)
+                .find(|(own, old, _)| *own == index && old.initial_scc == wave.initial_scc)
             {
-                Some((_, old, is_new)) => *is_new |= old.join(&machine),
-                None => states.push((index, machine, true)),
+                Some((_, old, is_new)) => *is_new |= old.join(&wave),
+                None => states.push((index, wave, true)),
             };
             loop {
                 let node = &code.nodes[index];
                 let is_trap = node.origin == Origin::Unreachable && matches!(node.flow, Flow::Trap { .. });
                 if node.is_program() || is_trap || matches!(node.flow, Flow::IndirectJump { .. }) {
-                    exits.push((index, machine));
+                    exits.push((index, wave));
                     break;
                 }
-                self.step(node, &mut machine)?;
+                self.step(node, &mut wave)?;
                 match (node.flow, node.target) {
-                    (Flow::Branch { .. }, Some(target)) => break reach(target, machine),
+                    (Flow::Branch { .. }, Some(target)) => break reach(target, wave),
                     (Flow::ConditionalBranch { condition, .. }, Some(target)) => {
                         for (to, is_taken) in [(target, true), (index + 1, false)] {
-                            assuming(&machine, condition, is_taken).into_iter().for_each(|machine| reach(to, machine));
+                            assuming(&wave, condition, is_taken).into_iter().for_each(|wave| reach(to, wave));
                         }
                         break;
                     }
-                    _ if code.is_branch_target[index + 1] => break reach(index + 1, machine),
+                    _ if code.is_branch_target[index + 1] => break reach(index + 1, wave),
                     _ => index += 1,
                 }
             }
@@ -171,7 +173,7 @@ impl Gaps<'_> {
         Ok(exits)
     }
 
-    fn step(&mut self, node: &Node, machine: &mut Machine) -> Result<(), Fault> {
+    fn step(&mut self, node: &Node, wave: &mut SymbolicWave) -> Result<(), Fault> {
         let is_plain =
             matches!(node.flow, Flow::Next | Flow::Branch { .. } | Flow::ConditionalBranch { .. } | Flow::Call { .. });
         let has_hidden_effect =
@@ -179,11 +181,11 @@ impl Gaps<'_> {
         if !is_plain || has_hidden_effect || node.inst.indexes_registers() {
             return Err(node.fault(FaultKind::Forbidden));
         }
-        machine.step(node, &self.rules).map_err(|kind| node.fault(kind))?;
+        wave.step(node, &self.rules).map_err(|kind| node.fault(kind))?;
         if let (Flow::Call { .. }, Some(start)) = (node.flow, node.target) {
             let start = self.code.past_hops(start);
             self.check_routine(node, start)?;
-            machine.clobber(&self.routines[&start].1, &self.rules).map_err(|kind| node.fault(kind))?;
+            wave.clobber(&self.routines[&start].1, &self.rules).map_err(|kind| node.fault(kind))?;
         }
         Ok(())
     }
@@ -212,16 +214,16 @@ impl Gaps<'_> {
         writes.sort_unstable();
         writes.dedup();
         // What its callers have put in the registers is not known here.
-        let mut machine = Machine::drained();
+        let mut wave = SymbolicWave::drained();
         let named: Vec<_> = nodes[start..=end].iter().flat_map(|node| node.inst.reads()).collect();
-        machine.clobber(&named, &self.rules).map_err(|kind| call.fault(kind))?;
-        for (exit, machine) in self.run(start, machine)? {
+        wave.clobber(&named, &self.rules).map_err(|kind| call.fault(kind))?;
+        for (exit, wave) in self.run(start, wave)? {
             if exit != end {
                 return Err(nodes[exit].fault(FaultKind::Flow));
             }
-            let keeps_state = machine.changed().any(|place| matches!(place, Place::Private(..) | Place::Hardware(_)));
-            let flaw =
-                machine.unfinished_load().map(FaultKind::InFlight).or(keeps_state.then_some(FaultKind::Forbidden));
+            let keeps_state =
+                wave.changed().any(|location| matches!(location, Location::Private(..) | Location::Hardware(_)));
+            let flaw = wave.unfinished_load().map(FaultKind::InFlight).or(keeps_state.then_some(FaultKind::Forbidden));
             flaw.map_or(Ok(()), |kind| Err(nodes[end].fault(kind)))?;
         }
         self.routines.insert(start, (end, writes));
@@ -230,18 +232,18 @@ impl Gaps<'_> {
 }
 
 /// The state on one way out of a conditional branch, unless that way cannot be taken.
-fn assuming(machine: &Machine, condition: Condition, is_taken: bool) -> Option<Machine> {
+fn assuming(wave: &SymbolicWave, condition: Condition, is_taken: bool) -> Option<SymbolicWave> {
     let scc = match condition {
         Condition::SccOne => is_taken,
         Condition::SccZero => !is_taken,
-        _ => return Some(machine.clone()),
+        _ => return Some(wave.clone()),
     };
-    if matches!(machine.scc(), Value::Constant(known) if known != u32::from(scc)) {
+    if matches!(wave.scc(), Value::Constant(known) if known != u32::from(scc)) {
         return None;
     }
-    let mut machine = machine.clone();
-    if machine.has_initial_scc() {
-        machine.initial_scc = Some(scc);
+    let mut wave = wave.clone();
+    if wave.has_initial_scc() {
+        wave.initial_scc = Some(scc);
     }
-    Some(machine)
+    Some(wave)
 }

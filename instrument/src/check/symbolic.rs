@@ -6,7 +6,7 @@ use consan_isa::{Address, Class, Counter, Counters, Memory, MemoryKind, Op, Oper
 use smallvec::SmallVec;
 
 use super::FaultKind;
-use super::allocation::Usage;
+use super::allocation::ProgramRegisters;
 use super::code::{Node, scalars};
 
 /// The lanes that were enabled when the run began, or the others.
@@ -17,7 +17,7 @@ pub enum Lanes {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Location {
     Scalar(u16),
     Vector(u16, Lanes),
     /// One lane of a VGPR, once it has been written alone.
@@ -28,12 +28,12 @@ pub enum Place {
     Hardware(u16),
 }
 
-const SCC: Place = Place::Scalar(Reg::SCC.index);
+const SCC: Location = Location::Scalar(Reg::SCC.index);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
-    /// What the place held when the run began. SCC's is 0 or 1.
-    Initial(Place),
+    /// What the location held when the run began. SCC's is 0 or 1.
+    Initial(Location),
     /// The complement of a scalar register's initial value.
     Inverse(u16),
     Constant(u32),
@@ -55,15 +55,15 @@ pub enum Value {
 
 /// What a run may rely on.
 pub struct Rules<'a> {
-    pub usage: &'a Usage,
+    pub usage: &'a ProgramRegisters,
     pub wave_size: WaveSize,
     /// The private memory that belongs to probes.
     pub spill_area: std::ops::Range<u32>,
 }
 
 #[derive(Clone, Default)]
-pub struct Machine {
-    changes: SmallVec<[(Place, Value); 24]>,
+pub struct SymbolicWave {
+    changes: SmallVec<[(Location, Value); 24]>,
     /// The probes' own loads that have not been waited for.
     loads: SmallVec<[(Reg, Counters); 2]>,
     /// The counters on which none of the program's loads can be outstanding.
@@ -72,29 +72,29 @@ pub struct Machine {
     pub initial_scc: Option<bool>,
 }
 
-impl Machine {
+impl SymbolicWave {
     /// For code that runs before the program has issued anything, or after its caller has waited.
     pub fn drained() -> Self {
         Self { drained: Counter::ALL.into_iter().fold(Counters::NONE, Counters::with), ..Self::default() }
     }
 
-    pub fn get(&self, place: Place) -> Value {
-        self.changes.iter().find(|(own, _)| *own == place).map_or(Value::Initial(place), |(_, value)| *value)
+    pub fn get(&self, location: Location) -> Value {
+        self.changes.iter().find(|(own, _)| *own == location).map_or(Value::Initial(location), |(_, value)| *value)
     }
 
-    fn set(&mut self, place: Place, value: Value) {
-        match self.changes.iter().position(|(own, _)| *own == place) {
-            Some(index) if value == Value::Initial(place) => drop(self.changes.swap_remove(index)),
+    fn set(&mut self, location: Location, value: Value) {
+        match self.changes.iter().position(|(own, _)| *own == location) {
+            Some(index) if value == Value::Initial(location) => drop(self.changes.swap_remove(index)),
             Some(index) => self.changes[index].1 = value,
-            None if value == Value::Initial(place) => {}
-            None => self.changes.push((place, value)),
+            None if value == Value::Initial(location) => {}
+            None => self.changes.push((location, value)),
         }
     }
 
-    /// The places that may not hold their initial values.
-    pub fn changed(&self) -> impl Iterator<Item = Place> {
+    /// The locations that may not hold their initial values.
+    pub fn changed(&self) -> impl Iterator<Item = Location> {
         let known_scc = self.initial_scc.map(|scc| (SCC, Value::Constant(scc.into())));
-        self.changes.iter().filter(move |change| Some(**change) != known_scc).map(|(place, _)| *place)
+        self.changes.iter().filter(move |change| Some(**change) != known_scc).map(|(location, _)| *location)
     }
 
     pub fn unfinished_load(&self) -> Option<Reg> {
@@ -114,10 +114,11 @@ impl Machine {
 
     /// Keeps what holds on both paths, and tells whether anything was lost.
     pub fn join(&mut self, other: &Self) -> bool {
-        let places = self.changes.iter().chain(&other.changes).map(|(place, _)| *place);
-        let lost: SmallVec<[Place; 8]> =
-            places.filter(|&place| ![other.get(place), Value::Unknown].contains(&self.get(place))).collect();
-        lost.iter().for_each(|place| self.set(*place, Value::Unknown));
+        let locations = self.changes.iter().chain(&other.changes).map(|(location, _)| *location);
+        let lost: SmallVec<[Location; 8]> = locations
+            .filter(|&location| ![other.get(location), Value::Unknown].contains(&self.get(location)))
+            .collect();
+        lost.iter().for_each(|location| self.set(*location, Value::Unknown));
         let loads: SmallVec<[_; 2]> = other.loads.iter().filter(|load| !self.loads.contains(load)).copied().collect();
         self.loads.extend_from_slice(&loads);
         let drained = self.drained.iter().filter(|counter| other.drained.contains(*counter));
@@ -159,17 +160,17 @@ impl Machine {
             let index = writes[0].index;
             [Lanes::Enabled, Lanes::Disabled]
                 .into_iter()
-                .for_each(|own| self.set(Place::Vector(index, own), Value::Unknown));
+                .for_each(|own| self.set(Location::Vector(index, own), Value::Unknown));
         } else {
             let lanes = lanes.filter(|_| inst.op != Op::VWritelaneB32);
             let result =
-                |place| results.iter().find(|(own, _)| *own == place).map_or(Value::Unknown, |(_, value)| *value);
+                |location| results.iter().find(|(own, _)| *own == location).map_or(Value::Unknown, |(_, value)| *value);
             writes.iter().flat_map(|reg| reg.words()).for_each(|word| self.write(word, lanes, result));
         }
-        for (place, value) in
-            results.into_iter().filter(|(place, _)| !matches!(place, Place::Scalar(_) | Place::Vector(..)))
+        for (location, value) in
+            results.into_iter().filter(|(location, _)| !matches!(location, Location::Scalar(_) | Location::Vector(..)))
         {
-            self.set(place, value);
+            self.set(location, value);
         }
         Ok(())
     }
@@ -190,20 +191,20 @@ impl Machine {
     }
 
     /// `lanes` is `None` if they are not known.
-    fn write(&mut self, word: Reg, lanes: Option<&[Lanes]>, value: impl Fn(Place) -> Value) {
+    fn write(&mut self, word: Reg, lanes: Option<&[Lanes]>, value: impl Fn(Location) -> Value) {
         if word.is_scalar() {
-            return self.set(Place::Scalar(word.index), value(Place::Scalar(word.index)));
+            return self.set(Location::Scalar(word.index), value(Location::Scalar(word.index)));
         }
-        self.changes.retain(|(place, _)| !matches!(place, Place::Lane(index, _) if *index == word.index));
+        self.changes.retain(|(location, _)| !matches!(location, Location::Lane(index, _) if *index == word.index));
         for own in lanes.unwrap_or(&[Lanes::Enabled, Lanes::Disabled]) {
-            let place = Place::Vector(word.index, *own);
-            self.set(place, if lanes.is_some() { value(place) } else { Value::Unknown });
+            let location = Location::Vector(word.index, *own);
+            self.set(location, if lanes.is_some() { value(location) } else { Value::Unknown });
         }
     }
 
     fn enabled_lanes(&self, rules: &Rules) -> Option<&'static [Lanes]> {
-        let classify = |word: Reg| match self.get(Place::Scalar(word.index)) {
-            Value::Initial(Place::Scalar(index)) if index == word.index => Some(&[Lanes::Enabled][..]),
+        let classify = |word: Reg| match self.get(Location::Scalar(word.index)) {
+            Value::Initial(Location::Scalar(index)) if index == word.index => Some(&[Lanes::Enabled][..]),
             Value::Inverse(index) if index == word.index => Some(&[Lanes::Disabled][..]),
             Value::Constant(u32::MAX) => Some(&[Lanes::Enabled, Lanes::Disabled][..]),
             _ => None,
@@ -212,14 +213,14 @@ impl Machine {
     }
 
     /// A register that one of the program's loads may yet overwrite has no value worth saving.
-    fn read(&self, word: Reg, place: Place, rules: &Rules) -> Value {
-        if self.awaits_program(word, rules) { Value::Unknown } else { self.get(place) }
+    fn read(&self, word: Reg, location: Location, rules: &Rules) -> Value {
+        if self.awaits_program(word, rules) { Value::Unknown } else { self.get(location) }
     }
 
     fn scalar(&self, operand: Operand, word: u8, rules: &Rules) -> Value {
         match operand {
             Operand::Reg(reg) if reg.is_scalar() => {
-                self.read(reg.word(word), Place::Scalar(reg.word(word).index), rules)
+                self.read(reg.word(word), Location::Scalar(reg.word(word).index), rules)
             }
             Operand::Int(value) if word > 0 => Value::Constant((i32::from(value) >> 31) as u32),
             _ => operand.bits32().filter(|_| word == 0).map_or(Value::Unknown, Value::Constant),
@@ -231,14 +232,14 @@ impl Machine {
         let source = |number: usize, word| self.scalar(inst.sources()[number], word, rules);
         let each_word = |value: &dyn Fn(u8) -> Value| {
             let words = inst.results()[0].reg().into_iter().flat_map(Reg::words);
-            words.zip(0..).map(|(to, word)| (Place::Scalar(to.index), value(word))).collect()
+            words.zip(0..).map(|(to, word)| (Location::Scalar(to.index), value(word))).collect()
         };
-        let field = Place::Hardware(inst.immediate() as u16);
+        let field = Location::Hardware(inst.immediate() as u16);
         match inst.op {
             Op::SMovB32 | Op::SMovB64 => each_word(&|word| source(0, word)),
             Op::SNotB32 | Op::SNotB64 => each_word(&|word| match source(0, word) {
-                Value::Initial(Place::Scalar(index)) => Value::Inverse(index),
-                Value::Inverse(index) => Value::Initial(Place::Scalar(index)),
+                Value::Initial(Location::Scalar(index)) => Value::Inverse(index),
+                Value::Inverse(index) => Value::Initial(Location::Scalar(index)),
                 _ => Value::Unknown,
             }),
             Op::SCselectB32 if [source(0, 0), source(1, 0)] == [Value::Constant(1), Value::Constant(0)] => {
@@ -258,17 +259,17 @@ impl Machine {
     }
 
     fn vector_step(&self, node: &Node, rules: &Rules) -> Results {
-        const IDS: Place = Place::Vector(0, Lanes::Enabled);
+        const IDS: Location = Location::Vector(0, Lanes::Enabled);
         match (node.inst.op, node.inst.operands()) {
             (Op::VWritelaneB32, &[Operand::Reg(to), from, Operand::Int(lane)]) if is_lane(lane, rules) => {
-                one(Place::Lane(to.index, lane as u8), self.scalar(from, 0, rules))
+                one(Location::Lane(to.index, lane as u8), self.scalar(from, 0, rules))
             }
             (Op::VReadlaneB32, &[Operand::Reg(to), Operand::Reg(from), Operand::Int(lane)]) => {
-                one(Place::Scalar(to.index), self.get(Place::Lane(from.index, lane as u8)))
+                one(Location::Scalar(to.index), self.get(Location::Lane(from.index, lane as u8)))
             }
             (Op::VAndB32, &[Operand::Reg(to), mask, from]) if from == Reg::vector(0, 1).into() => {
                 let mask = mask.bits32().filter(|_| self.get(IDS) == Value::Initial(IDS));
-                one(Place::Vector(to.index, Lanes::Enabled), mask.map_or(Value::Unknown, Value::MaskedIds))
+                one(Location::Vector(to.index, Lanes::Enabled), mask.map_or(Value::Unknown, Value::MaskedIds))
             }
             _ => Results::new(),
         }
@@ -286,7 +287,8 @@ impl Machine {
             }
             (Address::Scalar { base, index, offset }, MemoryKind::Load) => {
                 let words = memory.result.filter(|_| index.is_none()).into_iter().flat_map(Reg::words);
-                let loaded = |(to, word): (Reg, i32)| (Place::Scalar(to.index), self.loaded(base, offset + 4 * word));
+                let loaded =
+                    |(to, word): (Reg, i32)| (Location::Scalar(to.index), self.loaded(base, offset + 4 * word));
                 Ok(words.zip(0..).map(loaded).collect())
             }
             (Address::Global { .. }, MemoryKind::Load) => Ok(Results::new()),
@@ -301,11 +303,13 @@ impl Machine {
 
     /// Whether the register holds something that the program may have put in a register.
     fn is_programs(&self, word: Reg, rules: &Rules) -> bool {
-        let place =
-            if word.is_scalar() { Place::Scalar(word.index) } else { Place::Vector(word.index, Lanes::Enabled) };
-        match self.get(place) {
-            Value::Initial(Place::Scalar(index)) => rules.usage.written_scalars & scalars(Reg::scalar(index, 1)) != 0,
-            Value::Initial(Place::Vector(index, _)) => rules.usage.names_vector(index),
+        let location =
+            if word.is_scalar() { Location::Scalar(word.index) } else { Location::Vector(word.index, Lanes::Enabled) };
+        match self.get(location) {
+            Value::Initial(Location::Scalar(index)) => {
+                rules.usage.written_scalars & scalars(Reg::scalar(index, 1)) != 0
+            }
+            Value::Initial(Location::Vector(index, _)) => rules.usage.names_vector(index),
             _ => false,
         }
     }
@@ -319,10 +323,12 @@ impl Machine {
         }
         let lanes = self.enabled_lanes(rules);
         let transfer = |own: &Lanes| {
-            let slot = Place::Private(offset, *own);
+            let slot = Location::Private(offset, *own);
             match (memory.result, memory.data) {
-                (Some(to), _) => (Place::Vector(to.index, *own), self.get(slot)),
-                (_, Some(from)) if lanes.is_some() => (slot, self.read(from, Place::Vector(from.index, *own), rules)),
+                (Some(to), _) => (Location::Vector(to.index, *own), self.get(slot)),
+                (_, Some(from)) if lanes.is_some() => {
+                    (slot, self.read(from, Location::Vector(from.index, *own), rules))
+                }
                 _ => (slot, Value::Unknown),
             }
         };
@@ -331,8 +337,8 @@ impl Machine {
 
     fn loaded(&self, base: Reg, offset: i32) -> Value {
         let Ok(offset) = u16::try_from(offset) else { return Value::Unknown };
-        match [0, 1].map(|word| self.get(Place::Scalar(base.word(word).index))) {
-            [Value::Initial(Place::Scalar(pair)), Value::Initial(Place::Scalar(high))] if high == pair + 1 => {
+        match [0, 1].map(|word| self.get(Location::Scalar(base.word(word).index))) {
+            [Value::Initial(Location::Scalar(pair)), Value::Initial(Location::Scalar(high))] if high == pair + 1 => {
                 Value::Loaded { pair, offset }
             }
             [Value::Loaded { pair, offset: pointer }, high]
@@ -345,11 +351,11 @@ impl Machine {
     }
 }
 
-/// The places to which an instruction gives a known value.
-type Results = SmallVec<[(Place, Value); 2]>;
+/// The locations to which an instruction gives a known value.
+type Results = SmallVec<[(Location, Value); 2]>;
 
-fn one(place: Place, value: Value) -> Results {
-    Results::from_slice(&[(place, value)])
+fn one(location: Location, value: Value) -> Results {
+    Results::from_slice(&[(location, value)])
 }
 
 fn is_lane(lane: i8, rules: &Rules) -> bool {
