@@ -4,6 +4,7 @@ mod commands;
 mod error;
 mod launch;
 mod options;
+mod output;
 mod publish;
 mod report;
 mod status;
@@ -13,6 +14,7 @@ use std::env;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::error::Error;
@@ -31,7 +33,7 @@ Exit status (the first that applies):
   0            all that was selected was checked, and is clean
 
 CONSAN_OPTIONS holds default options; each command takes those that it has.
-Output paths expand %p (process id), %h (host) and %q{VAR}.";
+Output paths expand %p (process id), %h (host) and %q{VAR}; a report named - goes to standard output.";
 
 /// A data-race sanitizer for AMD GPU kernels
 #[derive(Debug, Parser)]
@@ -42,10 +44,11 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let status = parse(env::args_os().collect()).and_then(|cli| cli.command.execute()).unwrap_or_else(|error| {
-        terminal::say(format_args!("error: {error}"));
-        error.status()
-    });
+    let status =
+        parse(env::args_os().collect()).and_then(|cli| cli.command.execute(Cli::command())).unwrap_or_else(|error| {
+            terminal::say(format_args!("error: {error}"));
+            error.status()
+        });
     status.into()
 }
 
@@ -67,7 +70,11 @@ fn refuse(error: &clap::Error, arguments: &[OsString]) -> ! {
     if error.use_stderr() {
         let message = error.to_string();
         let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        Publisher::salvaged_from(arguments).write_error(&Error::Usage(cause.to_owned()));
+        // In `consan merge --json a.json`, what was forgotten may be the output's name.
+        let lacks_input = error.kind() == ErrorKind::MissingRequiredArgument && arguments[1] == "merge";
+        if !lacks_input {
+            Publisher::salvaged_from(arguments).write_error(&Error::Usage(cause.to_owned()));
+        }
     }
     error.exit()
 }

@@ -1,16 +1,14 @@
 //! The last steps of `run`, `replay` and `merge`: suppress, judge, and write every report, however the work ends.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use crate::error::Error;
-use crate::options::{create, expand, is_stream, output_path};
+use crate::options::{expand, output_path};
+use crate::output::{Files, is_same_file, is_stdout, is_stream, may_be_report, write};
 use crate::report::format::{html, json, junit, sarif, text};
 use crate::report::source::spellings;
 use crate::report::suppressions::{self, Suppressions};
@@ -51,71 +49,82 @@ impl Publisher {
     /// For a command line that does not parse: it may still name reports, and stale ones must not survive.
     pub fn salvaged_from(arguments: &[OsString]) -> Self {
         let options: Vec<_> = arguments.iter().map(|word| word.as_bytes()).take_while(|word| word != b"--").collect();
-        let path = |option: &str| {
-            let value =
-                options.iter().enumerate().rev().find_map(|(at, word)| match word.strip_prefix(option.as_bytes())? {
-                    [] => options.get(at + 1).copied().filter(|value| !value.starts_with(b"-")),
-                    rest => rest.strip_prefix(b"="),
-                });
-            expand(OsStr::from_bytes(value?)).ok().filter(|path| is_report(path))
+        let value_of = |option: &str| {
+            options.iter().enumerate().rev().find_map(|(at, word)| match word.strip_prefix(option.as_bytes())? {
+                [] => options.get(at + 1).copied().filter(|value| !value.starts_with(b"-") || value == b"-"),
+                rest => rest.strip_prefix(b"="),
+            })
         };
-        Self {
-            json: path("--json"),
-            sarif: path("--sarif"),
-            junit: path("--junit"),
-            html: path("--html"),
-            ..Self::default()
-        }
+        let path_of = |word: &[u8]| expand(OsStr::from_bytes(word)).ok();
+        // Any other word may name an input or another output, and so may this one, if a name was forgotten.
+        let values = options.iter().filter_map(|word| path_of(word.rsplit(|&byte| byte == b'=').next()?));
+        let files = Files { outputs: values.collect(), ..Files::default() };
+        let is_safe = |path: &PathBuf| {
+            (is_stdout(path) || !is_stream(path) && may_be_report(path)) && files.check_output(path).is_ok()
+        };
+        let [json, sarif, junit, html] =
+            ["--json", "--sarif", "--junit", "--html"].map(|option| path_of(value_of(option)?).filter(is_safe));
+        Self { json, sarif, junit, html, ..Self::default() }
     }
 
-    /// Refuses to write over an input, or twice to one file. `others` are the command's own outputs.
-    pub fn check_paths(&self, inputs: &[PathBuf], others: &[&Option<PathBuf>]) -> Result<(), Error> {
-        let reports = [&self.json, &self.sarif, &self.junit, &self.html];
-        let mut taken: Vec<_> = inputs.iter().collect();
+    /// Refuses to write over a trace, an input or another output. `files` are the command's own.
+    pub fn check_paths(&self, mut files: Files) -> Result<(), Error> {
+        files.outputs.extend(self.outputs().cloned());
         // A baseline may be written over the one that was read.
-        for (outputs, also_taken) in
-            [(&[&self.write_suppressions][..], &self.suppressions[..]), (&reports, &[]), (others, &[])]
-        {
-            for output in outputs.iter().copied().flatten().filter(|path| !is_stream(path)) {
-                if taken.iter().any(|other| is_same_file(other, output)) {
-                    return Err(Error::Usage(format!("{} is named twice, and would be overwritten", output.display())));
-                }
-                taken.push(output);
+        let is_refreshed = |known: &Path| self.write_suppressions.iter().any(|new| is_same_file(known, new));
+        files.inputs.extend(self.suppressions.iter().filter(|known| !is_refreshed(known)).cloned());
+        files.check().inspect_err(|error| {
+            for (path, render) in self.reports().filter(|(path, _)| files.check_output(path).is_ok()) {
+                let _ = write(path, &render(&Report::of_error(error), &[]));
             }
-            taken.extend(also_taken);
-        }
-        Ok(())
+        })
+    }
+
+    /// Where the text report goes, for a command that runs no program.
+    pub fn console(&self) -> Console {
+        Console::beside(self.outputs())
     }
 
     pub fn publish(&self, console: &Console, work: impl FnOnce() -> Result<Report, Error>) -> Result<Status, Error> {
         let mut report = self.conclude(work).inspect_err(|error| self.write_error(error))?;
-        let mut failures = self.write_reports(&report);
-        if let Some(path) = &self.write_suppressions {
-            // An empty baseline from a run that checked nothing would only destroy the old one.
-            if matches!(report.verdict, Verdict::Clean | Verdict::Race) || !report.findings.is_empty() {
-                failures.extend(write(path, &suppressions::baseline(&report)).err());
-            } else {
-                console.say(format_args!("{} was not written, since the check did not finish", path.display()));
-            }
-        }
-        let amend = |report: &mut Report, failures: Vec<Error>| {
-            report.capture.failures.extend(failures.iter().map(Error::to_string));
+        let roots = self.roots();
+        let mut reports = Vec::from_iter(self.reports());
+        // What has gone to a stream cannot be amended, so streams come last.
+        reports.sort_by_key(|(path, _)| (is_stream(path), is_stdout(path)));
+        let amend = |report: &mut Report, outcome: Result<(), Error>| {
+            let Err(error) = outcome else { return };
+            report.capture.failures.insert(error.to_string());
             judge(report, self.policy);
-            self.write_reports(report);
+            for (path, render) in reports.iter().filter(|(path, _)| !is_stream(path)) {
+                let _ = write(path, &render(report, &roots));
+            }
         };
-        if !failures.is_empty() {
-            amend(&mut report, failures);
+        let outcome = self.write_baseline(&report, console);
+        amend(&mut report, outcome);
+        for (path, render) in &reports {
+            let outcome = write(path, &render(&report, &roots));
+            amend(&mut report, outcome);
         }
-        if let Err(error) = console.print(&text::render(&report, &self.roots(), console.has_colour())) {
-            terminal::say(format_args!("error: {error}"));
-            amend(&mut report, vec![error]);
-        }
+        let outcome = console.print(&text::render(&report, &roots, console.has_colour()));
+        amend(&mut report, outcome.inspect_err(|error| terminal::say(format_args!("error: {error}"))));
         Ok(report.exit_status)
+    }
+
+    fn write_baseline(&self, report: &Report, console: &Console) -> Result<(), Error> {
+        let Some(path) = &self.write_suppressions else { return Ok(()) };
+        // An empty baseline from a run that checked nothing would only destroy the old one.
+        if matches!(report.verdict, Verdict::Clean | Verdict::Race) || !report.findings.is_empty() {
+            return write(path, &suppressions::baseline(report));
+        }
+        console.say(format_args!("{} was not written, since the check did not finish", path.display()));
+        Ok(())
     }
 
     /// The error itself is what the user needs to hear, so a failure to write it is not told.
     pub fn write_error(&self, error: &Error) {
-        self.write_reports(&Report::of_error(error));
+        for (path, render) in self.reports() {
+            let _ = write(path, &render(&Report::of_error(error), &[]));
+        }
     }
 
     fn conclude(&self, work: impl FnOnce() -> Result<Report, Error>) -> Result<Report, Error> {
@@ -145,8 +154,8 @@ impl Publisher {
         formats.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render)))
     }
 
-    fn write_reports(&self, report: &Report) -> Vec<Error> {
-        self.reports().filter_map(|(path, render)| write(path, &render(report, &self.roots())).err()).collect()
+    fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.reports().map(|(path, _)| path).chain(&self.write_suppressions)
     }
 
     fn roots(&self) -> Vec<PathBuf> {
@@ -155,21 +164,3 @@ impl Publisher {
 }
 
 type Render = fn(&Report, &[PathBuf]) -> String;
-
-fn write(path: &Path, text: &str) -> Result<(), Error> {
-    create(path)?.write_all(text.as_bytes()).map_err(Error::file("write", path))
-}
-
-/// In a garbled command line, the word after `--json` may be a trace or the program.
-fn is_report(path: &Path) -> bool {
-    let mut first = [0];
-    !is_stream(path)
-        && File::open(path).and_then(|mut file| file.read(&mut first)).map_or(true, |_| b"{<\0".contains(&first[0]))
-}
-
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    match [one, other].map(|path| fs::metadata(path).map(|metadata| (metadata.dev(), metadata.ino()))) {
-        [Ok(one), Ok(other)] => one == other,
-        _ => path::absolute(one).ok() == path::absolute(other).ok(),
-    }
-}

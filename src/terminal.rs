@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anstream::{AutoStream, ColorChoice};
 
 use crate::error::Error;
-use crate::options::create;
+use crate::output::{create, is_stdout, write_all};
 
 /// Spells out the characters that would steer a terminal or reorder a line. Names, paths, labels and source text
 /// come from the program under test, so all of them pass through here.
@@ -47,7 +47,12 @@ pub enum Console {
 
 impl Console {
     pub fn log(path: &Path) -> Result<Self, Error> {
-        Ok(Self::Log(create(path)?, path.to_owned()))
+        Ok(if is_stdout(path) { Self::Stdout } else { Self::Log(create(path)?, path.to_owned()) })
+    }
+
+    /// Standard output, unless one of the command's outputs goes there.
+    pub fn beside<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>) -> Self {
+        if outputs.into_iter().any(|path| is_stdout(path)) { Self::Stderr } else { Self::Stdout }
     }
 
     /// It follows the terminal, `NO_COLOR` and `CLICOLOR_FORCE`.
@@ -59,16 +64,12 @@ impl Console {
         }
     }
 
-    /// In one write, so that ranks do not interleave. A reader that has gone, like `head`, is no error.
+    /// In one write, so that ranks do not interleave.
     pub fn print(&self, text: &str) -> Result<(), Error> {
-        let (result, name) = match self {
-            Self::Stdout => (io::stdout().write_all(text.as_bytes()), Path::new("stdout")),
-            Self::Stderr => (io::stderr().write_all(text.as_bytes()), Path::new("stderr")),
-            Self::Log(file, path) => ((&*file).write_all(text.as_bytes()), path.as_path()),
-        };
-        match result {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::file("write", name)(error)),
-            _ => Ok(()),
+        match self {
+            Self::Stdout => write_all(io::stdout(), Path::new("stdout"), text),
+            Self::Stderr => write_all(io::stderr(), Path::new("stderr"), text),
+            Self::Log(file, path) => write_all(file, path, text),
         }
     }
 

@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
-use crate::Cli;
 use crate::error::Error;
 use crate::status::Status;
 
@@ -18,19 +17,19 @@ pub struct Manuals {
 }
 
 impl Manuals {
-    pub fn execute(self) -> Result<Status, Error> {
-        let write_all = || {
+    pub fn execute(self, mut root: clap::Command) -> Result<Status, Error> {
+        let mut write_all = || {
             let made = |name| {
                 let folder = self.folder.join(name);
                 fs::create_dir_all(&folder).map(|()| folder)
             };
-            clap_mangen::generate_to(Cli::command().disable_help_subcommand(true), made("man/man1")?)?;
+            clap_mangen::generate_to(root.clone().disable_help_subcommand(true), made("man/man1")?)?;
             for (shell, name) in [
                 (Shell::Bash, "bash-completion/completions"),
                 (Shell::Zsh, "zsh/site-functions"),
                 (Shell::Fish, "fish/vendor_completions.d"),
             ] {
-                clap_complete::generate_to(shell, &mut Cli::command(), "consan", made(name)?)?;
+                clap_complete::generate_to(shell, &mut root, "consan", made(name)?)?;
             }
             Ok(Status::CLEAN)
         };

@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::Error;
+use crate::output::Files;
 use crate::publish::Publisher;
 use crate::report::merge::merge;
 use crate::report::{Report, SCHEMA};
 use crate::status::Status;
-use crate::terminal::Console;
 
 /// Combine the JSON reports of shards or ranks; a missing shard gives 90
 #[derive(Debug, Args)]
@@ -27,9 +27,9 @@ pub struct Merge {
 
 impl Merge {
     pub fn execute(self) -> Result<Status, Error> {
-        self.publisher.check_paths(&self.reports, &[])?;
+        self.publisher.check_paths(Files { inputs: self.reports.clone(), ..Files::default() })?;
         let read_all = || self.reports.iter().map(|path| read(path)).collect::<Result<_, _>>();
-        self.publisher.publish(&Console::Stdout, || read_all().map(merge))
+        self.publisher.publish(&self.publisher.console(), || read_all().map(merge))
     }
 }
 

@@ -25,15 +25,16 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn execute(self) -> Result<Status, Error> {
+    /// `root` describes the whole command line.
+    pub fn execute(self, root: clap::Command) -> Result<Status, Error> {
         match self {
             Self::Run(command) => command.execute(),
             Self::Replay(command) => command.execute(),
             Self::Merge(command) => command.execute(),
-            Self::Inspect(command) => command.execute(),
+            Self::Inspect(options) => inspect::execute(&options),
             Self::Sim(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
-            Self::Manuals(command) => command.execute(),
+            Self::Manuals(command) => command.execute(root),
         }
     }
 }

@@ -8,10 +8,10 @@ use clap::Args;
 use crate::error::Error;
 use crate::launch::TraceFile;
 use crate::options::{Jobs, KernelFilters};
+use crate::output::Files;
 use crate::publish::Publisher;
 use crate::report::{Selection, assemble};
 use crate::status::Status;
-use crate::terminal::Console;
 
 /// Analyse stored traces as one; needs no GPU, ROCm or program
 #[derive(Debug, Args)]
@@ -40,11 +40,11 @@ impl Replay {
     pub fn execute(self) -> Result<Status, Error> {
         let Self { traces, drop_barrier, jobs, kernels, shard, mut publisher, expect_race } = self;
         publisher.policy.expects_race = expect_race;
-        publisher.check_paths(&traces, &[])?;
+        publisher.check_paths(Files { inputs: traces.clone(), ..Files::default() })?;
         // Each lock costs a descriptor, and a cluster's traces can outnumber those.
         let _locks: Vec<_> = traces.iter().take(256).map(|path| TraceFile::hold_for_reading(path)).collect();
         let selection = Selection { kernels, drop_barrier, shard, jobs, skips_analysis: false };
-        publisher.publish(&Console::Stdout, || assemble(&traces, &selection))
+        publisher.publish(&publisher.console(), || assemble(&traces, &selection))
     }
 }
 

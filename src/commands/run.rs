@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::launch::device::{self, Device};
 use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile};
 use crate::options::{CheckedMemory, Jobs, KernelFilters, Program, output_path, size};
+use crate::output::Files;
 use crate::publish::Publisher;
 use crate::report::english::counted;
 use crate::report::{LaunchNote, Report, Selection, assemble};
@@ -74,8 +75,7 @@ impl Run {
     pub fn execute(mut self) -> Result<Status, Error> {
         let signals = HeldSignals::hold();
         self.publisher.policy.expects_race = self.expect_race;
-        let program = device::locate(self.program.command().get_program());
-        self.publisher.check_paths(program.as_slice(), &[&self.output, &self.log_file])?;
+        self.publisher.check_paths(self.files())?;
         let console = self.log_file.as_deref().map_or(Ok(Console::Stderr), Console::log);
         let console = console.inspect_err(|error| self.publisher.write_error(error))?;
         let mut trace = None;
@@ -111,6 +111,15 @@ impl Run {
         }
         report.program_status = Some(note.program_status);
         Ok(report)
+    }
+
+    fn files(&self) -> Files {
+        let command = self.program.command();
+        let (inputs, outputs) =
+            (Vec::from_iter(device::locate(command.get_program())), Vec::from_iter(self.log_file.clone()));
+        let mut files = Files { inputs, trace: self.output.clone(), outputs };
+        files.add_arguments(command.get_args());
+        files
     }
 
     fn device(&self) -> Result<Device, Error> {

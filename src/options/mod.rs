@@ -9,10 +9,9 @@ use std::process::Command;
 use std::thread;
 
 use clap::{Args, ValueHint};
-use consan_trace::request::KernelFilter;
-use regex::Regex;
+use consan_trace::request::{KernelFilter, NamePattern};
 
-pub use self::output_path::{create, expand, is_stream, output_path};
+pub use self::output_path::{expand, output_path};
 use crate::error::Error;
 
 #[derive(Clone, Copy, Debug, Args)]
@@ -40,7 +39,7 @@ fn includes_global(spaces: &str) -> Result<bool, &'static str> {
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Selection")]
 pub struct KernelFilters {
-    /// Check only kernels whose mangled or demangled name matches; unanchored and repeatable
+    /// Check only kernels whose mangled or demangled name matches or contains this; unanchored and repeatable
     #[arg(long, value_name = "REGEX", value_parser = pattern)]
     pub kernel: Vec<String>,
     /// Leave out kernels whose name matches, even if --kernel selects them; repeatable
@@ -55,7 +54,7 @@ impl KernelFilters {
 }
 
 fn pattern(text: &str) -> Result<String, regex::Error> {
-    Regex::new(text).map(|_| text.to_owned())
+    NamePattern::new(text).map(|_| text.to_owned())
 }
 
 #[derive(Clone, Copy, Debug, Default, Args)]

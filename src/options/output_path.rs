@@ -1,14 +1,11 @@
 //! Output paths, with `%p`, `%h` and `%q{VAR}` expanded.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs, process};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-
-use crate::error::Error;
 
 /// For `#[arg(value_parser = output_path())]` on a `PathBuf`.
 pub fn output_path() -> impl TypedValueParser<Value = PathBuf> {
@@ -47,17 +44,6 @@ fn variable(text: &[u8]) -> Result<(OsString, &[u8]), String> {
 fn host_name() -> Result<String, String> {
     let name = fs::read_to_string("/proc/sys/kernel/hostname");
     name.map(|name| name.trim().to_owned()).map_err(|error| format!("cannot read the host's name: {error}"))
-}
-
-/// Whether what is written there cannot be replaced, and must not replace what others wrote.
-pub fn is_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|stream| path.starts_with(stream))
-        || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
-}
-
-pub fn create(path: &Path) -> Result<File, Error> {
-    let file = if is_stream(path) { File::options().append(true).open(path) } else { File::create(path) };
-    file.map_err(Error::file("write", path))
 }
 
 #[cfg(test)]

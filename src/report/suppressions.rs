@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
+use consan_trace::request::NamePattern;
 use glob::Pattern;
-use regex::Regex;
 
 use super::{Finding, Report, id, wording};
 use crate::error::Error;
@@ -24,8 +24,8 @@ struct Line {
 #[derive(Debug)]
 enum Rule {
     Id(String),
-    Kernel(Regex),
-    Function(Regex),
+    Kernel(NamePattern),
+    Function(NamePattern),
     File(Pattern),
     Library(Pattern),
 }
@@ -65,6 +65,9 @@ impl Suppressions {
                 finding.suppressed_by.get_or_insert_with(|| line.description.clone());
                 has_matched = true;
             }
+            if line.rule.matches_everything() {
+                report.capture.remarks.insert(format!("this suppression matches every kernel: {}", line.description));
+            }
             if !has_matched && !report.unmatched_suppressions.contains(&line.description) {
                 report.unmatched_suppressions.push(line.description.clone());
             }
@@ -88,9 +91,11 @@ pub fn baseline(report: &Report) -> String {
     text
 }
 
-/// `\#` is part of a regular expression, and `[#]` of either kind of pattern.
+/// `\#` is part of a regular expression, and `[#]` of either kind of pattern. `#1}` ends the name of a lambda.
 fn without_comment(line: &str) -> &str {
-    let start = line.match_indices('#').find(|&(at, _)| !line[..at].ends_with(['\\', '[']));
+    let is_in_name = |rest: &str| rest.split_once('}').is_some_and(|(number, _)| number.parse::<u32>().is_ok());
+    let start =
+        line.match_indices('#').find(|&(at, _)| !line[..at].ends_with(['\\', '[']) && !is_in_name(&line[at + 1..]));
     start.map_or(line, |(at, _)| &line[..at])
 }
 
@@ -100,7 +105,7 @@ impl Rule {
         let (key, value) = line.split_once(':').ok_or_else(|| format!("`{line}` has no colon; write {FORMS}"))?;
         let (key, value) = (key.trim(), value.trim());
         let regex = || {
-            Regex::new(value).map_err(|error| {
+            NamePattern::new(value).map_err(|error| {
                 let cause = error.to_string();
                 format!("`{value}` is not a regular expression ({})", cause.lines().last().unwrap_or_default())
             })
@@ -127,19 +132,30 @@ impl Rule {
         let mut frames = finding.accesses.iter().flat_map(|access| &access.site.frames).peekable();
         match self {
             Self::Id(known) => id::source_part(known) == finding.source_id(),
-            Self::Kernel(name) => name.is_match(&finding.kernel) || name.is_match(&finding.symbol),
-            Self::Function(name) if frames.peek().is_none() => name.is_match(&finding.kernel),
-            Self::Function(name) => frames.any(|frame| name.is_match(&frame.function)),
+            Self::Kernel(name) => name.matches(&finding.kernel) || name.matches(&finding.symbol),
+            Self::Function(name) if frames.peek().is_none() => name.matches(&finding.kernel),
+            Self::Function(name) => frames.any(|frame| name.matches(&frame.function)),
             Self::File(glob) => frames.any(|frame| matches_tail(glob, &frame.file)),
             Self::Library(glob) => finding.library.as_ref().is_some_and(|library| matches_tail(glob, library)),
         }
     }
+
+    /// As `legacy|` does by a slip. A pattern that takes all of these unlike names is held to take any.
+    fn matches_everything(&self) -> bool {
+        let mut names =
+            ('a'..='z').chain('A'..='Z').flat_map(|letter| [format!("{letter}"), format!("{letter}_2(int*)")]);
+        match self {
+            Self::Id(_) => false,
+            Self::Kernel(pattern) | Self::Function(pattern) => names.all(|name| pattern.matches(&name)),
+            Self::File(glob) | Self::Library(glob) => names.all(|name| matches_tail(glob, &format!("/{name}"))),
+        }
+    }
 }
 
-/// A glob may leave out leading folders, so that it holds in any checkout.
+/// A glob may leave out leading folders, so that it holds in any checkout. It also matches itself.
 fn matches_tail(glob: &Pattern, path: &str) -> bool {
     let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
-    iter::once(path).chain(tails).any(|tail| glob.matches(tail))
+    iter::once(path).chain(tails).any(|tail| glob.matches(tail) || glob.as_str() == tail)
 }
 
 #[cfg(test)]
@@ -162,6 +178,8 @@ mod tests {
             "id:9f2c41d07a6b0102",
             r"kernel:^reduce\(",
             "kernel:^_Z6",
+            "kernel:reduce(int*, int const*)",
+            "function:reduce(int*, int const*)",
             "function:^red",
             "file:reduce.hip",
             "file:./src/*.hip",
@@ -183,6 +201,28 @@ mod tests {
         }
         for line in misses {
             assert_eq!(applied(line).unwrap().unmatched_suppressions, [format!("known:1: {line}")]);
+        }
+    }
+
+    #[test]
+    fn a_name_or_a_path_matches_itself() {
+        let mut finding =
+            Finding { kernel: "void each<f()::{lambda(int)#12}>(int (*) [4])".into(), ..sample::missing_barrier() };
+        finding.frames_mut().for_each(|frame| frame.file = "/src/[old]/k.hip".into());
+        for line in [format!("kernel:{} # why", finding.kernel), "file:[old]/k.hip".into()] {
+            assert!(Rule::parse(without_comment(&line)).unwrap().matches(&finding), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_line_that_matches_everything_works_and_gets_a_notice() {
+        for line in ["kernel:legacy|", "kernel:.", "function:x*", r"kernel:^\w+", "file:*", "library:**/*"] {
+            let report = applied(line).unwrap();
+            let notice = format!("this suppression matches every kernel: known:1: {line}");
+            assert_eq!((report.findings.len(), Vec::from_iter(report.capture.remarks)), (0, vec![notice]));
+        }
+        for line in ["kernel:legacy|reduce", "kernel:^$", "kernel:^.$", "kernel:^[a-z]", "file:*.hip"] {
+            assert!(applied(line).unwrap().capture.remarks.is_empty(), "{line}");
         }
     }
 

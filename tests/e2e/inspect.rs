@@ -147,7 +147,7 @@ fn bad_input_gets_one_message_and_replaces_the_json() {
     refuses(folder.path(), "folder");
     refuses("/bin/sh".as_ref(), "no AMD GPU code");
 
-    inspect(&file).arg("--json").arg(&file).exits(USAGE).says("would overwrite");
+    inspect(&file).arg("--json").arg(&file).exits(USAGE).says("would be overwritten");
     assert_eq!(fs::read(&file).unwrap(), absurd);
     inspect(kernels().compile()).args(["--kernel", "absent"]).exits(EMPTY).says("matched nothing");
 }

@@ -3,6 +3,7 @@
 mod command;
 mod conformance;
 mod damage;
+mod imports;
 mod inspect;
 mod model;
 mod recorder;

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::input::Input;
 use super::kernel::{Coverage, KernelSummary};
-use super::{Inspect, Listing};
+use super::options::{Inspect, Listing};
 use crate::error::Error;
 use crate::report::english::counted;
 use crate::status::Status;
@@ -81,9 +81,9 @@ pub fn inspect(options: &Inspect, inputs: &[Input]) -> Result<Status, Error> {
             inventory.count(&kernel);
             inventory.kernels.extend(options.json.is_some().then_some(kernel));
         }
-        listing.print()?;
+        listing.print(options)?;
     }
-    inventory.totals().print()?;
+    inventory.totals().print(options)?;
 
     let status = if inventory.targets.is_empty() {
         say(if options.is_filtered() { "the kernel filters matched nothing" } else { "the code holds no kernel" });

@@ -1,8 +1,8 @@
 //! A file to inspect, mapped so that its size costs no memory.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use consan_trace::{OpenError, Trace};
@@ -12,8 +12,6 @@ use crate::error::Error;
 
 pub struct Input {
     pub path: PathBuf,
-    /// The device and the inode.
-    identity: (u64, u64),
     content: Content,
 }
 
@@ -37,7 +35,7 @@ impl Input {
             } else {
                 return Err(io::Error::other(if metadata.is_dir() { "it is a folder" } else { "it is not a file" }));
             };
-            Ok(Self { path: path.to_owned(), identity: (metadata.dev(), metadata.ino()), content })
+            Ok(Self { path: path.to_owned(), content })
         };
         open().map_err(Error::file("read", path))
     }
@@ -54,10 +52,6 @@ impl Input {
             Content::Mapped(_) => Trace::open(&self.path),
             Content::Piped(bytes) => Trace::from_bytes(bytes.clone()),
         }
-    }
-
-    pub fn is_at(&self, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|metadata| (metadata.dev(), metadata.ino()) == self.identity)
     }
 
     /// Stops the pages read so far from counting against this process.

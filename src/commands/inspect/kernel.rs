@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use consan_trace::table::{self, KernelTable, SiteId, SiteKind};
 use serde::Serialize;
 
-use super::Listing;
+use super::options::Listing;
 use crate::report::describe;
 use crate::report::english::{counted, grouped};
 

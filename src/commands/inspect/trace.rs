@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::input::Input;
 use super::kernel::{Coverage, KernelSummary};
-use super::{Inspect, Listing};
+use super::options::{Inspect, Listing};
 use crate::error::Error;
 use crate::report::english::counted;
 use crate::status::Status;
@@ -38,7 +38,7 @@ pub fn inspect(options: &Inspect, input: &Input) -> Result<Status, Error> {
     }
     let trace = input.trace().map_err(|error| Error::content(&input.path, error))?;
     let summary = summarise(&trace, options)?;
-    summary.listing(input).print()?;
+    summary.listing(input).print(options)?;
     let is_complete = summary.gaps.is_empty() && summary.kernels.iter().all(KernelSummary::is_complete);
     options.write_json(if is_complete { Status::CLEAN } else { Status::INCOMPLETE }, &summary)
 }

@@ -29,7 +29,8 @@ pub fn render(report: &Report, roots: &[PathBuf]) -> String {
     let reason_level = if report.exit_status == Status::CLEAN { "warning" } else { "error" };
     let reasons = report.reasons.iter().map(|reason| (reason_level, reason));
     let notifications = reasons.chain(report.notices.iter().map(|notice| ("note", notice)));
-    let results = report.findings.iter().chain(&report.suppressed).map(|finding| result(finding, roots));
+    // GitHub ignores a result's `suppressions`, and would open an alert for each known finding.
+    let results = report.findings.iter().map(|finding| result(finding, roots));
     pretty(&json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -71,9 +72,6 @@ fn result(finding: &Finding, roots: &[PathBuf]) -> Value {
     stacks.dedup();
     if !stacks.is_empty() {
         result["stacks"] = stacks.into();
-    }
-    if let Some(line) = &finding.suppressed_by {
-        result["suppressions"] = json!([{"kind": "external", "justification": line}]);
     }
     result
 }

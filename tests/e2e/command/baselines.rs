@@ -30,10 +30,12 @@ fn every_key_suppresses_and_unmatched_lines_are_listed() {
         fs::write(&known, text).unwrap();
         replay("--kernel racy --suppressions").arg(&known)
     };
-    for line in ["kernel:^racy", "function:mirrored", "file:command/*.hip", "library:*/kernels"] {
+    for line in ["kernel:^racy", "kernel:racy(int*)", "function:mirrored", "file:command/*.hip", "library:*/kernels"] {
         let outcome = with(&format!("\u{feff}{line}\r\nKernel: absent\r\n")).exits(CLEAN).says(":2: Kernel: absent");
         assert_eq!((outcome.findings().len(), &outcome.report["verdict"]), (0, &"clean".into()));
     }
+    let everything = with("kernel:legacy|").args(["--sarif", "r"]).exits(CLEAN).says("matches every kernel: ");
+    assert_eq!(read_json(everything.path("r"))["runs"][0]["results"], serde_json::json!([]));
     with("\n\nkernel racy\n").exits(USAGE).says("line 3");
 }
 

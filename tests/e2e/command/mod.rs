@@ -5,6 +5,8 @@ mod clusters;
 mod formats;
 mod guides;
 mod launcher;
+mod outputs;
+mod released;
 mod statuses;
 
 use std::fs;

@@ -5,7 +5,7 @@ use std::fs;
 use consan_harness::*;
 use serde_json::json;
 
-use super::{files_in, kernels, read_json, replay, run, trace};
+use super::{files_in, read_json, replay, run, trace};
 
 #[test]
 fn a_clean_run_leaves_nothing_behind() {
@@ -120,6 +120,12 @@ fn filters_are_told_and_never_give_90() {
 }
 
 #[test]
+fn a_name_pasted_from_a_report_selects_its_kernel() {
+    assert_eq!(run("--kernel racy(int*)", "clean racy").exits(RACE).report["dispatches"], 1);
+    replay("--skip-kernel racy(int*)").exits(CLEAN);
+}
+
+#[test]
 fn a_size_limit_gives_90() {
     let outcome = run("--max-trace-size 1k -o trace", "clean clean").exits(INCOMPLETE).says("--max-trace-size");
     let allowed = Consan::replay(outcome.path("trace")).args(["--allow-incomplete", "--allow-empty"]).exits(CLEAN);
@@ -172,14 +178,6 @@ fn every_ending_replaces_a_stale_report() {
         let report = read_json(&report);
         assert_eq!(json!([report["verdict"], report["exit_status"]]), json!(["error", status]), "{outcome}");
     }
-}
-
-#[test]
-fn an_input_is_never_overwritten() {
-    replay("--html").arg(trace()).exits(USAGE).says("would be overwritten");
-    Consan::new("replay").arg("--json").arg(trace()).exits(USAGE);
-    run("-o", "").arg(kernels()).exits(USAGE);
-    replay("").exits(RACE);
 }
 
 #[test]

@@ -1,28 +1,76 @@
 //! Selects kernels by name, alike in the recorder and in replay.
 
-use regex::RegexSet;
+use regex::Regex;
+
+/// An unanchored regular expression that also matches itself, so that a name can be pasted from a report.
+#[derive(Clone, Debug)]
+pub struct NamePattern {
+    /// `None` for a name that is no regular expression, such as `k(int (*) [4])`.
+    regex: Option<Regex>,
+    literal: String,
+}
+
+impl NamePattern {
+    pub fn new(text: &str) -> Result<Self, regex::Error> {
+        // The text report cuts long names short.
+        let shortened = text.strip_suffix("...").filter(|start| start.contains(['(', '<']));
+        let regex = match Regex::new(text) {
+            Err(_) if shortened.is_some() || has_parameters(text) => None,
+            regex => Some(regex?),
+        };
+        Ok(Self { regex, literal: shortened.unwrap_or(text).to_owned() })
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        name.contains(&self.literal) || self.regex.as_ref().is_some_and(|regex| regex.is_match(name))
+    }
+}
+
+/// Whether it could be a demangled name, and not just a regular expression with a mistake.
+fn has_parameters(text: &str) -> bool {
+    let begins_as_name = text.starts_with(|c: char| c.is_alphabetic() || c == '_') || text.starts_with("(anonymous");
+    let opened = text.matches('(').count();
+    begins_as_name && opened > 0 && opened == text.matches(')').count()
+}
 
 /// `--kernel` and `--skip-kernel`.
 #[derive(Clone, Debug, Default)]
 pub struct KernelFilter {
-    wanted: RegexSet,
-    skipped: RegexSet,
+    wanted: Vec<NamePattern>,
+    skipped: Vec<NamePattern>,
 }
 
 impl KernelFilter {
     pub fn new(wanted: &[String], skipped: &[String]) -> Result<Self, regex::Error> {
-        Ok(Self { wanted: RegexSet::new(wanted)?, skipped: RegexSet::new(skipped)? })
+        let compile = |texts: &[String]| texts.iter().map(|text| NamePattern::new(text)).collect::<Result<_, _>>();
+        Ok(Self { wanted: compile(wanted)?, skipped: compile(skipped)? })
     }
 
     pub fn selects(&self, mangled: &str, demangled: &str) -> bool {
-        let matches = |patterns: &RegexSet| patterns.is_match(mangled) || patterns.is_match(demangled);
-        (self.wanted.is_empty() || matches(&self.wanted)) && !matches(&self.skipped)
+        let matches = |pattern: &NamePattern| pattern.matches(mangled) || pattern.matches(demangled);
+        (self.wanted.is_empty() || self.wanted.iter().any(matches)) && !self.skipped.iter().any(matches)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_matches_itself_but_a_broken_expression_is_refused() {
+        for name in [
+            "racy(int*, int)",
+            "k(int (*) [4])",
+            "(anonymous namespace)::k(float (&) [2][3])",
+            "void each<main::{lambda(int)#1}>(main::{lambda(int)#1})",
+            "void k<op::operator+>(char const**)",
+        ] {
+            let pattern = NamePattern::new(name).unwrap();
+            assert!(pattern.matches(name) && !pattern.matches("racy(int*)"), "{name}");
+        }
+        assert!(NamePattern::new("k<tile<4>>(in...").unwrap().matches("k<tile<4>>(int*)"));
+        assert!(["(", "scan(", "*scan*", "[a", "(?z)k"].iter().all(|text| NamePattern::new(text).is_err()));
+    }
 
     #[test]
     fn skipping_wins_and_either_name_matches() {

@@ -5,7 +5,7 @@ use std::fmt::{self, Write as _};
 
 use serde::{Deserialize, Serialize};
 
-pub use super::filter::KernelFilter;
+pub use super::filter::{KernelFilter, NamePattern};
 pub use crate::model::ranges::{RangeError, Ranges};
 
 /// The environment variable that carries an encoded [`Request`].
