@@ -10,6 +10,8 @@ use crate::sync::Unpoisoned;
 /// The high words of flat addresses in LDS and in private memory.
 pub const LDS_APERTURE: u32 = 1 << 16;
 pub const PRIVATE_APERTURE: u32 = 2 << 16;
+/// The highest that has an entry in the page tables.
+pub const LAST_ADDRESS: u64 = (1 << 47) - 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Region {

@@ -1,57 +1,54 @@
-//! Structures in memory that the runtime owns, and may change at any moment.
+//! Memory that the runtime or the program owns, and may change at any moment.
 
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+use std::arch::x86_64::__m128i;
+use std::ops::Deref;
+use std::ptr::NonNull;
 
-use bytemuck::Pod;
+/// A structure of the runtime's. The fields that change while the GPU has it are atomics.
+pub struct Foreign<T>(NonNull<T>);
 
-/// The address of such a structure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Foreign(u64);
+// SAFETY: it is a shared reference in all but its lifetime.
+unsafe impl<T: Sync> Send for Foreign<T> {}
 
-impl Foreign {
+impl<T> Foreign<T> {
+    /// `None` for a null pointer.
+    ///
     /// # Safety
     ///
-    /// Every field that is reached through the result must be mapped when it is, and aligned if reached atomically.
-    /// The driver interface promises that for the pointers that the runtime hands over.
-    pub unsafe fn new(address: u64) -> Self {
-        Self(address)
+    /// The structure is mapped and aligned whenever the result is dereferenced. The driver's interface promises that
+    /// for the pointers that the runtime hands over.
+    pub unsafe fn new(address: u64) -> Option<Self> {
+        NonNull::new(address as *mut T).map(Self)
     }
 
-    pub fn address(self) -> u64 {
-        self.0
+    pub fn address(&self) -> u64 {
+        self.0.as_ptr() as u64
     }
+}
 
-    pub fn at(self, offset: u64) -> Self {
-        Self(self.0 + offset)
-    }
+impl<T> Deref for Foreign<T> {
+    type Target = T;
 
-    /// Follows the pointer at `offset`, unless it is null.
-    pub fn follow(self, offset: u64) -> Option<Self> {
-        Some(Self(self.read(offset))).filter(|pointer| pointer.0 != 0)
-    }
-
-    pub fn read<T: Pod>(self, offset: u64) -> T {
+    fn deref(&self) -> &T {
         // SAFETY: see `new`.
-        unsafe { ((self.0 + offset) as *const T).read_unaligned() }
+        unsafe { self.0.as_ref() }
     }
+}
 
-    pub fn write<T: Pod>(self, offset: u64, value: T) {
-        // SAFETY: see `new`.
-        unsafe { ((self.0 + offset) as *mut T).write_unaligned(value) }
-    }
-
-    pub fn atomic16(&self, offset: u64) -> &AtomicU16 {
-        // SAFETY: see `new`.
-        unsafe { AtomicU16::from_ptr((self.0 + offset) as *mut u16) }
-    }
-
-    pub fn atomic32(&self, offset: u64) -> &AtomicU32 {
-        // SAFETY: see `new`.
-        unsafe { AtomicU32::from_ptr((self.0 + offset) as *mut u32) }
-    }
-
-    pub fn atomic64(&self, offset: u64) -> &AtomicU64 {
-        // SAFETY: see `new`.
-        unsafe { AtomicU64::from_ptr((self.0 + offset) as *mut u64) }
+/// Copies a value with one load and one store where its size allows, so that nobody sees half of it.
+///
+/// # Safety
+///
+/// Both ranges are valid, and do not overlap.
+#[inline(always)]
+pub unsafe fn copy_whole(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match bytes {
+            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            16 => to.cast::<__m128i>().write_unaligned(from.cast::<__m128i>().read_unaligned()),
+            _ => std::ptr::copy_nonoverlapping(from, to, bytes),
+        }
     }
 }

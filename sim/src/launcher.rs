@@ -1,7 +1,11 @@
-//! The lines that tell the launcher what happened. With no launcher, failures go to standard error.
+//! The lines that tell the launcher what happened. With no launcher, messages go to standard error.
 
+use std::collections::BTreeSet;
 use std::fs::OpenOptions;
 use std::io::Write;
+use std::sync::Mutex;
+
+use crate::sync::Unpoisoned;
 
 pub fn note_first_dispatch() {
     append(&format!("queue {}\n", std::process::id()));
@@ -9,16 +13,25 @@ pub fn note_first_dispatch() {
 
 /// The software GPU could not do its job.
 pub fn note_unsupported(text: &str) {
-    note_failure("unsupported", text);
+    note("unsupported", text);
 }
 
 /// The program did something wrong.
 pub fn note_fault(text: &str) {
-    note_failure("fault", text);
+    note("fault", text);
 }
 
-fn note_failure(kind: &str, text: &str) {
+/// Something that may explain a failure of the program's, but is none itself.
+pub fn note_remark(text: &str) {
+    static MADE: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if MADE.lock().unpoisoned().insert(text.to_owned()) {
+        note("remark", text);
+    }
+}
+
+fn note(kind: &str, text: &str) {
     let text = text.replace(char::is_control, " ");
+    log::warn!("{text}");
     if !append(&format!("{kind} {} {text}\n", std::process::id())) {
         // Nowhere is left to complain if this fails too.
         let _ = std::io::stderr().write_all(format!("consan: software GPU: {text}\n").as_bytes());

@@ -1,27 +1,51 @@
-//! A software GPU beneath the unmodified ROCm runtime, loaded with `LD_PRELOAD`.
+//! Software GPUs beneath the unmodified ROCm runtime, loaded with `LD_PRELOAD`.
 //!
-//! [`driver`] answers the runtime's calls. [`queue`] reads its packets, and [`schedule`] runs their workgroups on a
-//! pool of threads. [`code`] turns machine code into blocks of [`handler`]s, which [`scalar`], [`valu`] and [`memory`]
-//! supply. [`strict`] adds the checks and liberties of strict mode.
+//! The modules stand in layers, and each uses only those before it.
 
-mod address_space;
+// Plumbing, the settings, and the structures that the runtime shares.
+mod abi;
 mod clock;
-mod code;
 mod config;
-mod device;
-mod driver;
 mod foreign;
-mod handler;
-mod launcher;
-mod memory;
-mod observe;
-mod operand;
-mod queue;
-mod registers;
-mod scalar;
-mod schedule;
-mod stop;
-mod strict;
 mod sync;
-mod valu;
+
+mod launcher;
+
+// What the waves of one GPU share.
+mod address_space;
+mod events;
+mod held_stores;
+mod observe;
+mod signal;
+mod symbols;
+
+mod device;
+
+// One wave, and the form in which an instruction acts on it.
+mod registers;
+mod setup;
+mod stop;
+
+mod operand;
 mod wave;
+
+mod handler;
+
+// Instructions, and then kernels, whose code is compiled to blocks of handlers.
+mod scalar;
+mod strict;
+mod valu;
+
+mod memory;
+
+mod code;
+
+// A launch, the queues that ask for launches, and the threads that run them.
+mod dispatch;
+
+mod queue;
+
+mod schedule;
+
+// What the runtime calls.
+mod driver;

@@ -1,5 +1,7 @@
 //! A wave's registers.
 
+use consan_isa::{File, Reg};
+
 /// One vector register. A wave32 uses the first 32 lanes, and the rest hold junk.
 pub type Row = [u32; 64];
 
@@ -84,5 +86,14 @@ impl Registers {
     #[inline(always)]
     pub fn row_mut(&mut self, index: u16) -> &mut Row {
         &mut self.rows[usize::from(index) % ROWS]
+    }
+}
+
+pub fn register_name(reg: Reg) -> String {
+    match reg.file {
+        File::Scalar if reg.overlaps(Reg::VCC) => "vcc".to_owned(),
+        File::Scalar => format!("s{}", reg.index),
+        File::Vector => format!("v{}", reg.index),
+        File::Accumulator => format!("a{}", reg.index),
     }
 }

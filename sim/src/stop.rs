@@ -8,8 +8,8 @@ pub enum Stop {
     Unsupported,
     #[error("{0}")]
     Undecodable(DecodeError),
-    #[error("the software GPU lacks packets with the header {0:#010x}")]
-    UnknownPacket(u32),
+    #[error("the software GPU lacks {0}")]
+    UnsupportedPacket(String),
     #[error("address {0:#x} is outside every allocation")]
     BadAddress(u64),
     #[error("the atomic's address {0:#x} is misaligned")]
@@ -37,7 +37,7 @@ pub enum Stop {
 impl Stop {
     /// Whether the software GPU is to blame, and not the program.
     pub fn is_unsupported(&self) -> bool {
-        matches!(self, Self::Unsupported | Self::Undecodable(_) | Self::UnknownPacket(_))
+        matches!(self, Self::Unsupported | Self::Undecodable(_) | Self::UnsupportedPacket(_))
     }
 }
 

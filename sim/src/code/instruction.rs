@@ -1,9 +1,9 @@
 //! From one instruction to its handler.
 
-use consan_isa::{Class, Descriptor, File, Inst, Operand, Reg, Special};
+use consan_isa::{Class, Descriptor, File, Inst, Operand, Special};
 
 use crate::handler::{Handler, Setup, Unsupported};
-use crate::registers::{EXEC, EXEC_IS_ZERO, VCC, VCC_IS_ZERO};
+use crate::registers::{EXEC, EXEC_IS_ZERO, VCC, VCC_IS_ZERO, register_name};
 use crate::stop::Stop;
 use crate::{memory, scalar, valu};
 
@@ -23,15 +23,6 @@ pub fn check_registers(inst: &Inst, descriptor: &Descriptor) -> Result<(), Stop>
         }
     }
     Ok(())
-}
-
-pub fn register_name(reg: Reg) -> String {
-    match reg.file {
-        File::Scalar if reg.overlaps(Reg::VCC) => "vcc".to_owned(),
-        File::Scalar => format!("s{}", reg.index),
-        File::Vector => format!("v{}", reg.index),
-        File::Accumulator => format!("a{}", reg.index),
-    }
 }
 
 /// `None` if the instruction has no effect here.

@@ -13,7 +13,6 @@ use std::sync::{Arc, Mutex};
 
 use block::{Block, Exit, Link};
 use consan_isa::{Condition, Descriptor, Inst, SgprLayout};
-pub use instruction::register_name;
 use rustc_hash::FxHashMap;
 use vector_mode::VectorMode;
 

@@ -1,133 +1,150 @@
-//! The memory that the runtime allocates. It picks every address, and then maps the device file there.
+//! The compute driver's memory. The runtime picks every address, and then maps the device file there.
+//!
+//! Every GPU reaches host memory. VRAM is reached by its own GPU, and by the peers to which the runtime maps it.
 
-use std::ffi::c_int;
-use std::fs::File;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
-use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Errno;
-use super::interpose::system_mmap;
-use super::topology::VRAM_BYTES;
+use super::machine::Machine;
+use super::shared_buffer::SharedBuffer;
+use super::system::Errno;
+use crate::abi::kfd::{
+    KFD_IOC_ALLOC_MEM_FLAGS_GTT as GTT, KFD_IOC_ALLOC_MEM_FLAGS_USERPTR as USERPTR,
+    KFD_IOC_ALLOC_MEM_FLAGS_VRAM as VRAM,
+};
 use crate::address_space::Region;
 use crate::device::Device;
-use crate::sync::Unpoisoned;
-
-/// Mapping this offset of the device file gives fresh memory.
-pub const PRIVATE_MAPPING: u64 = 1 << 12;
-/// From here on, the device file shows the allocations that were exported.
-pub const SHARED_MAPPINGS: u64 = 1 << 61;
-pub const EXPORT_ALIGNMENT: u64 = 2 << 20;
-
-const VRAM: u32 = 1;
-const GTT: u32 = 2;
-const USER_POINTER: u32 = 4;
 
 struct Allocation {
     /// Empty for doorbells, and for memory that the virtual memory interface maps later.
-    reachable: Range<u64>,
+    addresses: Range<u64>,
     bytes: u64,
-    is_vram: bool,
-    export_offset: Option<u64>,
+    flags: u32,
+    /// The GPU that it counts against, unless it was imported.
+    owner: Option<usize>,
+    /// Private memory is quicker, so an allocation gets this only when it is first exported.
+    shared: Option<Arc<SharedBuffer>>,
 }
 
-#[derive(Default)]
+impl Allocation {
+    fn is_vram(&self) -> bool {
+        self.flags & VRAM != 0
+    }
+
+    /// Whether the GPU reaches it with no mapping.
+    fn belongs_to(&self, gpu: &Device) -> bool {
+        !self.is_vram() || self.owner == Some(gpu.index)
+    }
+
+    fn show_to(&self, gpu: &Device) {
+        if !self.addresses.is_empty() {
+            gpu.address_space.insert(Region::new(self.addresses.clone(), !self.is_vram()));
+        }
+    }
+}
+
 pub struct Allocations {
     by_handle: FxHashMap<u64, Allocation>,
     last_handle: u64,
-    used_vram: u64,
-    /// One sparse file backs all exported allocations, which can be mapped at several addresses.
-    exports: Option<File>,
-    exported_bytes: u64,
+    /// On each GPU.
+    free_vram: Vec<u64>,
 }
 
 impl Allocations {
-    pub fn free_vram(&self) -> u64 {
-        VRAM_BYTES - self.used_vram
+    pub fn new(machine: &Machine) -> Self {
+        let free_vram = vec![machine.config.card.vram_bytes; machine.gpus.len()];
+        Self { by_handle: FxHashMap::default(), last_handle: 0, free_vram }
     }
-}
 
-pub(super) fn allocate(device: &Device, address: u64, bytes: u64, flags: u32) -> Result<u64, Errno> {
-    let mut allocations = device.allocations.lock().unpoisoned();
-    let is_vram = flags & VRAM != 0;
-    if is_vram && bytes > allocations.free_vram() {
-        return Err(Errno::NO_MEMORY);
+    pub fn free_vram(&self, gpu: &Device) -> u64 {
+        self.free_vram[gpu.index]
     }
-    let end = address.checked_add(bytes).ok_or(Errno::INVALID)?;
-    let is_reachable = address != 0 && flags & (VRAM | GTT | USER_POINTER) != 0;
-    let reachable = if is_reachable { address..end } else { 0..0 };
-    if !reachable.is_empty() {
-        device.address_space.insert(Region::new(reachable.clone(), !is_vram));
-    }
-    allocations.used_vram += if is_vram { bytes } else { 0 };
-    allocations.last_handle += 1;
-    let handle = allocations.last_handle;
-    allocations.by_handle.insert(handle, Allocation { reachable, bytes, is_vram, export_offset: None });
-    Ok(handle)
-}
 
-pub(super) fn free(device: &Device, handle: u64) -> Result<(), Errno> {
-    let mut allocations = device.allocations.lock().unpoisoned();
-    let allocation = allocations.by_handle.remove(&handle).ok_or(Errno::INVALID)?;
-    allocations.used_vram -= if allocation.is_vram { allocation.bytes } else { 0 };
-    if let (Some(file), Some(offset)) = (&allocations.exports, allocation.export_offset) {
-        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: the file is open. If this fails, the pages merely stay.
-        unsafe { libc::fallocate(file.as_raw_fd(), mode, offset as i64, allocation.bytes as i64) };
-    }
-    device.unmap(allocation.reachable);
-    Ok(())
-}
-
-fn anonymous_file() -> Result<File, Errno> {
-    // SAFETY: the name is a C string, and nothing else owns the new descriptor.
-    unsafe {
-        let file = libc::memfd_create(c"consan-vram".as_ptr(), libc::MFD_CLOEXEC);
-        if file < 0 { Err(Errno(libc::EMFILE)) } else { Ok(File::from_raw_fd(file)) }
-    }
-}
-
-/// Gives a descriptor for a file that holds the allocation's offset among the exports, and its size.
-pub(super) fn export(device: &Device, handle: u64) -> Result<c_int, Errno> {
-    let allocations = &mut *device.allocations.lock().unpoisoned();
-    // Memory that already has an address is private to this process.
-    let allocation = allocations.by_handle.get_mut(&handle).filter(|allocation| allocation.reachable.is_empty());
-    let allocation = allocation.ok_or(Errno::INVALID)?;
-    let exports = match &mut allocations.exports {
-        Some(file) => file,
-        none => none.insert(anonymous_file()?),
-    };
-    let offset = allocation.export_offset.unwrap_or(allocations.exported_bytes);
-    if allocation.export_offset.is_none() {
-        let end = (offset + allocation.bytes).next_multiple_of(EXPORT_ALIGNMENT);
-        exports.set_len(end).map_err(|_| Errno::NO_MEMORY)?;
-        (allocations.exported_bytes, allocation.export_offset) = (end, Some(offset));
-    }
-    let ticket = anonymous_file()?;
-    ticket.write_all_at(bytemuck::bytes_of(&[offset, allocation.bytes]), 0).map_err(|_| Errno::NO_MEMORY)?;
-    Ok(ticket.into_raw_fd())
-}
-
-/// Maps a part of the device file. The software GPU works through the same mapping, so it is always writable.
-///
-/// # Safety
-///
-/// With `MAP_FIXED` in `placement`, the range is the caller's to replace.
-pub(super) unsafe fn map_device_memory(address: u64, bytes: u64, placement: c_int, offset: u64) -> i64 {
-    let exports = || Some(Device::current()?.allocations.lock().unpoisoned().exports.as_ref()?.as_raw_fd());
-    let (sharing, file, offset) = match offset.checked_sub(SHARED_MAPPINGS).and_then(|at| Some((exports()?, at))) {
-        Some((file, offset)) => (libc::MAP_SHARED, file, offset),
-        None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0),
-    };
-    let protection = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: as the caller promises. The advice changes no contents.
-    unsafe {
-        let mapped = system_mmap(address, bytes, protection, sharing | placement, file, offset as i64);
-        if mapped != -1 && bytes > 2 * EXPORT_ALIGNMENT {
-            libc::madvise(mapped as *mut _, bytes as usize, libc::MADV_HUGEPAGE);
+    pub fn allocate(
+        &mut self,
+        machine: &Machine,
+        gpu: &Device,
+        address: u64,
+        bytes: u64,
+        flags: u32,
+    ) -> Result<u64, Errno> {
+        let addresses = addresses(if flags & (VRAM | GTT | USERPTR) == 0 { 0 } else { address }, bytes)?;
+        if flags & VRAM != 0 {
+            self.free_vram[gpu.index] = self.free_vram(gpu).checked_sub(bytes).ok_or(Errno::NO_MEMORY)?;
         }
-        mapped
+        Ok(self.add(machine, Allocation { addresses, bytes, flags, owner: Some(gpu.index), shared: None }))
     }
+
+    /// # Safety
+    ///
+    /// The address is zero, or the runtime has reserved the buffer's size there for it.
+    pub unsafe fn import(&mut self, machine: &Machine, buffer: SharedBuffer, address: u64) -> Result<u64, Errno> {
+        let SharedBuffer { bytes, flags, .. } = buffer;
+        let addresses = addresses(address, bytes)?;
+        if !addresses.is_empty() {
+            // SAFETY: as the caller promises.
+            unsafe { buffer.map(address, 0, bytes, libc::MAP_FIXED) }?;
+        }
+        Ok(self.add(machine, Allocation { addresses, bytes, flags, owner: None, shared: Some(Arc::new(buffer)) }))
+    }
+
+    fn add(&mut self, machine: &Machine, allocation: Allocation) -> u64 {
+        for gpu in machine.gpus {
+            if allocation.belongs_to(gpu) {
+                allocation.show_to(gpu);
+            } else {
+                // Host memory that was once pinned may have lain there.
+                gpu.address_space.remove(allocation.addresses.clone());
+            }
+        }
+        self.last_handle += 1;
+        let Allocation { addresses, flags, owner, .. } = &allocation;
+        log::debug!("allocation {} is {addresses:#x?} with flags {flags:#x}, of GPU {owner:?}", self.last_handle);
+        self.by_handle.insert(self.last_handle, allocation);
+        self.last_handle
+    }
+
+    pub fn free(&mut self, machine: &Machine, handle: u64) -> Result<(), Errno> {
+        let allocation = self.by_handle.remove(&handle).ok_or(Errno::INVALID)?;
+        log::debug!("allocation {handle} is freed");
+        if let Some(owner) = allocation.owner.filter(|_| allocation.is_vram()) {
+            self.free_vram[owner] += allocation.bytes;
+        }
+        machine.unmap(machine.gpus, allocation.addresses);
+        Ok(())
+    }
+
+    pub fn set_access(&self, machine: &Machine, handle: u64, gpu: &Device, has_access: bool) -> Result<(), Errno> {
+        let allocation = self.by_handle.get(&handle).ok_or(Errno::INVALID)?;
+        match has_access {
+            _ if allocation.belongs_to(gpu) => {}
+            true => allocation.show_to(gpu),
+            false => machine.unmap(std::slice::from_ref(gpu), allocation.addresses.clone()),
+        }
+        Ok(())
+    }
+
+    pub fn export(&mut self, machine: &Machine, handle: u64) -> Result<Arc<SharedBuffer>, Errno> {
+        let allocation = self.by_handle.get_mut(&handle).ok_or(Errno::INVALID)?;
+        if let Some(buffer) = &allocation.shared {
+            return Ok(Arc::clone(buffer));
+        }
+        // The driver does not export the program's own pages.
+        let owner = allocation.owner.filter(|_| allocation.flags & (VRAM | GTT) != 0).ok_or(Errno(libc::EPERM))?;
+        let buffer = SharedBuffer::new(allocation.bytes, owner, allocation.flags)?;
+        if !allocation.addresses.is_empty() {
+            machine.scheduler.while_paused(|| {
+                machine.land_stores();
+                // SAFETY: the memory is this allocation's, and no wave runs.
+                unsafe { buffer.replace(allocation.addresses.start) }
+            })?;
+        }
+        Ok(Arc::clone(allocation.shared.insert(Arc::new(buffer))))
+    }
+}
+
+fn addresses(address: u64, bytes: u64) -> Result<Range<u64>, Errno> {
+    Ok(if address == 0 { 0..0 } else { address..address.checked_add(bytes).ok_or(Errno::INVALID)? })
 }

@@ -2,7 +2,7 @@
 
 use consan_isa::{Inst, Op};
 
-use super::{Access, Place, lanes_of};
+use super::access::{Access, Addressing, lanes_of};
 use crate::handler::{Flow, Handler, Setup, Unsupported};
 use crate::registers::{EXEC, Row};
 
@@ -72,7 +72,7 @@ fn swizzled(lane: u32, pattern: u32) -> u32 {
 /// The second half of a transposing load. A group of lanes has loaded a matrix row by row, with a column for each
 /// of them, and each ends up with its column.
 pub(super) fn transpose(access: &Access, element_bits: u8) -> Handler {
-    let group = if matches!(access.place, Place::Lds { .. }) { 16 } else { 8 };
+    let group = if matches!(access.addressing, Addressing::Lds { .. }) { 16 } else { 8 };
     let (first, words, lanes) = (access.result.map_or(0, usize::from), access.words(), access.lanes);
     let (bits, elements) = (usize::from(element_bits), 8 * access.bytes / usize::from(element_bits));
     let access = *access;

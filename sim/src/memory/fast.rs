@@ -4,10 +4,11 @@
 
 use consan_isa::{Cache, MemoryKind};
 
+use super::access::{Access, Addressing, BufferAddressing, lanes_of};
 use super::buffer::Resource;
 use super::movers::{self, Layout, Mover, Span};
 use super::survey::{Pattern, Survey, is_uniform, survey};
-use super::{Access, BufferPlace, Place, contiguous, general, lanes_of};
+use super::{contiguous, general};
 use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE, Region};
 use crate::handler::{Flow, Handler, has_avx2};
 use crate::registers::{ROWS, Row, STAGING_ROWS};
@@ -65,8 +66,8 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
     let is_atomic = matches!(access.memory.kind, MemoryKind::Atomic(_));
     let second = if is_atomic { access.result } else { access.data[1] };
     let rows = [first, second.unwrap_or(first)].map(usize::from);
-    let (is_pair, distance) = match access.place {
-        Place::Lds { offset, second: Some(second), .. } => (true, second as isize - offset as isize),
+    let (is_pair, distance) = match access.addressing {
+        Addressing::Lds { offset, second: Some(second), .. } => (true, second as isize - offset as isize),
         _ => (false, 0),
     };
     let plan = Plan {
@@ -88,7 +89,7 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
 #[target_feature(enable = "avx2,bmi1,bmi2")]
 fn handler(access: Access, plan: Plan) -> Option<Handler> {
     // What is seldom needed stays out of the closure, which then fits two cache lines.
-    let (lanes, place, access) = (access.lanes, access.place, Box::new(access));
+    let (lanes, addressing, access) = (access.lanes, access.addressing, Box::new(access));
     /// The closure must be written here to inherit the features.
     macro_rules! attempt {
         (|$wave:ident, $mask:ident| $body:expr) => {
@@ -99,12 +100,14 @@ fn handler(access: Access, plan: Plan) -> Option<Handler> {
             }))
         };
     }
-    match place {
-        Place::Lds { base: Some(row), offset, .. } => attempt!(|wave, mask| match plan.contiguous(wave, row, mask) {
-            Some((first, count)) => plan.lds_words(wave, first.wrapping_add(offset), count),
-            None => plan.lds(wave, Offsets { row: Some(row), bias: offset, mask }),
-        }),
-        Place::Global { base, lane: Some(row), offset } => {
+    match addressing {
+        Addressing::Lds { base: Some(row), offset, .. } => {
+            attempt!(|wave, mask| match plan.contiguous(wave, row, mask) {
+                Some((first, count)) => plan.lds_words(wave, first.wrapping_add(offset), count),
+                None => plan.lds(wave, Offsets { row: Some(row), bias: offset, mask }),
+            })
+        }
+        Addressing::Global { base, lane: Some(row), offset } => {
             // One load of both words would stall where an addition has just written one of them.
             let [low, high] = [base, base + 1];
             attempt!(|wave, mask| {
@@ -116,14 +119,14 @@ fn handler(access: Access, plan: Plan) -> Option<Handler> {
                 }
             })
         }
-        Place::Pointer { row, offset, is_flat } => {
+        Addressing::Pointer { row, offset, is_flat } => {
             attempt!(|wave, mask| plan.pointer(wave, row, offset, is_flat, mask))
         }
-        Place::Scratch { base, lane, offset } => attempt!(|wave, mask| {
+        Addressing::Scratch { base, lane, offset } => attempt!(|wave, mask| {
             plan.scratch(wave, Offsets { row: lane, bias: wave.registers.scalar(base).wrapping_add(offset), mask })
         }),
-        Place::Buffer(place) if place.index.is_none() => attempt!(|wave, mask| plan.buffer(wave, &place, mask)),
-        Place::Lds { .. } | Place::Global { .. } | Place::Buffer(_) => None,
+        Addressing::Buffer(buffer) if buffer.index.is_none() => attempt!(|wave, mask| plan.buffer(wave, &buffer, mask)),
+        Addressing::Lds { .. } | Addressing::Global { .. } | Addressing::Buffer(_) => None,
     }
 }
 
@@ -290,12 +293,12 @@ impl Plan {
 
     #[inline]
     #[target_feature(enable = "avx2,bmi1,bmi2")]
-    fn buffer(&self, wave: &mut Wave, place: &BufferPlace, exec: u64) -> Option<()> {
-        let resource = Resource::read(&wave.registers, place.resource, place.has_check_modes, false);
-        let resource = resource.skipping(place.scalar_offset.word(&wave.registers));
-        let mut offsets = Offsets { row: place.lane_offset, bias: place.offset, mask: exec };
+    fn buffer(&self, wave: &mut Wave, buffer: &BufferAddressing, exec: u64) -> Option<()> {
+        let resource = Resource::read(&wave.registers, buffer.resource, buffer.has_check_modes, false);
+        let resource = resource.skipping(buffer.scalar_offset.word(&wave.registers));
+        let mut offsets = Offsets { row: buffer.lane_offset, bias: buffer.offset, mask: exec };
         if let Some(start) = resource.scratch_start() {
-            return self.scratch(wave, Offsets { bias: start.wrapping_add(place.offset), ..offsets });
+            return self.scratch(wave, Offsets { bias: start.wrapping_add(buffer.offset), ..offsets });
         }
         if !resource.is_raw() {
             return None;
@@ -306,8 +309,11 @@ impl Plan {
         }
         // Code often masks lanes by pointing them far out of range.
         for lane in lanes_of(exec) {
-            match resource.bytes_in_range(0, offsets.values(wave)[lane].wrapping_add(place.offset), self.bytes as usize)
-            {
+            match resource.bytes_in_range(
+                0,
+                offsets.values(wave)[lane].wrapping_add(buffer.offset),
+                self.bytes as usize,
+            ) {
                 0 => offsets.mask &= !(1 << lane),
                 bytes if bytes == self.bytes as usize => {}
                 _ => return None,

@@ -4,16 +4,17 @@ use std::ops::Range;
 
 use consan_isa::MemoryKind;
 
+use super::access::{Access, Addressing, BufferAddressing, lanes_of};
 use super::atomic::Update;
 use super::buffer::Resource;
-use super::{Access, BufferPlace, Place, global, lanes_of};
+use super::global;
 use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE};
 use crate::handler::{Flow, Handler};
 use crate::observe::{LaneAccess, Operation};
 use crate::registers::{M0, ROWS, Registers};
 use crate::stop::Stop;
-use crate::strict::{self, Piece};
-use crate::wave::Wave;
+use crate::strict;
+use crate::wave::{Piece, Wave};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Space {
@@ -54,13 +55,13 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
     let (registers, bytes) = (&wave.registers, access.bytes);
     let lane_of = |row: Option<u16>| row.map(|row| registers.row(row)[lane]);
     let location = |space, address| Location { space, address, bytes };
-    let only = match access.place {
-        Place::Lds { base, offset, second } => {
+    let only = match access.addressing {
+        Addressing::Lds { base, offset, second } => {
             let base = lane_of(base).unwrap_or((registers.scalar(M0) & 0xffff) + 4 * lane as u32);
             return [Some(offset), second]
                 .map(|offset| Some(Location::in_lds(wave, base.wrapping_add(offset?), bytes)));
         }
-        Place::Pointer { row, offset, is_flat } => {
+        Addressing::Pointer { row, offset, is_flat } => {
             let (low, high) = (registers.row(row)[lane], registers.row(row + 1)[lane]);
             let sum = (u64::from(high) << 32 | u64::from(low)).wrapping_add_signed(offset);
             // An offset that crosses into an aperture is undefined on hardware, but clang 19 emits them.
@@ -70,15 +71,22 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
                 _ => location(Space::Global, sum),
             }
         }
-        Place::Global { base, lane: row, offset } => {
+        Addressing::Global { base, lane: row, offset } => {
             let distance = offset + i64::from(lane_of(row).unwrap_or(4 * lane as u32));
             location(Space::Global, registers.pair(base).wrapping_add_signed(distance))
         }
-        Place::Scratch { base, lane: row, offset } => {
+        Addressing::Scratch { base, lane: row, offset } => {
             let address = registers.scalar(base).wrapping_add(offset).wrapping_add(lane_of(row).unwrap_or(0));
             location(Space::Scratch, address.into())
         }
-        Place::Buffer(BufferPlace { resource, scalar_offset, index, lane_offset, offset, has_check_modes }) => {
+        Addressing::Buffer(BufferAddressing {
+            resource,
+            scalar_offset,
+            index,
+            lane_offset,
+            offset,
+            has_check_modes,
+        }) => {
             let resource = Resource::read(registers, resource, has_check_modes, index.is_some());
             let resource = resource.skipping(scalar_offset.word(registers));
             let offset = offset.wrapping_add(lane_of(lane_offset).unwrap_or(0));
@@ -127,25 +135,25 @@ fn exchange(wave: &mut Wave, lane: usize, location: Location, value: &mut Value,
 
 /// What has to wait until all lanes are done.
 #[derive(Default)]
-struct Aftermath {
+struct Deferred {
     held: Vec<Piece>,
     polled_host: Option<u64>,
 }
 
 #[inline(never)]
 pub(super) fn run(wave: &mut Wave, access: &Access) -> Flow {
-    let mut aftermath = Aftermath::default();
+    let mut deferred = Deferred::default();
     wave.scoreboard.flat_lanes = [false; 2];
     for lane in lanes_of(access.exec(&wave.registers)) {
-        if let Err(stop) = run_lane(wave, access, lane, &mut aftermath) {
+        if let Err(stop) = run_lane(wave, access, lane, &mut deferred) {
             return wave.fail(stop);
         }
     }
-    strict::store(wave, aftermath.held.iter().map(Piece::as_run), access.memory.cache);
-    aftermath.polled_host.map_or(Flow::Next, |address| wave.host_polls.note(address))
+    strict::store(wave, deferred.held.iter().map(Piece::as_run), access.memory.cache);
+    deferred.polled_host.map_or(Flow::Next, |address| wave.host_polls.note(address))
 }
 
-fn run_lane(wave: &mut Wave, access: &Access, lane: usize, aftermath: &mut Aftermath) -> Result<(), Stop> {
+fn run_lane(wave: &mut Wave, access: &Access, lane: usize, deferred: &mut Deferred) -> Result<(), Stop> {
     // Results may replace addresses and data, so those are all read first.
     let locations = locate(wave, access, lane);
     let read = |part: usize| read_value(&wave.registers, access, access.data[part], lane);
@@ -156,7 +164,7 @@ fn run_lane(wave: &mut Wave, access: &Access, lane: usize, aftermath: &mut After
             _ if location.bytes == 0 => Value::default(),
             MemoryKind::Store => {
                 location.note(wave, access, lane, Operation::Write);
-                store(wave, lane, location, data[part], aftermath)?;
+                store(wave, lane, location, data[part], deferred)?;
                 continue;
             }
             MemoryKind::Atomic(_) if location.bytes < access.bytes => Value::default(),
@@ -168,7 +176,7 @@ fn run_lane(wave: &mut Wave, access: &Access, lane: usize, aftermath: &mut After
             }
             _ => {
                 location.note(wave, access, lane, Operation::Read);
-                load(wave, lane, location, access.is_coherent, aftermath)?
+                load(wave, lane, location, access.is_coherent, deferred)?
             }
         };
         if let Some(result) = access.result {
@@ -183,7 +191,7 @@ fn low_pair(value: Value) -> u64 {
     u64::from(value[0]) | u64::from(value[1]) << 32
 }
 
-fn load(wave: &mut Wave, lane: usize, at: Location, is_coherent: bool, after: &mut Aftermath) -> Result<Value, Stop> {
+fn load(wave: &mut Wave, lane: usize, at: Location, is_coherent: bool, after: &mut Deferred) -> Result<Value, Stop> {
     if at.space != Space::Global {
         let mut value = Value::default();
         return exchange(wave, lane, at, &mut value, false).map(|()| value);
@@ -195,7 +203,7 @@ fn load(wave: &mut Wave, lane: usize, at: Location, is_coherent: bool, after: &m
     Ok(bytemuck::cast(piece.data))
 }
 
-fn store(wave: &mut Wave, lane: usize, at: Location, mut value: Value, after: &mut Aftermath) -> Result<(), Stop> {
+fn store(wave: &mut Wave, lane: usize, at: Location, mut value: Value, after: &mut Deferred) -> Result<(), Stop> {
     if at.space != Space::Global {
         return exchange(wave, lane, at, &mut value, true);
     }

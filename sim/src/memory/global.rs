@@ -1,30 +1,12 @@
 //! Single checked accesses to global memory, which other threads and the host use at the same time.
 
-use std::arch::x86_64::__m128i;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use super::atomic::Update;
+use crate::foreign::copy_whole;
 use crate::stop::Stop;
-use crate::strict::{self, Piece};
-use crate::wave::Wave;
-
-/// Copies a value with one load and one store where its size allows, so that nobody sees half of it.
-///
-/// # Safety
-///
-/// Both ranges are valid, and do not overlap.
-#[inline(always)]
-pub unsafe fn copy_whole(from: *const u8, to: *mut u8, bytes: usize) {
-    // SAFETY: as the caller promises.
-    unsafe {
-        match bytes {
-            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
-            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-            16 => to.cast::<__m128i>().write_unaligned(from.cast::<__m128i>().read_unaligned()),
-            _ => std::ptr::copy_nonoverlapping(from, to, bytes),
-        }
-    }
-}
+use crate::strict;
+use crate::wave::{Piece, Wave};
 
 /// Checks a range of at least one byte, and says whether it is the host's.
 fn check(wave: &mut Wave, address: u64, bytes: usize) -> Result<bool, Stop> {

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use consan_isa::{Atomic, AtomicOp, AtomicType, MemoryKind};
 
-use super::global::copy_whole;
+use super::access::{Access, Addressing, Narrowing, lanes_of};
 use super::survey::{Pattern, group_of, visit};
-use super::{Access, Narrowing, Place, lanes_of};
+use crate::foreign::copy_whole;
 use crate::registers::Row;
 
 /// The lanes of `mask` each reach `base + (offset + bias)`, where the inner sum wraps at 32 bits.
@@ -42,11 +42,11 @@ pub type Mover = unsafe fn(&Span, &Layout, *mut Row);
 
 /// The mover for accesses of `bytes` bytes, if there is one.
 pub(super) fn choose(access: &Access, bytes: usize) -> Option<Mover> {
-    let (is_lds, is_pair) = match access.place {
-        Place::Lds { second, .. } => (true, second.is_some()),
+    let (is_lds, is_pair) = match access.addressing {
+        Addressing::Lds { second, .. } => (true, second.is_some()),
         _ => (false, false),
     };
-    let is_global = matches!(access.place, Place::Global { .. } | Place::Pointer { is_flat: false, .. });
+    let is_global = matches!(access.addressing, Addressing::Global { .. } | Addressing::Pointer { is_flat: false, .. });
     Some(match (access.memory.kind, bytes, is_pair) {
         (MemoryKind::Atomic(Atomic { op: AtomicOp::Add, ty: AtomicType::Unsigned, returns, .. }), _, false) => {
             match (bytes, returns) {

@@ -4,15 +4,16 @@ use consan_isa::{Address, Inst, Memory, MemoryKind, Reg};
 
 use super::atomic::Update;
 use super::buffer::Resource;
-use super::global::{self, copy_whole};
+use super::global;
 use crate::clock;
+use crate::foreign::copy_whole;
 use crate::handler::{Flow, Handler, Unsupported};
 use crate::observe::{LaneAccess, Operation};
 use crate::operand::scalar_destination;
 use crate::registers::{DISCARD, Registers, ZERO};
 use crate::stop::Stop;
-use crate::strict::{self, Piece};
-use crate::wave::Wave;
+use crate::strict;
+use crate::wave::{Piece, Wave};
 
 #[derive(Clone, Copy)]
 struct ScalarAccess {

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::lanes_of;
+use super::access::lanes_of;
 use crate::registers::Row;
 
 /// How the offsets relate within every group of eight lanes that is wholly active.

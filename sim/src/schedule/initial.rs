@@ -2,8 +2,8 @@
 
 use consan_isa::{Reg, SgprInput};
 
-use super::Dispatch;
 use crate::address_space::{AddressSpace, LDS_APERTURE, PRIVATE_APERTURE};
+use crate::dispatch::Dispatch;
 use crate::memory::{SCRATCH_RESOURCE, SCRATCH_WAVE_OFFSET};
 use crate::registers::{APERTURES, EXEC, M0, Registers, SCC, VCC};
 

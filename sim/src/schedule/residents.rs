@@ -6,10 +6,9 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use super::deadlock::{Finding, Inquiries};
-use super::dispatch::{Dispatch, PROCESSOR_ROOM};
 use super::workgroup::{Outcome, Storage, Workgroup};
 use crate::config::Config;
-use crate::device::Device;
+use crate::dispatch::{Dispatch, PROCESSOR_ROOM};
 use crate::stop::Stop;
 
 /// In instructions. Queues go unread while all threads are busy, so a turn lasts about a millisecond.
@@ -52,8 +51,9 @@ pub struct Residents {
     /// Resident workgroups that no thread is running.
     parked: VecDeque<Box<Workgroup>>,
     count: usize,
-    room: i64,
-    spare: Vec<Storage>,
+    /// On each GPU.
+    room: Vec<i64>,
+    spare: Vec<Vec<Storage>>,
     /// Turns since a workgroup ended or the device was last opened to more.
     fruitless_turns: usize,
     /// How many more to admit although some are parked.
@@ -71,8 +71,8 @@ impl Residents {
             launching: VecDeque::new(),
             parked: VecDeque::new(),
             count: 0,
-            room: PROCESSOR_ROOM * i64::from(config.processors()),
-            spare: Vec::new(),
+            room: vec![PROCESSOR_ROOM * i64::from(config.processors()); config.gpus],
+            spare: (0..config.gpus).map(|_| Vec::new()).collect(),
             fruitless_turns: 0,
             admissions: 0,
             idle_turns: 0,
@@ -94,7 +94,8 @@ impl Residents {
     /// The runtime copies with kernels here, where hardware has engines of its own, so a full device must not hold
     /// back another queue altogether.
     fn has_room_for(&self, dispatch: &Dispatch) -> bool {
-        dispatch.unstarted() != 0 && (dispatch.room <= self.room || dispatch.resident.load(Ordering::Relaxed) == 0)
+        dispatch.unstarted() != 0
+            && (dispatch.room <= self.room[dispatch.device.index] || dispatch.resident.load(Ordering::Relaxed) == 0)
     }
 
     /// Whether another thread would find something useful to do.
@@ -102,9 +103,9 @@ impl Residents {
         self.idle_turns == 0 && !self.parked.is_empty() || self.launching.iter().any(|next| self.has_room_for(next))
     }
 
-    pub fn next_turn(&mut self, device: &'static Device, now: Instant) -> Option<Turn> {
+    pub fn next_turn(&mut self, now: Instant) -> Option<Turn> {
         self.launching.retain(|dispatch| dispatch.unstarted() != 0);
-        let workgroup = self.wants_more().then(|| self.admit(device, now)).flatten().or_else(|| self.unpark())?;
+        let workgroup = self.wants_more().then(|| self.admit(now)).flatten().or_else(|| self.unpark())?;
         let budget = match &mut self.random {
             Some(random) => random.i64(1..=FINE_TURN),
             None if workgroup.dispatch.turns.load(Ordering::Relaxed) == 0 => FIRST_TURN,
@@ -132,15 +133,16 @@ impl Residents {
         self.parked.remove(self.random.as_mut().filter(|_| choices > 1).map_or(0, |random| random.usize(..choices)))
     }
 
-    fn admit(&mut self, device: &'static Device, now: Instant) -> Option<Box<Workgroup>> {
+    fn admit(&mut self, now: Instant) -> Option<Box<Workgroup>> {
         let eligible = self.launching.iter().filter(|dispatch| self.has_room_for(dispatch));
         let dispatch = Arc::clone(eligible.min_by_key(|dispatch| dispatch.resident.load(Ordering::Relaxed))?);
         let number = dispatch.claim()?;
         dispatch.resident.fetch_add(1, Ordering::Relaxed);
-        self.room -= dispatch.room;
+        self.room[dispatch.device.index] -= dispatch.room;
         self.count += 1;
         self.inquiries.note_progress(now);
-        Some(Box::new(Workgroup::new(device, dispatch, number, self.spare.pop().unwrap_or_default())))
+        let storage = self.spare[dispatch.device.index].pop().unwrap_or_default();
+        Some(Box::new(Workgroup::new(dispatch, number, storage)))
     }
 
     /// Returns whether all resident waves seem to be waiting, so that the thread should rest.
@@ -151,10 +153,10 @@ impl Residents {
         self.fruitless_turns = if turn.outcome == Outcome::Ended { 0 } else { self.fruitless_turns + 1 };
         if turn.outcome == Outcome::Ended {
             workgroup.dispatch.resident.fetch_sub(1, Ordering::Relaxed);
-            self.room += workgroup.dispatch.room;
+            self.room[workgroup.device.index] += workgroup.dispatch.room;
             self.count -= 1;
             self.inquiries.note_progress(now);
-            self.spare.push(workgroup.storage);
+            self.spare[workgroup.device.index].push(workgroup.storage);
             return false;
         }
         if let Some(inquiry) = turn.inquiry {

@@ -3,10 +3,10 @@
 use std::mem::swap;
 use std::sync::Arc;
 
-use super::Dispatch;
 use super::initial::{InitialState, JUNK};
 use crate::code::{Cursor, Pause};
 use crate::device::Device;
+use crate::dispatch::Dispatch;
 use crate::observe::{LoggedWave, Observations};
 use crate::stop::{Failure, Stop};
 use crate::strict;
@@ -71,10 +71,10 @@ pub struct Workgroup {
 }
 
 impl Workgroup {
-    pub fn new(device: &'static Device, dispatch: Arc<Dispatch>, number: u64, storage: Storage) -> Self {
+    pub fn new(dispatch: Arc<Dispatch>, number: u64, storage: Storage) -> Self {
         let random = fastrand::Rng::with_seed(0);
         Self {
-            device,
+            device: dispatch.device,
             dispatch,
             storage,
             waves: 0,
@@ -202,7 +202,7 @@ impl Workgroup {
         self.furthest_arrival = self.furthest_arrival.max(wave.barrier.arrivals);
 
         if let Some(observations) = &mut wave.observations {
-            let kernel_name = || self.dispatch.name(self.device);
+            let kernel_name = || self.dispatch.name();
             let logged = LoggedWave { dispatch: self.dispatch.id, entry: kernel.entry, workgroup: self.id, index };
             self.device.logs.note_accesses(&logged, observations, kernel_name);
             if pause == Pause::End {
@@ -236,7 +236,7 @@ impl Workgroup {
 
     fn fail(&self, index: usize, stop: Stop) {
         self.dispatch.fail(|| {
-            let name = self.dispatch.name(self.device);
+            let name = self.dispatch.name();
             let instruction = self.dispatch.kernel.describe(self.device, &self.storage.members[index].cursor);
             let [x, y, z] = self.id;
             Failure { stop, place: format!("kernel {name} at {instruction}, workgroup ({x}, {y}, {z}), wave {index}") }

@@ -5,8 +5,8 @@
 
 use consan_isa::{Class, Counter, Counters, Facts, Inst, Reg, Wait};
 
-use crate::handler::Setup;
 use crate::registers::{EXEC, ROWS, Registers};
+use crate::setup::Setup;
 
 /// The counters whose operations complete in order. Only the first two bring results.
 const ORDERED: [Counter; 3] = [Counter::VectorMemory, Counter::Lds, Counter::VectorStore];

@@ -5,15 +5,14 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use crate::device::Device;
-use crate::foreign::Foreign;
-use crate::queue::Signal;
+use super::process::Process;
+use crate::abi::hsa::HSA_WAIT_STATE_ACTIVE;
+use crate::signal::Signal;
 
-const SPIN: u32 = 1;
 /// A short dispatch ends sooner than a thread can be woken.
-const VIGIL: Duration = Duration::from_micros(30);
+const SPIN_TIME: Duration = Duration::from_micros(30);
 /// The device wakes the thread itself. The limit is for signals that the host changes.
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 type Wait = unsafe extern "C" fn(u64, u32, i64, u64, u32) -> i64;
 
@@ -51,11 +50,12 @@ unsafe extern "C" fn hsa_signal_wait_scacquire(
 ) -> i64 {
     static RUNTIME_WAIT: OnceLock<Option<Wait>> = OnceLock::new();
     // SAFETY: the caller passes a live signal.
-    let signal = Signal(unsafe { Foreign::new(handle) });
+    let Some(signal) = (unsafe { Signal::from_handle(handle) }) else { return 0 };
     let mut left = Duration::from_nanos(timeout);
-    let is_pending = hint == SPIN && handle != 0 && !Signal::meets(signal.value(), condition, wanted);
-    if let Some(device) = is_pending.then(Device::current).flatten() {
-        left = sleep(device, &signal, left, |value| Signal::meets(value, condition, wanted));
+    let is_pending = hint == HSA_WAIT_STATE_ACTIVE && !Signal::meets(signal.value(), condition, wanted);
+    if let Some(process) = is_pending.then(Process::current).flatten() {
+        process.machine.scheduler.nudge();
+        left = sleep(&signal, left, |value| Signal::meets(value, condition, wanted));
     }
     let timeout = if timeout == u64::MAX { timeout } else { left.as_nanos() as u64 };
     match RUNTIME_WAIT.get_or_init(runtime_wait) {
@@ -67,8 +67,7 @@ unsafe extern "C" fn hsa_signal_wait_scacquire(
 }
 
 /// Gives the time that is left.
-fn sleep(device: &Device, signal: &Signal, timeout: Duration, is_over: impl Fn(i64) -> bool) -> Duration {
-    device.scheduler.nudge();
+fn sleep(signal: &Signal, timeout: Duration, is_over: impl Fn(i64) -> bool) -> Duration {
     let start = Instant::now();
     loop {
         let (value, waited) = (signal.value(), start.elapsed());
@@ -76,10 +75,10 @@ fn sleep(device: &Device, signal: &Signal, timeout: Duration, is_over: impl Fn(i
         if is_over(value) || left.is_zero() {
             return left;
         }
-        if waited < VIGIL {
+        if waited < SPIN_TIME {
             std::thread::yield_now();
         } else {
-            signal.sleep(value, left.min(LONGEST_NAP).min(4 * waited));
+            signal.sleep(value, left.min(LONGEST_SLEEP).min(4 * waited));
         }
     }
 }

@@ -6,17 +6,28 @@ use std::time::{Duration, Instant};
 
 use crate::code::{Kernel, KernelCache};
 use crate::device::Device;
-use crate::driver::kernel_name;
 use crate::observe::Totals;
-use crate::queue::DispatchPacket;
 use crate::stop::{Failure, Stop};
 
 /// The room in one processor. A workgroup takes the share that its occupancy implies.
 pub const PROCESSOR_ROOM: i64 = 1 << 30;
 const MAX_PRIVATE_BYTES: u32 = 1 << 20;
 /// On hardware, other waves run on for a while after one has stopped, and what they do may explain it.
-const AFTERMATH: Duration = Duration::from_millis(100);
-const AFTERMATH_TURNS: u64 = 256;
+const TIME_AFTER_FAILURE: Duration = Duration::from_millis(100);
+const TURNS_AFTER_FAILURE: u64 = 256;
+
+/// What a packet asks for.
+#[derive(Clone, Copy)]
+pub struct DispatchPacket {
+    pub address: u64,
+    pub workgroup_size: [u32; 3],
+    /// In threads.
+    pub grid: [u32; 3],
+    pub private_bytes: u32,
+    pub lds_bytes: u32,
+    pub descriptor: u64,
+    pub arguments: u64,
+}
 
 struct FirstFailure {
     failure: Failure,
@@ -25,6 +36,7 @@ struct FirstFailure {
 }
 
 pub struct Dispatch {
+    pub device: &'static Device,
     pub kernel: Arc<Kernel>,
     pub packet: DispatchPacket,
     pub queue_address: u64,
@@ -44,12 +56,12 @@ pub struct Dispatch {
 }
 
 fn name_of(device: &Device, descriptor: u64) -> String {
-    kernel_name(device, descriptor).unwrap_or_else(|| format!("{descriptor:#x}"))
+    device.loaded_objects.kernel_name(&device.address_space, descriptor).unwrap_or_else(|| format!("{descriptor:#x}"))
 }
 
 impl Dispatch {
     pub fn new(
-        device: &Device,
+        device: &'static Device,
         kernels: &mut KernelCache,
         packet: DispatchPacket,
         queue_address: u64,
@@ -67,7 +79,13 @@ impl Dispatch {
             return Err(refuse(Stop::TooMuchScratch(packet.private_bytes)));
         }
         let workgroups = std::array::from_fn(|axis| packet.grid[axis].div_ceil(packet.workgroup_size[axis]));
+        log::debug!(
+            "dispatch {id} on GPU {} is {}, with {workgroups:?} workgroups, of which a processor holds {fitting}",
+            device.index,
+            name_of(device, packet.descriptor),
+        );
         Ok(Self {
+            device,
             kernel,
             packet,
             queue_address,
@@ -85,8 +103,8 @@ impl Dispatch {
         })
     }
 
-    pub fn name(&self, device: &Device) -> &str {
-        self.name.get_or_init(|| name_of(device, self.packet.descriptor))
+    pub fn name(&self) -> &str {
+        self.name.get_or_init(|| name_of(self.device, self.packet.descriptor))
     }
 
     /// The number of the next workgroup to start, with x fastest.
@@ -115,23 +133,25 @@ impl Dispatch {
 
     pub fn count_turn(&self) {
         let turn = self.turns.fetch_add(1, Ordering::Relaxed);
-        let is_over = |first: &FirstFailure| turn > first.turn + AFTERMATH_TURNS && first.time.elapsed() > AFTERMATH;
+        let is_over =
+            |first: &FirstFailure| turn > first.turn + TURNS_AFTER_FAILURE && first.time.elapsed() > TIME_AFTER_FAILURE;
         if self.failure.get().is_some_and(is_over) {
             self.cancel();
         }
     }
 
     /// Whether it has ended and the host can see all that it wrote. Once that is so, do not ask again.
-    pub fn conclude(&self, device: &Device) -> Result<bool, Failure> {
+    pub fn conclude(&self) -> Result<bool, Failure> {
         if self.unstarted() != 0 || self.resident.load(Ordering::Relaxed) != 0 {
             return Ok(false);
         }
         if let Some(first) = self.failure.get() {
             return Err(first.failure.clone());
         }
-        let is_visible = device.held_stores.release();
+        let is_visible = self.device.held_stores.release();
         if is_visible {
-            device.logs.note_dispatch(&self.totals, || self.name(device));
+            log::debug!("dispatch {} of {} has ended", self.id, self.name());
+            self.device.logs.note_dispatch(&self.totals, || self.name());
         }
         Ok(is_visible)
     }

@@ -1,12 +1,30 @@
 //! The state of one wave.
 
+mod host_view;
+mod scoreboard;
+
+pub use host_view::{HostView, Piece};
+pub use scoreboard::{Scoreboard, Usage};
+
 use crate::address_space::{Region, RegionCache};
 use crate::device::Device;
-use crate::handler::Flow;
 use crate::observe::Observations;
 use crate::registers::{Registers, Row};
 use crate::stop::Stop;
-use crate::strict::{HostView, Scoreboard};
+
+/// What the wave does after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    /// Lets others run first, because it waits for one of them or for the host.
+    Sleep,
+    /// Sleeps, and then runs the same instruction again.
+    Retry,
+    /// Waits until its workgroup has passed [`BarrierCounts::awaited`].
+    Barrier,
+    /// See [`Wave::fail`].
+    Stop,
+}
 
 pub struct Wave {
     pub registers: Registers,
@@ -79,8 +97,8 @@ impl Wave {
 
     #[cfg(test)]
     pub fn for_test(target: consan_isa::Target) -> Box<Self> {
-        let config = crate::config::Config { target, is_strict: false, seed: 0, compute_units: 2, jobs: 1 };
-        Self::new(Box::leak(Box::new(Device::new(config, crate::observe::Logs::default()))))
+        let config = crate::config::Config::for_test(target);
+        Self::new(Box::leak(Box::new(Device::new(config, 0, Default::default(), Default::default()))))
     }
 
     /// Whether an access to the region needs nothing more than its bytes moved.
