@@ -163,7 +163,7 @@ impl Run {
             checks_global: self.memory.checks_global(),
             program_status: status,
             escaped_processes: messages.escaped(),
-            remarks: messages.faults.into_iter().chain(daemons).collect(),
+            remarks: messages.remarks.into_iter().chain(messages.faults).chain(daemons).collect(),
             failures: messages.failures,
         }
     }

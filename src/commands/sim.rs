@@ -29,7 +29,7 @@ impl Sim {
         let mut launch = Launch::uninstrumented(self.program.command())?;
         launch.simulate(target, &self.options, self.jobs)?;
         let outcome = launch.run(&signals)?;
-        outcome.messages.faults.iter().for_each(terminal::say);
+        outcome.messages.remarks.iter().chain(&outcome.messages.faults).for_each(terminal::say);
         outcome.messages.failures.iter().for_each(|failure| terminal::say(format_args!("error: {failure}")));
         Ok(if outcome.messages.failures.is_empty() { outcome.status } else { Status::FAILED })
     }

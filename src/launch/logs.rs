@@ -38,6 +38,8 @@ pub struct Messages {
     pub failures: BTreeSet<String>,
     /// What the software GPU stopped the program for.
     pub faults: BTreeSet<String>,
+    /// What the software GPU could not give the program, which may have coped.
+    pub remarks: BTreeSet<String>,
 }
 
 impl Messages {
@@ -52,6 +54,7 @@ impl Messages {
                 (Some("fault"), _, Some(text)) => {
                     self.faults.insert(format!("the software GPU stopped the program: {text}"));
                 }
+                (Some("remark"), _, Some(text)) => drop(self.remarks.insert(text.to_owned())),
                 _ => {}
             }
         }

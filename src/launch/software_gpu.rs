@@ -1,5 +1,6 @@
 //! The software GPU's options, and the environment that passes them on.
 
+use std::env;
 use std::num::NonZeroU16;
 use std::process::Command;
 
@@ -25,8 +26,7 @@ pub struct SimOptions {
 impl SimOptions {
     pub(super) fn configure(&self, command: &mut Command, target: Target, jobs: Jobs, log_path: &str) {
         command.env("CONSAN_SIM_LOG", log_path).env("CONSAN_SIM_TARGET", target.to_string());
-        // It would make the runtime load another target's code.
-        command.env_remove("HSA_OVERRIDE_GFX_VERSION");
+        hide_hardware(command);
         let settings = [
             ("CONSAN_SIM_STRICT", self.strict.then(|| "1".to_owned())),
             ("CONSAN_SIM_SEED", self.seed.map(|seed| seed.to_string())),
@@ -40,4 +40,26 @@ impl SimOptions {
             };
         }
     }
+}
+
+/// What consan inherits describes the machine's own GPUs. What the program sets for its children is left alone.
+fn hide_hardware(command: &mut Command) {
+    /// Beginnings of names. These choose among devices, rename their target, or put a model in the driver's place.
+    const REMOVED: [&str; 6] = [
+        "ROCR_VISIBLE_DEVICES",
+        "HIP_VISIBLE_DEVICES",
+        "CUDA_VISIBLE_DEVICES",
+        "GPU_DEVICE_ORDINAL",
+        "HSA_OVERRIDE_GFX_VERSION",
+        "HSA_MODEL_",
+    ];
+    for (name, _) in env::vars_os() {
+        if REMOVED.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
+            command.env_remove(name);
+        }
+    }
+    // Under WSL the runtime would load another driver's library.
+    command.env("HSA_ENABLE_DXG_DETECTION", "0");
+    // The profiler needs hardware.
+    command.env("HSA_TOOLS_DISABLE_REGISTER", "1").env("ROCPROFILER_REGISTER_ENABLED", "0");
 }

@@ -1,5 +1,7 @@
 //! The software GPU beneath real runtimes: programs in `fixtures/sim` that check themselves, and each kind of stop.
 
+mod environment;
+
 use std::fs;
 use std::ops::Range;
 
