@@ -16,6 +16,7 @@ pub fn run(input: &[u8]) -> bool {
     let options = Options {
         checks_global: bits & 1 != 0,
         is_cooperative: bits & 2 != 0,
+        has_layers: bits & 4 != 0,
         workgroup_size: 1024 >> (bits >> 2 & 7),
         private_bytes: u32::from(bits >> 5) << 14,
         load_base: 0x7f00_0000_0000,

@@ -39,8 +39,6 @@ pub struct Rewritten {
     pub table: KernelTable,
     /// The packet's private size must be at least this.
     pub private_bytes: u32,
-    /// The clone cannot tell workgroups apart along z, so it must not run a grid that has more than one.
-    pub needs_flat_grid: bool,
     /// The offset of each of the clone's instructions, and where it comes from.
     pub origins: Vec<(u32, Origin)>,
 }
@@ -88,7 +86,6 @@ fn clone(
         elf: object.write_clone(kernel, descriptor, &code.bytes),
         table,
         private_bytes: clone.private_bytes,
-        needs_flat_grid: !clone.has_input(consan_isa::SgprInput::WorkgroupIdZ),
         origins: code.origins,
     })
 }

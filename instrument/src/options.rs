@@ -12,4 +12,6 @@ pub struct Options {
     /// The most threads that a workgroup will have, which bounds the clone's registers.
     pub workgroup_size: u32,
     pub is_cooperative: bool,
+    /// Whether the grid has more than one workgroup along z.
+    pub has_layers: bool,
 }

@@ -7,6 +7,8 @@ pub enum Origin {
     Copy(u64),
     /// This branch, call or jump, now direct and aimed at the clone of its target.
     Redirected(u64),
+    /// This instruction, with the SGPR that holds the workgroup's y index in place of TTMP7.
+    Renamed(u64),
     /// Half of what this `s_getpc_b64` would give in the original.
     Address(u64),
     /// Part of the search for the clone of this indirect jump's or call's target.

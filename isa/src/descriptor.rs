@@ -258,6 +258,13 @@ impl Descriptor {
         self.input_words(input) != 0
     }
 
+    /// Whether code may take all of [`Reg::WORKGROUP_Y_AND_Z`] for y, since it does not ask for z.
+    pub fn has_unmasked_workgroup_y(&self) -> bool {
+        self.target.facts().has_workgroup_ids_in_ttmps
+            && self.has_input(SgprInput::WorkgroupIdY)
+            && !self.has_input(SgprInput::WorkgroupIdZ)
+    }
+
     /// Has no effect on the two inputs that follow from `preload_words` and `has_scratch`. It leaves `user_sgprs`
     /// alone: see [`Descriptor::needed_user_sgprs`].
     pub fn set_input(&mut self, input: SgprInput, is_enabled: bool) {

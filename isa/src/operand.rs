@@ -31,6 +31,10 @@ impl Reg {
     pub const EXEC: Self = Self::scalar(126, 2);
     pub const EXEC_LO: Self = Self::scalar(126, 1);
     pub const EXEC_HI: Self = Self::scalar(127, 1);
+    /// On gfx12: the workgroup's x index.
+    pub const WORKGROUP_X: Self = Self::ttmp(9);
+    /// On gfx12: its y index, with z in the high half if the descriptor asks for z.
+    pub const WORKGROUP_Y_AND_Z: Self = Self::ttmp(7);
     /// Appears only in lists of reads and writes. As an operand it is [`Special::Scc`].
     pub const SCC: Self = Self::scalar(128, 1);
     /// One more than the highest index in [`File::Scalar`].

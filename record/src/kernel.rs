@@ -53,13 +53,13 @@ pub struct Shape {
     pub workgroup_size: u32,
     pub private_bytes: u32,
     pub is_cooperative: bool,
+    pub has_layers: bool,
 }
 
 pub struct KernelClone {
     pub code: LoadedKernel,
     pub written: WrittenKernel,
     pub private_bytes: u32,
-    pub needs_flat_grid: bool,
 }
 
 impl KnownKernel {
@@ -129,7 +129,7 @@ impl SelectedKernel {
         let shape = Shape {
             workgroup_size: launch.workgroup_size.next_multiple_of(WORKGROUP_GRANULE),
             private_bytes: if self.metadata.has_dynamic_stack { launch.private_bytes } else { 0 },
-            is_cooperative: launch.is_cooperative,
+            ..launch
         };
         lock(&self.clones)
             .entry(shape)
@@ -173,6 +173,7 @@ impl SelectedKernel {
             private_bytes: shape.private_bytes,
             workgroup_size: shape.workgroup_size,
             is_cooperative: shape.is_cooperative,
+            has_layers: shape.has_layers,
         };
         let outcome = on_own_stack(|| {
             load.with_object(|object| {
@@ -182,7 +183,7 @@ impl SelectedKernel {
         });
         let outcome = outcome.map_err(|reason| self.refuse(journal, &reason, Coverage::default()))??;
         let Outcome::Cloned(rewritten) = outcome else { return Err(self.nothing_to_check(journal)) };
-        let Rewritten { elf, mut table, private_bytes, needs_flat_grid, .. } = rewritten;
+        let Rewritten { elf, mut table, private_bytes, .. } = rewritten;
         let coverage = table.coverage;
         source::quote_lines(table.sites.iter_mut().flat_map(|site| &mut site.frames));
         Ok(KernelClone {
@@ -190,7 +191,6 @@ impl SelectedKernel {
                 .map_err(|error| self.refuse(journal, &error, coverage))?,
             written: journal.kernel(table, &self.library).map_err(|error| self.refuse(journal, &error, coverage))?,
             private_bytes,
-            needs_flat_grid,
         })
     }
 }

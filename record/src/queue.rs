@@ -145,6 +145,7 @@ impl Queue {
             workgroup_size: launch.workgroup_size.into_iter().fold(1, u32::saturating_mul).min(u16::MAX.into()),
             private_bytes: packet.private_bytes,
             is_cooperative: self.is_cooperative,
+            has_layers: launch.grid()[2] > 1,
         };
         let clone = kernel.clone_for(session, &device, &load, shape)?;
         let dispatch = Dispatch { packet, load: &load, kernel, clone: &clone, device: &device };
@@ -163,12 +164,7 @@ impl Queue {
     ) -> Result<Packet, Box<dyn Error>> {
         let Dispatch { packet, load, kernel, clone, device } = *dispatch;
         let process = session.process;
-        let [columns, rows, layers] = launch.grid();
-        if clone.needs_flat_grid && layers > 1 {
-            return Err(
-                "it uses the workgroup's y index but not z, so its workgroups along z cannot be told apart".into()
-            );
-        }
+        let [columns, rows, _] = launch.grid();
         let station = self.station(session, device, &mut state.station)?;
         let (selection, last_selection_bit) = device.selection(&launch)?;
         let token = station.feed.next_token();

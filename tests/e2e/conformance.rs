@@ -50,6 +50,18 @@ fn other_ways_to_build_a_kernel() {
     }
 }
 
+/// With y alone in TTMP7, the workgroups that are not selected cannot run the original either.
+#[test]
+fn a_gfx12_kernel_that_ignores_z_is_checked_in_any_layer() {
+    let program = Build::fixture("conformance/registers.hip").target("gfx1201").compile();
+    for (selection, workgroups) in [("0-", 6), ("1,4", 2)] {
+        let run = Consan::run("gfx1201").args(["--workgroups", selection, "-o", "trace"]).program(&program);
+        let run = run.program_args(["layers_share_a_row"]).exits(CLEAN);
+        let summary = Consan::new("inspect").arg(run.path("trace")).exits(CLEAN);
+        assert_eq!(summary.report["workgroups"], workgroups);
+    }
+}
+
 /// Of the cases that hold on every target, the quick matrix repeats one in this many on each further target.
 const SAMPLE_PERIOD: usize = 8;
 

@@ -75,6 +75,7 @@ impl AddedCode<'_> {
             // The original needs what the clone of it needs.
             let live = if node.is_program() { self.live[*exit] } else { self.live[0] };
             entry::check_inputs(original, &self.code.descriptor, wave, live).map_err(|kind| node.fault(kind))?;
+            entry::check_workgroup_y(original, self.code, node, wave)?;
             // Other registers start undefined, or have just been checked.
             let must_stay = |location: &Location| match *location {
                 Location::Scalar(index) => {

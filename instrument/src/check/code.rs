@@ -42,7 +42,10 @@ impl Node {
     /// The address of the original instruction that this one stands for, unless the rewriter added it.
     pub fn address(&self) -> Option<u64> {
         match self.origin {
-            Origin::Copy(address) | Origin::Redirected(address) | Origin::Address(address) => Some(address),
+            Origin::Copy(address)
+            | Origin::Renamed(address)
+            | Origin::Redirected(address)
+            | Origin::Address(address) => Some(address),
             _ => None,
         }
     }

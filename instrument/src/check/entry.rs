@@ -5,9 +5,10 @@ use std::mem::offset_of;
 use consan_isa::{Descriptor, Operand, Reg, SgprInput};
 use consan_trace::wire::LaunchBlock;
 
-use super::code::{Scalars, scalars};
+use super::code::{Code, Node, Scalars, scalars};
 use super::symbolic::{Lanes, Location, SymbolicWave, Value};
-use super::{FaultKind, Original};
+use super::{Fault, FaultKind, Original};
+use crate::Origin;
 
 /// A kernel that preloads arguments starts here once they are in place.
 const PRELOADED_ENTRY: u64 = 256;
@@ -21,6 +22,19 @@ pub fn start(original: &Original) -> u64 {
 pub fn holds_address(wave: &SymbolicWave, pair: Operand, address: u64) -> bool {
     let words = pair.reg().into_iter().flat_map(Reg::words).map(|word| wave.get(Location::Scalar(word.index)));
     words.eq([address as u32, (address >> 32) as u32].map(Value::Constant))
+}
+
+/// Where the clone asks for z and the original does not, TTMP7 no longer holds y alone. `exit` ends the entry.
+pub fn check_workgroup_y(original: &Original, code: &Code, exit: &Node, wave: &SymbolicWave) -> Result<(), Fault> {
+    const Y: Value = Value::Masked(Location::Scalar(Reg::WORKGROUP_Y_AND_Z.index), 0xffff);
+    let has_z_too = original.descriptor.has_unmasked_workgroup_y() && !code.descriptor.has_unmasked_workgroup_y();
+    let written = code.program().fold(0, |set, node| set | node.writes);
+    let holds_y = |reg: Reg| wave.get(Location::Scalar(reg.index)) == Y && written & scalars(reg) == 0;
+    let is_misled = |node: &&Node| match node.origin {
+        Origin::Renamed(_) => !(has_z_too && exit.is_program() && original.stand_in_for_y(node).is_some_and(holds_y)),
+        _ => has_z_too && node.reads & scalars(Reg::WORKGROUP_Y_AND_Z) != 0,
+    };
+    code.program().find(is_misled).map_or(Ok(()), |node| Err(node.fault(FaultKind::WrongInput(Reg::WORKGROUP_Y_AND_Z))))
 }
 
 pub fn check_inputs(
@@ -57,7 +71,7 @@ pub fn check_inputs(
     let ids = Location::Vector(0, Lanes::Enabled);
     let expected = match wanted.workitem_id_dimensions {
         same if same == clone.workitem_id_dimensions => Some(Value::Initial(ids)),
-        fewer if fewer < clone.workitem_id_dimensions => Some(Value::MaskedIds((1 << (ID_BITS * fewer)) - 1)),
+        fewer if fewer < clone.workitem_id_dimensions => Some(Value::Masked(ids, (1 << (ID_BITS * fewer)) - 1)),
         _ => None,
     };
     if expected == Some(wave.get(ids)) { Ok(()) } else { Err(FaultKind::WrongInput(Reg::vector(0, 1))) }

@@ -22,6 +22,15 @@ impl Original<'_> {
         decode(self.descriptor.target, self.descriptor.wave_size, self.object.code_at(address)?).ok()
     }
 
+    /// The SGPR that `node` names wherever its original names TTMP7, if they differ in nothing else.
+    pub fn stand_in_for_y(&self, node: &Node) -> Option<Reg> {
+        let mut own = self.instruction(node.address()?).filter(|own| own.flow() == Flow::Next)?;
+        let names_y = |operand: &Operand| *operand == Reg::WORKGROUP_Y_AND_Z.into();
+        let stand_in = *node.inst.operands().get(own.operands().iter().position(names_y)?)?;
+        own.operands_mut().iter_mut().filter(|operand| names_y(operand)).for_each(|operand| *operand = stand_in);
+        stand_in.reg().filter(|reg| reg.is_scalar() && own == node.inst)
+    }
+
     /// Hints that a clone leaves out.
     fn may_drop(&self, inst: &Inst) -> bool {
         matches!(inst.op, Op::SClause | Op::SDelayAlu) || inst.frees_vgprs()
@@ -58,6 +67,7 @@ pub fn check_instructions(original: &Original, code: &Code) -> Result<(), Fault>
                 !depends_on_place
                     && original.object.code_at(address).is_some_and(|own| own.starts_with(code.bytes_of(node)))
             }
+            Origin::Renamed(_) => original.stand_in_for_y(node).is_some(),
             Origin::Redirected(_) => {
                 original.instruction(address).is_some_and(|own| is_redirection(own.flow(), node.flow))
             }

@@ -37,8 +37,8 @@ pub enum Value {
     /// The complement of a scalar register's initial value.
     Inverse(u16),
     Constant(u32),
-    /// `v0`'s initial value, with only these bits.
-    MaskedIds(u32),
+    /// A location's initial value, with only these bits.
+    Masked(Location, u32),
     /// The word at this offset from the address that an SGPR pair began with.
     Loaded {
         pair: u16,
@@ -252,6 +252,9 @@ impl SymbolicWave {
                 (Value::Initial(SCC), Value::Constant(0), false) => one(SCC, Value::Initial(SCC)),
                 _ => Results::new(),
             },
+            Op::SAndB32 if let (Value::Initial(location), Value::Constant(mask)) = (source(0, 0), source(1, 0)) => {
+                each_word(&|_| Value::Masked(location, mask))
+            }
             Op::SGetregB32 => each_word(&|_| self.get(field)),
             Op::SSetregB32 | Op::SSetregImm32B32 => one(field, source(1, 0)),
             _ => Results::new(),
@@ -269,7 +272,10 @@ impl SymbolicWave {
             }
             (Op::VAndB32, &[Operand::Reg(to), mask, from]) if from == Reg::vector(0, 1).into() => {
                 let mask = mask.bits32().filter(|_| self.get(IDS) == Value::Initial(IDS));
-                one(Location::Vector(to.index, Lanes::Enabled), mask.map_or(Value::Unknown, Value::MaskedIds))
+                one(
+                    Location::Vector(to.index, Lanes::Enabled),
+                    mask.map_or(Value::Unknown, |mask| Value::Masked(IDS, mask)),
+                )
             }
             _ => Results::new(),
         }

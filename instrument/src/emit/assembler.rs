@@ -65,6 +65,20 @@ impl Assembler {
     pub fn copy(&mut self, node: &Node) {
         self.origins.push((self.code.len() as u32, Origin::Copy(node.address)));
         self.code.extend_from_slice(node.bytes);
+        self.pad_after(node);
+    }
+
+    pub fn copy_renamed(&mut self, node: &Node, old: Reg, new: Reg) {
+        let mut inst = node.inst;
+        inst.operands_mut().iter_mut().filter(|operand| **operand == old.into()).for_each(|own| *own = new.into());
+        self.origins.push((self.code.len() as u32, Origin::Renamed(node.address)));
+        if let Err(error) = consan_isa::encode(&inst, &mut self.code) {
+            self.error.get_or_insert(error);
+        }
+        self.pad_after(node);
+    }
+
+    fn pad_after(&mut self, node: &Node) {
         let padding = self.hazards.after_program(node);
         self.origin = Origin::Probe;
         self.pad(padding);

@@ -19,6 +19,10 @@ pub struct Emitter<'p> {
     pub room_checks: Vec<bool>,
     pub has_matrix_instructions: bool,
     pub blocks: Vec<Label>,
+    /// A second copy of the program, with no probes, if workgroups that are not selected cannot run the original.
+    pub plain_blocks: Option<Vec<Label>>,
+    /// Whether that copy is being written.
+    pub is_plain: bool,
     pub refill: Label,
     pub unreachable: Label,
 }

@@ -55,11 +55,9 @@ impl Temporaries {
 }
 
 /// The clone needs every id and an argument pointer, and loads preloaded arguments itself.
-fn with_entry_inputs(mut clone: Descriptor) -> Descriptor {
-    // A kernel that asks for y alone reads all of TTMP7, whose high half would be z.
-    let needs_z_off = clone.target.facts().has_workgroup_ids_in_ttmps
-        && clone.has_input(SgprInput::WorkgroupIdY)
-        && !clone.has_input(SgprInput::WorkgroupIdZ);
+fn with_entry_inputs(mut clone: Descriptor, has_layers: bool) -> Descriptor {
+    // Where z is always zero, leaving it out keeps it from TTMP7.
+    let needs_z_off = clone.has_unmasked_workgroup_y() && !has_layers;
     for input in WORKGROUP_IDS.into_iter().chain([SgprInput::KernargPointer]) {
         clone.set_input(input, input != SgprInput::WorkgroupIdZ || !needs_z_off);
     }
@@ -74,7 +72,7 @@ fn with_entry_inputs(mut clone: Descriptor) -> Descriptor {
 impl Emitter<'_> {
     /// Returns the clone's descriptor.
     pub(super) fn entry(&mut self, with_registers: Descriptor) -> Descriptor {
-        let mut clone = with_entry_inputs(with_registers);
+        let mut clone = with_entry_inputs(with_registers, self.options.has_layers);
         let (given, wanted) = (clone.sgpr_layout(), self.program.descriptor.sgpr_layout());
         let t = Temporaries::allocate(given.end().max(wanted.end()), self.s.bits());
         clone.reserve_sgprs(t.end);
@@ -89,13 +87,20 @@ impl Emitter<'_> {
         self.fetch_selection_bit(&t);
         self.restore_inputs(&t, &given, &wanted);
         self.asm.wait_for(&[Counter::Scalar]);
+        if let Some(y) = self.s.workgroup_y {
+            self.asm.move_scalar(y, t.workgroup.word(1));
+        }
 
         let is_selected = self.asm.new_label();
         self.asm.op(Op::SBitcmp1B32, [t.work.word(1).into(), t.work.word(0).into()]);
         self.asm.branch(Op::SCbranchScc1, is_selected);
-        let original = self.program.address_of(self.program.entry);
-        self.asm.move_address(t.work, self.options.load_base.wrapping_add(original));
-        self.asm.op(Op::SSetpcB64, [t.work.into()]);
+        if let Some(plain_blocks) = &self.plain_blocks {
+            self.asm.branch(Op::SBranch, plain_blocks[self.program.entry]);
+        } else {
+            let original = self.program.address_of(self.program.entry);
+            self.asm.move_address(t.work, self.options.load_base.wrapping_add(original));
+            self.asm.op(Op::SSetpcB64, [t.work.into()]);
+        }
         self.asm.bind_in_probe(is_selected);
         self.begin_recording(&t);
         if self.program.entry != 0 {
@@ -107,9 +112,9 @@ impl Emitter<'_> {
     fn save_ids(&mut self, t: &Temporaries, given: &SgprLayout) {
         let [x, y, z] = [0, 1, 2].map(|axis| t.workgroup.word(axis));
         if self.asm.target.facts().has_workgroup_ids_in_ttmps {
-            self.asm.move_scalar(x, Reg::ttmp(9));
-            self.asm.op(Op::SAndB32, [y.into(), Reg::ttmp(7).into(), constant(0xffff)]);
-            self.asm.op(Op::SLshrB32, [z.into(), Reg::ttmp(7).into(), constant(16)]);
+            self.asm.move_scalar(x, Reg::WORKGROUP_X);
+            self.asm.op(Op::SAndB32, [y.into(), Reg::WORKGROUP_Y_AND_Z.into(), constant(0xffff)]);
+            self.asm.op(Op::SLshrB32, [z.into(), Reg::WORKGROUP_Y_AND_Z.into(), constant(16)]);
         } else {
             self.move_inputs(&WORKGROUP_IDS, |input, _| given.get(input), |_, number| Some(t.workgroup.word(number)));
         }

@@ -41,10 +41,11 @@ impl Hazards {
         let hazards = descriptor.target.facts().hazards;
         let forwards_partly = hazards.wave64_forwarding && descriptor.wave_size == WaveSize::Wave64;
         let borrows_scalars = scalars.save_area.is_some();
+        let probes = scalars.bits() & !scalars.workgroup_y.map_or(0, scalar_bits);
         let watched = if borrows_scalars && (forwards_partly || hazards.sgpr_read) {
-            whole_pairs(scalars.bits())
+            whole_pairs(probes)
         } else if hazards.sgpr_read {
-            scalars.bits() & !scalar_bits(scalars.cursor) & !scalar_bits(scalars.link)
+            probes & !scalar_bits(scalars.cursor) & !scalar_bits(scalars.link)
         } else {
             0
         };

@@ -40,6 +40,8 @@ pub fn emit(
         room_checks: recording.room_checks(program),
         has_matrix_instructions: program.nodes.iter().any(|node| node.inst.class() == Class::Matrix),
         blocks: program.blocks.iter().map(|_| asm.new_label()).collect(),
+        plain_blocks: registers.scalar.workgroup_y.map(|_| program.blocks.iter().map(|_| asm.new_label()).collect()),
+        is_plain: false,
         refill: asm.new_label(),
         unreachable: asm.new_label(),
         asm,
@@ -52,6 +54,10 @@ pub fn emit(
         emitter.block(block, own)?;
     }
     emitter.refill_routine();
+    if let Some(labels) = emitter.plain_blocks.take() {
+        (emitter.blocks, emitter.is_plain) = (labels, true);
+        (0..program.blocks.len()).try_for_each(|block| emitter.block(block, &[]))?;
+    }
     emitter.unreachable_trap();
     Ok((descriptor, emitter.asm.finish()?))
 }
@@ -110,6 +116,9 @@ impl Emitter<'_> {
                 self.asm.origin = Origin::Address(node.address);
                 self.asm.move_address(pair, self.options.load_base.wrapping_add(node.end()));
             }
+            _ if let Some(y) = self.s.workgroup_y.filter(|_| node.reads.has_scalar(Reg::WORKGROUP_Y_AND_Z)) => {
+                self.asm.copy_renamed(node, Reg::WORKGROUP_Y_AND_Z, y);
+            }
             _ => self.asm.copy(node),
         }
     }
@@ -128,6 +137,7 @@ impl Emitter<'_> {
                 self.lookup(block.last(), targets, on_escape)?;
             }
             Exit::Return => self.asm.copy(last),
+            Exit::End if self.is_plain => self.asm.copy(last),
             Exit::End => {
                 self.exit_probe(self.point_before(block.last()))?;
                 self.asm.copy(last);

@@ -1,7 +1,7 @@
 use std::fs;
 use std::io::Write;
 
-use consan_harness::{Build, Config, cached, succeed, tool};
+use consan_harness::{Build, Config, assemble, succeed, tool};
 
 use super::*;
 
@@ -15,21 +15,6 @@ fn bytes(build: Build) -> Vec<u8> {
 
 fn named<'a>(object: &'a CodeObject, name: &str) -> &'a Kernel {
     object.kernels().iter().find(|kernel| demangle(&kernel.name).contains(name)).unwrap()
-}
-
-/// Assembles each source for `processor` and links them.
-fn assemble(processor: &str, sources: &[String]) -> Vec<u8> {
-    let folder = cached("assembled", (processor, sources), |folder| {
-        let mut link = tool("ld.lld-22");
-        for (index, source) in sources.iter().enumerate() {
-            fs::write(folder.join("in.s"), source).unwrap();
-            let arguments = format!("-triple=amdgcn-amd-amdhsa -mcpu={processor} -filetype=obj in.s -o {index}.o");
-            succeed(tool("llvm-mc-22").current_dir(folder).args(arguments.split(' ')));
-            link.arg(format!("{index}.o"));
-        }
-        succeed(link.current_dir(folder).args(["-shared", "-o", "linked"]));
-    });
-    fs::read(folder.join("linked")).unwrap()
 }
 
 /// A kernel as people write them in assembly: no `.size`, and a note of its own.

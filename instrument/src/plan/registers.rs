@@ -37,6 +37,8 @@ pub struct ScalarRegisters {
     pub temp: Reg,
     /// Only where vector modes may be on, and these registers are not borrowed.
     pub saved_mode: Option<Reg>,
+    /// Stands in for TTMP7, in a kernel that takes all of that for y although the clone needs z. Only the entry writes it.
+    pub workgroup_y: Option<Reg>,
     /// If they are borrowed: the VGPR in whose lanes the program's values wait during a probe.
     pub save_area: Option<Reg>,
 }
@@ -57,7 +59,7 @@ impl ScalarRegisters {
     }
 
     pub fn bits(&self) -> u128 {
-        self.words().chain(self.saved_mode).fold(0, |bits, reg| bits | scalar_bits(reg))
+        self.words().chain(self.saved_mode).chain(self.workgroup_y).fold(0, |bits, reg| bits | scalar_bits(reg))
     }
 }
 
@@ -82,7 +84,9 @@ impl Registers {
             let after = grown.occupancy(workgroup_size, 0);
             after.waves_per_simd >= waves_before || !keeps_residency && after.workgroups > 0
         };
-        let usage = Usage::of(program);
+        let mut usage = Usage::of(program);
+        let needs_own_y = options.has_layers && original.has_unmasked_workgroup_y();
+        let workgroup_y = if needs_own_y { usage.take_workgroup_y(program)? } else { None };
         let has_vector_modes = recording.pending.iter().any(|pending| pending.has_vector_mode());
 
         let own_pairs =
@@ -112,6 +116,7 @@ impl Registers {
                 saved_scc: pairs[3].word(0),
                 temp: pairs[3].word(1),
                 saved_mode: pairs.get(4).map(|pair| pair.word(0)),
+                workgroup_y,
                 save_area: borrows_scalars.then(|| vectors[3]),
             },
             vector: VectorRegisters { pair: vectors[0], lane_offset: vectors[1], temp: vectors[2], spill_offset },
@@ -194,6 +199,21 @@ impl Usage {
 
     fn vectors_end(&self) -> u16 {
         self.vectors.iter().rposition(|is_used| *is_used).map_or(0, |last| last as u16 + 1)
+    }
+
+    /// A whole pair, so that reading it brings no hazard to the other register. `None` if y is never read.
+    fn take_workgroup_y(&mut self, program: &Program) -> Result<Option<Reg>, Obstacle> {
+        let Some(reader) = program.nodes.iter().find(|node| node.reads.has_scalar(Reg::WORKGROUP_Y_AND_Z)) else {
+            return Ok(None);
+        };
+        let unavailable = self.scalars | scalar_bits(Reg::scalar(FIRST_BORROWED_SGPR, 8));
+        let pairs = (0..program.descriptor.sgpr_limit()).step_by(2).map(|index| Reg::scalar(index, 2));
+        let pair = pairs.rev().find(|&pair| unavailable & scalar_bits(pair) == 0).ok_or(Obstacle::Unsupported {
+            address: reader.address,
+            what: "reading only the workgroup's y index, in a grid that is deep along z, with no SGPR to spare,",
+        })?;
+        self.scalars |= scalar_bits(pair);
+        Ok(Some(pair.word(0)))
     }
 
     fn free_scalar_pairs(&self, mut descriptor: Descriptor, count: usize) -> Option<(Vec<Reg>, Descriptor)> {

@@ -2,9 +2,11 @@
 
 use consan_harness::Build;
 use consan_instrument::object::CodeObject;
-use consan_instrument::{Options, Outcome, rewrite};
+use consan_instrument::{Outcome, rewrite};
 use consan_isa::Target;
 use consan_trace::table::{Access, KernelTable, Operation, Poll, Step};
+
+use crate::options;
 
 /// Calls `check` with the kernel's table on each target, and whether it was cloned.
 fn on_each_target(name: &str, checks_global: bool, check: impl Fn(&KernelTable, bool)) {
@@ -13,16 +15,8 @@ fn on_each_target(name: &str, checks_global: bool, check: impl Fn(&KernelTable, 
         let bytes = std::fs::read(path).unwrap();
         let object = CodeObject::parse(&bytes).unwrap();
         let kernel = object.kernels().iter().find(|kernel| kernel.name == name).unwrap();
-        let options = Options {
-            checks_global,
-            load_base: 0x7f12_3456_0000,
-            ticket_counter: 0x7f00_0000_1000,
-            private_bytes: 0,
-            workgroup_size: 1024,
-            is_cooperative: false,
-        };
         println!("{name} on {target}");
-        match rewrite(&object, kernel, &options).unwrap() {
+        match rewrite(&object, kernel, &options(checks_global)).unwrap() {
             Outcome::NothingToCheck(table) => check(&table, false),
             Outcome::Cloned(clone) => check(&clone.table, true),
         }

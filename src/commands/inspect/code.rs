@@ -177,6 +177,7 @@ impl Job<'_> {
             private_bytes: 0,
             workgroup_size: metadata.max_workgroup_size,
             is_cooperative: false,
+            has_layers: false,
         };
         let summary = match rewrite(object, kernel, &launch) {
             Ok(Outcome::NothingToCheck(table)) => KernelSummary::of_table(&table, options.sites),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::machine::cache;
-use crate::{Config, Toolchain, fixture, succeed};
+use crate::{Config, Toolchain, fixture, succeed, tool};
 
 /// A folder that `fill` has filled, now or for an earlier caller with an equal `key`. Treat it as read-only.
 pub fn cached(name: &str, key: impl Hash, fill: impl FnOnce(&Path)) -> PathBuf {
@@ -25,6 +25,21 @@ pub fn cached(name: &str, key: impl Hash, fill: impl FnOnce(&Path)) -> PathBuf {
         File::create(done).unwrap();
     }
     folder
+}
+
+/// Assembles each source for `processor` and links them.
+pub fn assemble(processor: &str, sources: &[String]) -> Vec<u8> {
+    let folder = cached("assembled", (processor, sources), |folder| {
+        let mut link = tool("ld.lld-22");
+        for (index, source) in sources.iter().enumerate() {
+            fs::write(folder.join("in.s"), source).unwrap();
+            let arguments = format!("-triple=amdgcn-amd-amdhsa -mcpu={processor} -filetype=obj in.s -o {index}.o");
+            succeed(tool("llvm-mc-22").current_dir(folder).args(arguments.split(' ')));
+            link.arg(format!("{index}.o"));
+        }
+        succeed(link.current_dir(folder).args(["-shared", "-o", "linked"]));
+    });
+    fs::read(folder.join("linked")).unwrap()
 }
 
 /// One compilation: by default a program, for [`Config::default`], with debug information.

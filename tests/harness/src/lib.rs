@@ -12,7 +12,7 @@ mod consan;
 mod machine;
 mod matrix;
 
-pub use build::{Build, cached};
+pub use build::{Build, assemble, cached};
 pub use cases::Case;
 pub use consan::{Consan, Outcome, Running, consan_binary};
 pub use machine::{Toolchain, fixture, repository, succeed, tool};

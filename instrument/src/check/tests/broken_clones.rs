@@ -30,6 +30,7 @@ fn on_each_target(kernel: &str, test: impl Fn(&Subject)) {
             private_bytes: 0,
             workgroup_size: 128,
             is_cooperative: false,
+            has_layers: true,
         };
         let Outcome::Cloned(rewritten) = rewrite(&object, kernel, &options).unwrap() else { panic!("no clone") };
         let clone = CodeObject::parse(&rewritten.elf).unwrap();
@@ -218,6 +219,26 @@ fn a_wrong_initial_register_is_found() {
         };
         // The probes' own registers come later.
         assert_each!(clone.verdicts(restores, removed).into_iter().take(2), FaultKind::WrongInput(_));
+    });
+}
+
+#[test]
+fn a_y_index_that_takes_in_z_is_found() {
+    on_each_target("layers_share_a_row", |clone| {
+        if !clone.original.descriptor.has_unmasked_workgroup_y() {
+            return assert!(!clone.insts.iter().any(|(_, origin)| matches!(origin, Origin::Renamed(_))));
+        }
+        let masks = |inst: &Inst, origin| origin == Origin::Entry && inst.reads().overlaps(Reg::WORKGROUP_Y_AND_Z);
+        assert_some!(clone.verdicts(masks, with_operand(2, |_| Operand::Literal(!0))), FaultKind::WrongInput(_));
+        let as_before = |mut inst: Inst| {
+            let stand_in = Operand::from(Reg::scalar(104, 1));
+            *inst.operands_mut().iter_mut().find(|own| **own == stand_in).unwrap() = Reg::WORKGROUP_Y_AND_Z.into();
+            Some(inst)
+        };
+        assert_each!(
+            clone.verdicts(|_, origin| matches!(origin, Origin::Renamed(_)), as_before),
+            FaultKind::WrongInput(_)
+        );
     });
 }
 
