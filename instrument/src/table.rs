@@ -56,5 +56,6 @@ pub fn build(
         runs: recording.runs.clone(),
         loops: recording.loops.clone(),
         listing: listed.into_iter().map(|id| ListingLine { offset: offset(id), instruction: text(id) }).collect(),
+        excerpts: Vec::new(),
     }
 }

@@ -185,7 +185,7 @@ impl SelectedKernel {
         let Outcome::Cloned(rewritten) = outcome else { return Err(self.nothing_to_check(journal)) };
         let Rewritten { elf, mut table, private_bytes, .. } = rewritten;
         let coverage = table.coverage;
-        source::quote_lines(table.sites.iter_mut().flat_map(|site| &mut site.frames));
+        table.excerpts = source::quote_lines(table.sites.iter_mut().flat_map(|site| &mut site.frames));
         Ok(KernelClone {
             code: LoadedKernel::load(&session.hsa, device.agent, elf)
                 .map_err(|error| self.refuse(journal, &error, coverage))?,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 pub use consan_replay::{Cause, Check, Kind, Memory, Operation, Severity};
+use consan_trace::table::is_in_toolchain;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::english::listed;
@@ -173,17 +174,7 @@ impl Frame {
     }
 
     pub fn is_in_toolchain(&self) -> bool {
-        const FOLDERS: [&str; 8] = [
-            "/usr/include/",
-            "/include/hip/",
-            "/include/hipcub/",
-            "/include/rocprim/",
-            "/include/c++/",
-            "/lib/clang/",
-            "/triton/language/",
-            "hiprtc_runtime.h",
-        ];
-        FOLDERS.iter().any(|folder| self.file.contains(folder))
+        is_in_toolchain(&self.file)
     }
 }
 

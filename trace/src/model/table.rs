@@ -43,6 +43,8 @@ pub struct KernelTable {
     pub variables: Vec<LdsVariable>,
     /// The original disassembly near each site, by offset.
     pub listing: Vec<ListingLine>,
+    /// The user's functions that hold sites, if their files could be read. Sorted and disjoint.
+    pub excerpts: Vec<Excerpt>,
 }
 
 /// How many younger operations force an older one to have completed. `None` where nothing does.
@@ -94,6 +96,29 @@ pub struct Frame {
     pub function_line: u32,
     /// The source line itself, if the file could be read when the kernel was recorded.
     pub text: Option<String>,
+}
+
+/// Whether the file is a header of the compiler or of ROCm, which nobody who mends a kernel will change.
+pub fn is_in_toolchain(file: &str) -> bool {
+    const FOLDERS: [&str; 8] = [
+        "/usr/include/",
+        "/include/hip/",
+        "/include/hipcub/",
+        "/include/rocprim/",
+        "/include/c++/",
+        "/lib/clang/",
+        "/triton/language/",
+        "hiprtc_runtime.h",
+    ];
+    FOLDERS.iter().any(|folder| file.contains(folder))
+}
+
+/// Consecutive lines of a source file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Excerpt {
+    pub file: String,
+    pub first_line: u32,
+    pub lines: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -58,7 +58,7 @@ loaded! {
         loops: Vec<SpinLoop>,
         variables: Vec<LdsVariable>,
         listing: Vec<ListingLine>,
-    };
+    } + { excerpts: Vec::new() };
     struct CounterCapacity { lds: Option<u8>, vector_memory: Option<u8> };
     struct Coverage { sites: u32, instrumented: u32 };
     struct Site { kind: SiteKind, offset: i64, instruction: String, frames: Vec<Frame> };

@@ -73,12 +73,15 @@ stored! {
         loops: Vec<SpinLoop>,
         variables: Vec<LdsVariable>,
         listing: Vec<ListingLine>,
+        #[serde(default)]
+        excerpts: Vec<Excerpt>,
     };
     struct CounterCapacity { lds: Option<u8>, vector_memory: Option<u8> };
     struct Coverage { sites: u32, instrumented: u32 };
     struct Site { kind: SiteKind, offset: i64, instruction: String, frames: Vec<Frame> };
     enum SiteKind { Access, Barrier, BarrierWait, GridBarrier, Opaque };
     struct Frame { function: String, file: String, line: u32, column: u32, function_line: u32, text: Option<String> };
+    struct Excerpt { file: String, first_line: u32, lines: Vec<String> };
     struct ListingLine { offset: i64, instruction: String };
     struct LdsVariable { name: String, start: u32, bytes: u32 };
     struct Run { scalars: u8, vectors: u8, steps: Vec<Step> };
