@@ -56,6 +56,10 @@ impl Checked {
     }
 }
 
+/// Of more findings than this, those that are the compiler's copies of the same source lines become one: the gravest,
+/// and of those the first by address, with the sum of their counts.
+pub const MOST_FINDINGS: usize = 500;
+
 /// All that one check found at one set of sites, and one example of it.
 ///
 /// The example has the least `(severity, cause, memory, dispatch)`. If shards can split that dispatch, it also has the
@@ -69,6 +73,8 @@ pub struct Finding {
     pub memory: Memory,
     /// How many lanes' accesses are at fault: in a race, those that race with an earlier one at the other site.
     pub count: u64,
+    /// Whether it also stands for the compiler's other copies of its source lines. See [`MOST_FINDINGS`].
+    pub includes_copies: bool,
     /// The ranks of the processes in which it occurs, where they have one.
     pub ranks: BTreeSet<u32>,
     /// One or more. A race has two: a write before a read; two writes by site, and then by workgroup, wave and lane.
@@ -116,6 +122,8 @@ pub struct Access {
     pub thread: [u32; 3],
     /// What this lane touches.
     pub bytes: Range<u64>,
+    /// What it stores in the finding's `overlap`, if the cause is [`Cause::LaneCollision`] and that was recorded.
+    pub value: Option<u128>,
     /// What the whole wave touches with this instruction, in the finding's memory. Sorted and disjoint.
     pub wave_bytes: Vec<Range<u64>>,
     pub barriers_passed: u32,

@@ -19,6 +19,6 @@ mod walk;
 mod words;
 
 pub use analyse::{Error, analyse};
-pub use finding::{Access, Checked, DispatchInfo, DispatchRef, Finding, KernelAnalysis, MissingWait};
+pub use finding::{Access, Checked, DispatchInfo, DispatchRef, Finding, KernelAnalysis, MOST_FINDINGS, MissingWait};
 pub use options::{Options, Progress, Shard};
 pub use words::{Cause, Check, Kind, Memory, Operation, Severity};

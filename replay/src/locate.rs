@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use consan_trace::table::{self, SiteId};
-use consan_trace::{Resolved, active_lanes};
+use consan_trace::{Resolved, Stored, active_lanes};
 
 use crate::finding::{Access, DispatchInfo};
 use crate::plan::{Subject, lanes_in, writes};
@@ -48,9 +48,7 @@ pub fn access(
 ) -> Option<Access> {
     let WaveAt { mut walker, accesses, barrier_before } = walk_to(subject, occurrence)?;
     let lane = usize::from(occurrence.lane);
-    let (access, resolved) = accesses
-        .iter()
-        .find(|(_, resolved)| lanes_in(resolved, memory) >> lane & 1 == 1 && resolved.range(lane).contains(&byte))?;
+    let (access, resolved) = holding(&accesses, lane, memory, byte)?;
     let ranges = accesses
         .iter()
         .flat_map(|(_, resolved)| active_lanes(lanes_in(resolved, memory)).map(|lane| resolved.range(lane)));
@@ -77,11 +75,29 @@ pub fn access(
         lane: occurrence.lane.into(),
         thread: launch.thread(workgroup, occurrence.wave.into(), lane, subject.table().wave_size),
         bytes: resolved.range(lane),
+        value: None,
         wave_bytes: union(ranges.collect()),
         barriers_passed,
         barrier_before,
         barrier_after,
     })
+}
+
+/// What the lane stores in `bytes`, as a little-endian number.
+pub fn stored_value(subject: Subject, occurrence: &Occurrence, memory: Memory, bytes: &Range<u64>) -> Option<u128> {
+    let WaveAt { walker, accesses, .. } = walk_to(subject, occurrence)?;
+    let lane = usize::from(occurrence.lane);
+    let (access, resolved) = holding(&accesses, lane, memory, bytes.start)?;
+    let Stored::Bytes(stored) = walker.record().get().stored(access)[lane] else { return None };
+    let skipped = (bytes.start - resolved.addresses[lane]) as usize;
+    let stored = stored.iter().skip(skipped).take(bytes.clone().count());
+    Some(stored.rev().fold(0, |value, &byte| value << 8 | u128::from(byte)))
+}
+
+fn holding<T>(accesses: &[(T, Resolved)], lane: usize, memory: Memory, byte: u64) -> Option<&(T, Resolved)> {
+    accesses
+        .iter()
+        .find(|(_, resolved)| lanes_in(resolved, memory) >> lane & 1 == 1 && resolved.range(lane).contains(&byte))
 }
 
 fn union(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {

@@ -70,6 +70,7 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
         symbol: table.name.clone(),
         library: (!library.is_empty()).then(|| library.clone()),
         count: found.count,
+        includes_copies: found.includes_copies,
         ranks: found.ranks.clone(),
         dispatch: Dispatch {
             index: launch.index,
@@ -107,6 +108,7 @@ fn access(access: &replay::Access) -> Access {
         operation: access.operation,
         site: site(table, access.site),
         bytes: bytes(&access.bytes),
+        value: access.value.map(|value| format!("{value:#x}")),
         workgroup: access.workgroup,
         wave: access.wave,
         thread: access.thread,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Add;
 use std::path::Path;
 
+use consan_replay::MOST_FINDINGS;
 use serde::{Deserialize, Serialize};
 
 use super::finding::{Check, Finding, Position, first_check};
@@ -191,18 +192,30 @@ impl Report {
 /// Leaves one finding for each id, the gravest first and then in source order.
 fn unite(findings: &mut Vec<Finding>) {
     findings.sort_by(|a, b| (&a.id, a.precedence()).cmp(&(&b.id, b.precedence())));
-    findings.dedup_by(|next, kept| {
-        let is_same = next.id == kept.id;
-        if is_same {
-            kept.count = kept.count.saturating_add(next.count);
-            kept.ranks.append(&mut next.ranks);
-            kept.suppressed_by = kept.suppressed_by.take().or(next.suppressed_by.take());
-        }
-        is_same
-    });
+    findings.dedup_by(|next, kept| next.id == kept.id && absorb(kept, next));
+    // The whole is large if any shard is, and replay folds alike, so merged shards equal the whole.
+    if findings.len() > MOST_FINDINGS || findings.iter().any(|finding| finding.includes_copies) {
+        findings.sort_by_cached_key(|finding| {
+            let mut offsets = Vec::from_iter(finding.accesses.iter().map(|access| access.site.offset));
+            offsets.sort_unstable();
+            let rank = (finding.severity, finding.cause, finding.memory);
+            (finding.source_id().to_owned(), rank, offsets, finding.precedence())
+        });
+        findings.dedup_by(|next, kept| next.source_id() == kept.source_id() && absorb(kept, next));
+        findings.iter_mut().for_each(|finding| finding.includes_copies = true);
+    }
     findings.sort_by_cached_key(|finding| {
         let sites = || finding.accesses.iter().map(|access| &access.site);
         let lines = Vec::from_iter(sites().map(|site| site.frames.last().map(|frame| frame.line)));
         (finding.severity, finding.kernel.clone(), lines, Vec::from_iter(sites().map(|site| site.offset)))
     });
+}
+
+/// Returns true, for `dedup_by`.
+fn absorb(kept: &mut Finding, other: &mut Finding) -> bool {
+    kept.count = kept.count.saturating_add(other.count);
+    kept.includes_copies |= other.includes_copies;
+    kept.ranks.append(&mut other.ranks);
+    kept.suppressed_by = kept.suppressed_by.take().or(other.suppressed_by.take());
+    true
 }

@@ -1,6 +1,6 @@
 //! One finding of any check, with all that any format shows of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 pub use consan_replay::{Cause, Check, Kind, Memory, Operation, Severity};
@@ -27,6 +27,9 @@ pub struct Finding {
     /// The file that the kernel was loaded from.
     pub library: Option<String>,
     pub count: u64,
+    /// Whether it also stands for the compiler's other copies of its source lines, as in any large report.
+    #[serde(default)]
+    pub includes_copies: bool,
     pub ranks: BTreeSet<u32>,
     /// That of the first access, as are the kernel and the library.
     pub dispatch: Dispatch,
@@ -79,6 +82,9 @@ pub struct Access {
     #[serde(flatten)]
     pub site: Site,
     pub bytes: Bytes,
+    /// In a lane collision, what it stores in the overlap: a little-endian number, in hexadecimal.
+    #[serde(default)]
+    pub value: Option<String>,
     pub workgroup: [u32; 3],
     pub wave: u32,
     pub thread: [u32; 3],
@@ -153,6 +159,20 @@ impl Finding {
     pub fn places(&self) -> String {
         listed(self.accesses.iter().map(|access| access.site.place()))
     }
+}
+
+/// Gathers the findings that are the compiler's copies of the same source lines: what a person would count as one.
+pub fn by_source<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    let mut indices = HashMap::new();
+    for finding in findings {
+        let index = *indices.entry(finding.source_id()).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[index].push(finding);
+    }
+    groups
 }
 
 impl Site {

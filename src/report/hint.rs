@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::english::listed;
 use super::finding::{Access, Cause, Finding, Frame, Memory, Operation, Severity, Site, Wait};
 
 /// What a hint may know of its kernel's other findings.
@@ -40,8 +41,9 @@ pub fn race(finding: &Finding, siblings: &Siblings) -> String {
     } else if let Some(wait) = &finding.wait {
         missing_wait(finding, wait)
     } else if finding.cause == Cause::LaneCollision {
+        let values = values(finding).map(|values| format!(", such as {values},")).unwrap_or_default();
         format!(
-            "lanes of {earlier} store different values to the same bytes, and any of them may win; give each thread \
+            "lanes of {earlier} store different values{values} to the same bytes, and any of them may win; give each thread \
              its own element, let one thread store, or use an atomic"
         )
     } else if finding.severity == Severity::Warning {
@@ -84,6 +86,36 @@ pub fn race(finding: &Finding, siblings: &Siblings) -> String {
             "no barrier lies between {earlier} and {later}; put {barrier} between them, where every thread of the \
              workgroup reaches it"
         )
+    }
+}
+
+/// `4 (0x4) and 5 (0x5)`.
+fn values(finding: &Finding) -> Option<String> {
+    let bytes = finding.overlap[1] - finding.overlap[0];
+    let show = |access: &Access| {
+        let hex = access.value.as_ref()?;
+        let number = u128::from_str_radix(hex.strip_prefix("0x")?, 16).ok()?;
+        Some(likely_meaning(number, bytes).map_or(hex.clone(), |meaning| format!("{meaning} ({hex})")))
+    };
+    finding.accesses.iter().map(show).collect::<Option<Vec<_>>>().map(listed)
+}
+
+/// The code does not say a value's type, but small integers and everyday floats have different bits.
+fn likely_meaning(number: u128, bytes: u64) -> Option<String> {
+    let (integer, float, shown) = match bytes {
+        1 | 2 => return Some(number.to_string()),
+        4 => (
+            i64::from(number as i32),
+            f64::from(f32::from_bits(number as u32)),
+            format!("{:?}", f32::from_bits(number as u32)),
+        ),
+        8 => (number as i64, f64::from_bits(number as u64), format!("{:?}", f64::from_bits(number as u64))),
+        _ => return None,
+    };
+    if integer.unsigned_abs() < 1 << 24 {
+        Some(integer.to_string())
+    } else {
+        (1e-12..1e12).contains(&float.abs()).then_some(shown)
     }
 }
 
@@ -161,6 +193,13 @@ mod tests {
     fn the_source_order_stands_when_the_compiler_has_moved_code() {
         let hint = hint_after(|finding| finding.accesses[0].site.offset = 1000);
         assert!(hint.contains("the write at reduce.hip:7 and the read at reduce.hip:8; put"), "{hint}");
+    }
+
+    #[test]
+    fn a_value_is_shown_as_the_type_that_it_seems_to_have() {
+        let meanings = [(0xffff_fffe, 4), (0x3dcc_cccd, 4), (0x4004 << 48, 8), (0x7f00_0001, 4), (200, 1), (1, 16)];
+        let meanings = meanings.map(|(number, bytes)| likely_meaning(number, bytes).unwrap_or_default());
+        assert_eq!(meanings, ["-2", "0.1", "2.5", "", "200", ""]);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What every format says about each check and each cause.
 
 use super::english::{counted, listed};
-use super::finding::{Cause, Check, Finding, Memory};
+use super::finding::{Cause, Check, Finding, Memory, by_source};
 use super::hint::{self, Siblings};
 
 pub struct Wording {
@@ -47,10 +47,11 @@ pub fn title(finding: &Finding) -> String {
     format!("{} in `{}`", (of(finding.check).heading)(finding), finding.kernel)
 }
 
-/// How many there are of each check, as in `2 races`. `None` if there are none.
-pub fn tally<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Option<String> {
+/// How many there are of each check, as in `2 races`, with the compiler's copies counted once. `None` if there are none.
+pub fn tally<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Option<String> {
+    let mistakes = by_source(findings);
     let counts = Check::ALL.iter().filter_map(|&check| {
-        let count = findings.clone().filter(|finding| finding.check == check).count();
+        let count = mistakes.iter().filter(|copies| copies[0].check == check).count();
         (count > 0).then(|| counted(count as u64, of(check).noun))
     });
     Some(listed(counts)).filter(|text| !text.is_empty())

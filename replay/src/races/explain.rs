@@ -23,6 +23,12 @@ pub fn explain(subject: Subject, dispatch: &Arc<DispatchInfo>, total: &Total) ->
     let overlap =
         accesses[0].bytes.start.max(accesses[1].bytes.start)..accesses[0].bytes.end.min(accesses[1].bytes.end);
 
+    if cause == Cause::LaneCollision {
+        for (access, occurrence) in accesses.iter_mut().zip([earlier, later]) {
+            access.value = locate::stored_value(subject, occurrence, memory, &overlap);
+        }
+    }
+
     let order = |side: &Occurrence| (!side.writes, side.site, side.workgroup, side.wave, side.lane);
     let is_swapped = order(later) < order(earlier);
     let missing_wait = (cause == Cause::MissingWait)
@@ -37,6 +43,7 @@ pub fn explain(subject: Subject, dispatch: &Arc<DispatchInfo>, total: &Total) ->
         severity,
         memory,
         count: total.faults.count,
+        includes_copies: false,
         ranks: total.ranks.clone(),
         accesses,
         overlap,

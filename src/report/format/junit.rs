@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::summary::summary;
 use super::text;
 use crate::report::{Finding, Report, Severity, Verdict, wording};
 use crate::status::Status;
@@ -60,7 +61,7 @@ fn run_case(report: &Report) -> Option<Case<'static>> {
     if report.reasons.is_empty() && !has_program_failed && report.exit_status != Status::NO_EXPECTED_RACE {
         return None;
     }
-    let message = report.reasons.first().cloned().unwrap_or_else(|| text::summary(report));
+    let message = report.reasons.first().cloned().unwrap_or_else(|| summary(report));
     let kind = match report.verdict {
         _ if report.exit_status == Status::NO_EXPECTED_RACE => "no-expected-race",
         Verdict::Error => "error",

@@ -4,6 +4,7 @@ pub mod html;
 pub mod json;
 pub mod junit;
 pub mod sarif;
+mod summary;
 pub mod text;
 
 #[cfg(test)]

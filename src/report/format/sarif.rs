@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::json::pretty;
-use super::text;
+use super::summary::summary;
 use crate::report::source::relative;
 use crate::report::{Access, Cause, Finding, Frame, Report, Verdict, wording};
 use crate::status::Status;
@@ -39,7 +39,7 @@ pub fn render(report: &Report, roots: &[PathBuf]) -> String {
             "invocations": [{
                 "executionSuccessful": report.verdict == Verdict::Race || matches!(report.exit_status, Status::CLEAN | Status::NO_EXPECTED_RACE),
                 "exitCode": report.exit_status,
-                "exitCodeDescription": printable(&text::summary(report)),
+                "exitCodeDescription": printable(&summary(report)),
                 "toolExecutionNotifications": Vec::from_iter(notifications.map(|(level, text)| json!({"level": level, "message": message(text)}))),
             }],
             "results": Vec::from_iter(results),

@@ -1,15 +1,15 @@
 //! The report for a terminal, in the manner of rustc.
 
-use std::collections::HashMap;
 use std::iter;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Renderer, Snippet};
 
+use super::summary::summary;
 use crate::report::english::{counted, grouped};
 use crate::report::source::{code_of, relative};
-use crate::report::{Access, Finding, Frame, Memory, Offset, Operation, Report, Severity, Verdict, wording};
+use crate::report::{Access, Finding, Frame, Memory, Offset, Operation, Report, Severity, by_source, wording};
 use crate::status::Status;
 use crate::terminal::printable;
 
@@ -52,58 +52,6 @@ pub fn quote<'a>(findings: impl IntoIterator<Item = &'a Finding>, roots: &[PathB
     Vec::from_iter(by_source(findings).iter().map(|copies| page.finding(copies))).join("\n\n")
 }
 
-pub fn summary(report: &Report) -> String {
-    let with = |severity| report.findings.iter().filter(move |finding| finding.severity == severity);
-    let warnings = with(Severity::Warning).count() as u64;
-    let mut parts = vec![match report.verdict {
-        Verdict::Race => format!("found {}", wording::tally(with(Severity::Error)).unwrap_or("no error".into())),
-        Verdict::Clean if report.suppressed.is_empty() => "no race found".into(),
-        Verdict::Clean => "no new race found".into(),
-        Verdict::Empty => "empty capture".into(),
-        Verdict::Incomplete if report.capture.is_unanalysed => "not analysed".into(),
-        Verdict::Incomplete => "incomplete check".into(),
-        Verdict::Error => "failed".into(),
-    }];
-    if warnings > 0 {
-        parts[0] += &format!(", {}", counted(warnings, "warning"));
-    }
-    if !report.suppressed.is_empty() || !report.unmatched_suppressions.is_empty() {
-        parts[0] += &format!(" ({} new, {} suppressed)", report.findings.len(), report.suppressed.len());
-    }
-    if report.dispatches > 0 {
-        let work = match report.capture.is_unanalysed {
-            true => "recorded".to_owned(),
-            false => format!("checked {} in", counted(report.accesses(), "access")),
-        };
-        let (dispatches, kernels) =
-            (counted(report.dispatches, "dispatch"), counted(report.kernels.len() as u64, "kernel"));
-        parts.push(format!("{work} {dispatches} of {kernels} on {}", report.target.as_deref().unwrap_or_default()));
-        parts.push(format!(
-            "{} of {} instrumented",
-            grouped(report.coverage.instrumented),
-            counted(report.coverage.sites, "site")
-        ));
-    }
-    if let Some(status) = report.program_status.filter(|&status| status != Status::CLEAN) {
-        parts.push(format!("the program failed with status {status}"));
-    }
-    format!("{} (exit {})", parts.join("; "), report.exit_status)
-}
-
-/// Gathers the findings that are the compiler's copies of the same source lines.
-fn by_source<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
-    let mut groups: Vec<Vec<&Finding>> = Vec::new();
-    let mut places = HashMap::new();
-    for finding in findings {
-        let place = *places.entry(finding.source_id()).or_insert_with(|| {
-            groups.push(Vec::new());
-            groups.len() - 1
-        });
-        groups[place].push(finding);
-    }
-    groups
-}
-
 type Quotation = Snippet<'static, Annotation<'static>>;
 
 struct Page<'a> {
@@ -134,7 +82,9 @@ impl Page<'_> {
         }
         let total = copies.iter().fold(0, |sum: u64, copy| sum.saturating_add(copy.count));
         let mut count = counted(total, wording::of(finding.check).counts);
-        if copies.len() > 1 {
+        if finding.includes_copies {
+            count += " in all of the compiler's copies";
+        } else if copies.len() > 1 {
             count += &format!(" in {} of the compiler's copies", grouped(copies.len() as u64));
         }
         notes.push(format!("{count}; id:{}", clean(&finding.id)));

@@ -2,6 +2,7 @@
 
 mod baselines;
 mod clusters;
+mod copies;
 mod formats;
 mod guides;
 mod launcher;

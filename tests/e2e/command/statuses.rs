@@ -73,6 +73,14 @@ fn a_finding_says_who_raced_on_what() {
 }
 
 #[test]
+fn a_lane_collision_shows_two_of_the_values() {
+    let outcome = Consan::replay(fixture("released/mistakes.trace")).args(["--kernel", "lanes"]).exits(RACE);
+    let accesses = outcome.findings()[0]["accesses"].as_array().unwrap();
+    assert!(accesses.iter().all(|access| access["value"] == format!("{:#x}", access["thread"][0].as_u64().unwrap())));
+    outcome.says("such as 0 (0x0) and 1 (0x1)").says("checks: races; not checked: ").says("6 filtered dispatches");
+}
+
+#[test]
 fn without_debug_information_the_disassembly_is_shown() {
     let program = Build::fixture("command/kernels.hip").flags("-g0").target("gfx1100").compile();
     // No option names the device, so on a machine without a GPU it follows the program.

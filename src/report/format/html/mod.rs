@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::text;
+use super::summary::summary;
 use crate::report::Report;
 
 const SCRIPT: &str = include_str!("view.js");
@@ -18,7 +18,7 @@ pub fn render(report: &Report) -> String {
             access.site.frames.iter().position(|frame| Some(frame) == own)
         }))
     });
-    let data = json!({"summary": text::summary(report), "report": report, "own_frames": Vec::from_iter(own_frames)});
+    let data = json!({"summary": summary(report), "report": report, "own_frames": Vec::from_iter(own_frames)});
     format!(
         include_str!("page.html"),
         style = include_str!("style.css"),
