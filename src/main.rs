@@ -12,6 +12,7 @@ mod terminal;
 
 use std::env;
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
@@ -26,6 +27,7 @@ Exit status (the first that applies):
   2, 126, 127  bad usage, or the program could not be started
   89           a race was found
   92           consan could not do its job
+  124          --timeout ended the program
   other        the program failed with this status
   90           the check is incomplete
   86           nothing was checked
@@ -33,6 +35,7 @@ Exit status (the first that applies):
   0            all that was selected was checked, and is clean
 
 CONSAN_OPTIONS holds default options; each command takes those that it has.
+CONSAN_LOG=info, debug or trace shows what consan does.
 Output paths expand %p (process id), %h (host) and %q{VAR}; a report named - goes to standard output.";
 
 /// A data-race sanitizer for AMD GPU kernels
@@ -44,6 +47,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("CONSAN_LOG", "off"))
+        .format(|out, record| writeln!(out, "consan launcher: {}", record.args()))
+        .init();
     let status =
         parse(env::args_os().collect()).and_then(|cli| cli.command.execute(Cli::command())).unwrap_or_else(|error| {
             terminal::say(format_args!("error: {error}"));

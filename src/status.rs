@@ -17,6 +17,8 @@ impl Status {
     pub const RACE: Self = Self(89);
     pub const INCOMPLETE: Self = Self(90);
     pub const FAILED: Self = Self(92);
+    /// As from the `timeout` command.
+    pub const TIMED_OUT: Self = Self(124);
     pub const NOT_EXECUTABLE: Self = Self(126);
     pub const NOT_FOUND: Self = Self(127);
 

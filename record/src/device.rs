@@ -5,27 +5,29 @@ use std::sync::Mutex;
 use consan_trace::Launch;
 
 use crate::hsa::abi::Agent;
-use crate::hsa::{Allocation, Hsa, HsaError, Memories};
-use crate::lock;
+use crate::hsa::{Allocation, Counter, Hsa, HsaError, MemoryPools};
 use crate::selection::{last_selection_bit, selection_bitmap};
+use crate::support::lock;
 
 pub struct Device {
+    pub hsa: &'static Hsa,
     pub agent: Agent,
-    pub memories: Memories,
+    pub pools: MemoryPools,
     pub resident_waves: u32,
-    pub ticket_counter: Allocation,
+    pub ticket_counter: Counter,
     /// Each with its length in words, the longest last. Dispatches in flight may still use the others.
     bitmaps: Mutex<Vec<(usize, Allocation)>>,
 }
 
 impl Device {
     pub fn new(hsa: &'static Hsa, agent: Agent) -> Result<Self, HsaError> {
-        let memories = Memories::find(hsa, agent)?;
+        let pools = MemoryPools::find(hsa, agent)?;
         Ok(Self {
+            hsa,
             agent,
-            memories,
+            pools,
             resident_waves: hsa.resident_waves(agent)?,
-            ticket_counter: memories.counter(0)?,
+            ticket_counter: pools.counter(0)?,
             bitmaps: Mutex::default(),
         })
     }
@@ -39,7 +41,7 @@ impl Device {
         if let Some((_, bitmap)) = bitmaps.last().filter(|(length, _)| *length >= words) {
             return Ok((bitmap.address(), last_bit));
         }
-        let bitmap = self.memories.shared_copy(&selection_bitmap(selected, words))?;
+        let bitmap = self.pools.shared_copy(&selection_bitmap(selected, words))?;
         let address = bitmap.address();
         bitmaps.push((words, bitmap));
         Ok((address, last_bit))

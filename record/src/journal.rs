@@ -1,20 +1,17 @@
 //! What the program's own threads write. It reaches the file at once, so that no ending can hide a launch.
 
-use std::ffi::OsStr;
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{env, process};
+use std::{env, fs, io, process};
 
 use consan_trace::request::{Request, Status};
 use consan_trace::table::KernelTable;
-use consan_trace::{Launch, Note, Packer, Process, Tally, WriteError, Writer, WrittenKernel};
+use consan_trace::{Launch, Note, OpenDispatch, Process, Tally, WriteError, Writer, WrittenKernel};
 
-use crate::{lock, signals};
+use crate::status::StatusFile;
+use crate::support::{lock, without_file_size_signal};
 
 /// Open MPI, PMIx, MPICH, MVAPICH, Cray, PyTorch and Slurm. A scheduler comes last, since the others run inside it.
 const RANK_VARIABLES: [&str; 7] =
@@ -25,34 +22,6 @@ const MAX_LABEL_CHARACTERS: usize = 1000;
 /// After this many, tallies are at least [`TALLY_INTERVAL`] apart, so that skipped dispatches cost next to nothing.
 const PROMPT_TALLIES: u32 = 100;
 const TALLY_INTERVAL: Duration = Duration::from_secs(1);
-
-/// The way to the `consan` command when the trace cannot be written.
-#[derive(Clone)]
-pub struct StatusFile {
-    path: PathBuf,
-    has_failed: Arc<AtomicBool>,
-}
-
-impl StatusFile {
-    pub fn new(path: &OsStr) -> Self {
-        Self { path: path.into(), has_failed: Arc::default() }
-    }
-
-    /// Only the first failure is reported, since the rest follow from it.
-    pub fn fail(&self, reason: &dyn Display) {
-        if !self.has_failed.swap(true, Ordering::Relaxed) {
-            self.append(&Status::Failed { pid: process::id(), reason: reason.to_string() });
-        }
-    }
-
-    fn append(&self, status: &Status) {
-        let line = format!("{status}\n");
-        let append = || File::options().append(true).open(&self.path)?.write_all(line.as_bytes());
-        if let Err(error) = signals::without_file_size_signal(append) {
-            let _ = write!(io::stderr(), "consan: cannot report to the command ({error}): {line}");
-        }
-    }
-}
 
 /// Why a dispatch ran unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +56,7 @@ impl Journal {
             rank: RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok()),
         };
         let open = || Writer::open(Path::new(&request.trace_path), &process, request.max_trace_bytes);
-        let (writer, tally) = (signals::without_file_size_signal(open)?, Tally::default());
+        let (writer, tally) = (without_file_size_signal(open)?, Tally::default());
         let state = State { writer, tally, written_tally: tally, tallies_written: 0, last_tally: Instant::now() };
         Ok(Self { status, state: Mutex::new(state) })
     }
@@ -100,6 +69,10 @@ impl Journal {
         self.status.append(&Status::Hooked { pid: process::id() });
     }
 
+    pub fn announce_queue(&self, address: u64) {
+        self.status.append(&Status::Queue { pid: process::id(), address });
+    }
+
     /// Whether the size limit or a failed write has ended the recording.
     pub fn has_stopped(&self) -> bool {
         lock(&self.state).writer.has_stopped()
@@ -109,7 +82,12 @@ impl Journal {
         self.status.fail(reason);
     }
 
+    pub fn fail_and_exit(&self, reason: &dyn Display) -> ! {
+        self.status.fail_and_exit(reason)
+    }
+
     pub fn note(&self, note: &Note) {
+        log::info!("{note:?}");
         self.write_note(&mut lock(&self.state), note);
     }
 
@@ -117,9 +95,9 @@ impl Journal {
         self.write(&mut lock(&self.state), |writer| writer.kernel(table, library))
     }
 
-    pub fn begin(&self, kernel: &WrittenKernel, mut launch: Launch) -> Result<Packer, WriteError> {
+    pub fn begin(&self, kernel: &WrittenKernel, mut launch: Launch) -> Result<Arc<OpenDispatch>, WriteError> {
         launch.label = launch.label.map(|label| label.chars().take(MAX_LABEL_CHARACTERS).collect());
-        self.write(&mut lock(&self.state), |writer| Packer::begin(writer, kernel, launch))
+        self.write(&mut lock(&self.state), |writer| OpenDispatch::begin(writer, kernel, launch))
     }
 
     pub fn count(&self, skip: Skip) {
@@ -169,7 +147,7 @@ impl Journal {
         state: &mut State,
         write: impl FnOnce(&mut Writer) -> Result<T, WriteError>,
     ) -> Result<T, WriteError> {
-        let written = signals::without_file_size_signal(|| write(&mut state.writer));
+        let written = without_file_size_signal(|| write(&mut state.writer));
         if let Err(error @ WriteError::Io(_)) = &written {
             self.fail(error);
         }

@@ -6,11 +6,13 @@ use std::{env, ptr};
 
 use consan_trace::Note;
 use consan_trace::request::{REQUEST_VARIABLE, Request, RequestError};
+use env_logger::Env;
 
 use crate::drain::Drain;
-use crate::journal::{Journal, StatusFile};
+use crate::journal::Journal;
 use crate::selection::Selector;
-use crate::{catch_panic, image, signals};
+use crate::status::StatusFile;
+use crate::support::{catch_panic, own_library};
 
 static LATEST: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 
@@ -43,13 +45,16 @@ pub fn start() -> Option<&'static Process> {
     if let Some(process) = current() {
         return Some(process);
     }
+    // It fails only if an earlier start has set the logger.
+    let _ = env_logger::Builder::from_env(Env::new().filter_or("CONSAN_LOG", "off"))
+        .format(|out, record| writeln!(out, "consan recorder {}: {}", std::process::id(), record.args()))
+        .try_init();
     let request = env::var(REQUEST_VARIABLE).map_err(|_| RequestError).and_then(|text| Request::decode(&text));
     let request = request.inspect_err(|error| drop(writeln!(io::stderr(), "consan: not recording: {error}"))).ok()?;
     let status = StatusFile::new(&request.status_path);
     let process = Process::new(request, &status).inspect_err(|error| status.fail(error)).ok()?;
     let process = Box::leak(Box::new(process));
     LATEST.store(process, Ordering::Release);
-    signals::salvage_before_death();
     // SAFETY: the library is never unloaded.
     unsafe { libc::atexit(at_exit) };
     Some(process)
@@ -60,7 +65,7 @@ impl Process {
         let selector = Selector::new(&request)?;
         let journal = Journal::open(&request, status.clone()).map_err(StartError::Trace)?;
         stay_loaded();
-        let drain = Drain::start(journal.another_writer(), status.clone()).map_err(StartError::Thread)?;
+        let drain = Drain::start(journal.another_writer(), status.clone(), request.jobs).map_err(StartError::Thread)?;
         Ok(Self { pid: std::process::id(), request, selector, journal, drain })
     }
 
@@ -92,7 +97,7 @@ extern "C" fn at_exit() {
 
 /// The runtime closes its tools when it shuts down, but the drain thread and the signal handlers remain.
 fn stay_loaded() {
-    if let Some(name) = image::library_at(stay_loaded as *const _) {
+    if let Some(name) = own_library() {
         // SAFETY: this only marks a library that is already loaded.
         unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE) };
     }

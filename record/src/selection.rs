@@ -7,7 +7,7 @@ use consan_trace::request::{KernelFilter, Ranges, Request};
 use rustc_hash::FxHashMap;
 
 use crate::journal::Skip;
-use crate::lock;
+use crate::support::lock;
 
 pub struct Selector {
     pub kernels: KernelFilter,
@@ -19,11 +19,11 @@ pub struct Selector {
 #[derive(Default)]
 struct Counts {
     dispatches: u64,
-    by_shape: FxHashMap<Shape, u64>,
+    by_shape: FxHashMap<KernelAndShape, u64>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Shape {
+struct KernelAndShape {
     kernel: KernelIdentity,
     grid_threads: [u32; 3],
     workgroup_size: [u32; 3],
@@ -57,7 +57,7 @@ impl Selector {
         }
         if let Some(limit) = self.per_kernel {
             let Launch { grid_threads, workgroup_size, lds_bytes, .. } = *launch;
-            let shape = Shape { kernel: kernel.clone(), grid_threads, workgroup_size, lds_bytes };
+            let shape = KernelAndShape { kernel: kernel.clone(), grid_threads, workgroup_size, lds_bytes };
             let earlier = counts.by_shape.entry(shape).or_default();
             if *earlier >= limit {
                 return Err(Skip::PerKernel);

@@ -11,6 +11,11 @@ pub fn note_first_dispatch() {
     append(&format!("queue {}\n", std::process::id()));
 }
 
+/// The first of the program's kernels on a queue, by which the launcher learns of queues that its hook has missed.
+pub fn note_first_kernel(queue: u64, symbol: &str) {
+    append(&format!("kernel {} {queue} {}\n", std::process::id(), symbol.replace(char::is_control, " ")));
+}
+
 /// The software GPU could not do its job.
 pub fn note_unsupported(text: &str) {
     note("unsupported", text);

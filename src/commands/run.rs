@@ -7,10 +7,11 @@ use std::time::Duration;
 use std::{process, thread};
 
 use clap::Args;
+use consan_instrument::object::demangle;
 use consan_trace::request::{Ranges, Request};
 
 use crate::error::Error;
-use crate::launch::device::{self, Device};
+use crate::launch::device::{self, Device, Lack};
 use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile};
 use crate::options::{CheckedMemory, Jobs, KernelFilters, Program, output_path, size};
 use crate::output::Files;
@@ -41,6 +42,9 @@ pub struct Run {
     /// Stop recording at a size such as 500M or 2G, which gives 90
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_trace_size: Option<u64>,
+    /// End the program after a time such as 90s or 10m, and report what was recorded; 124 unless an error was found
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    timeout: Option<Duration>,
     /// Read this variable at each dispatch, and show it with the dispatch's findings
     #[arg(long, value_name = "VAR", default_value = "PYTEST_CURRENT_TEST")]
     label_env: OsString,
@@ -99,6 +103,7 @@ impl Run {
             launch.simulate(target, &self.software_gpu, self.jobs)?;
         }
         launch.record(self.request(trace.path()))?;
+        launch.timeout = self.timeout;
         console.say(format_args!("running on {device}"));
         let note = self.note(device, launch.run(signals)?);
         let finished = trace.finish(&serde_json::to_string(&note).expect("a note is plain data"));
@@ -128,6 +133,7 @@ impl Run {
         }
         match device::hardware() {
             Ok(target) => Ok(Device::Hardware(target)),
+            Err(Lack::Wsl) if self.gpu => Ok(Device::Wsl),
             Err(lack) if self.gpu => {
                 Err(Error::Failed(format!("no usable AMD GPU: {lack}; {}, or leave out --gpu", lack.remedy())))
             }
@@ -146,11 +152,16 @@ impl Run {
             per_kernel: self.per_kernel.map(NonZeroU64::get),
             max_trace_bytes: self.max_trace_size,
             label_variable: Some(self.label_env.clone()),
+            jobs: self.jobs.count().get(),
             ..Request::default()
         }
     }
 
-    fn note(&self, device: Device, Outcome { status, messages, left_running }: Outcome) -> LaunchNote {
+    fn note(&self, device: Device, outcome: Outcome) -> LaunchNote {
+        let Outcome { status, messages, has_timed_out, left_running } = outcome;
+        let unseen = |symbol| format!("`{}` ran outside the hook, on a queue that it never saw", demangle(symbol));
+        let timeout =
+            self.timeout.filter(|_| has_timed_out).map(|time| format!("--timeout ended the program after {time:?}"));
         let daemons = (left_running > 0).then(|| {
             format!(
                 "the program left {} running, which consan no longer covers",
@@ -159,14 +170,24 @@ impl Run {
         });
         LaunchNote {
             run: fastrand::u64(..),
-            target: Some(device.target().to_string()),
+            target: device.target().map(|target| target.to_string()),
             checks_global: self.memory.checks_global(),
             program_status: status,
             escaped_processes: messages.escaped(),
-            remarks: messages.remarks.into_iter().chain(messages.faults).chain(daemons).collect(),
+            gaps: messages.unseen_kernels().map(unseen).collect(),
+            remarks: messages.remarks.into_iter().chain(messages.faults).chain(daemons).chain(timeout).collect(),
             failures: messages.failures,
         }
     }
+}
+
+/// Seconds, unless it has a unit.
+fn time(text: &str) -> Result<Duration, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let units = [("", 1.0), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)];
+    let seconds = number.trim().parse::<f64>().ok().zip(units.into_iter().find(|(name, _)| *name == unit));
+    let time = seconds.and_then(|(number, (_, unit))| Duration::try_from_secs_f64(number * unit).ok());
+    time.filter(|time| !time.is_zero()).ok_or("write a time such as 90s or 10m")
 }
 
 /// From now on a signal ends consan, but only after a moment: it may repeat the one that ended the program, and most
@@ -182,4 +203,17 @@ fn stay_interruptible(signals: HeldSignals, trace: PathBuf) {
         terminal::say(format_args!("interrupted; `consan replay {}` repeats the analysis", trace.display()));
         process::exit(signal.map_or(Status::FAILED, |signal| Status::of_signal(signal.number)).0.into());
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_take_the_usual_units() {
+        for (text, millis) in [("90", 90_000), ("90s", 90_000), ("1.5m", 90_000), ("2 h", 7_200_000), ("250ms", 250)] {
+            assert_eq!(time(text), Ok(Duration::from_millis(millis)));
+        }
+        assert!(["", "0", "-1s", "s", "1x", "1e99", "nan", "1m30s"].iter().all(|text| time(text).is_err()));
+    }
 }

@@ -17,6 +17,8 @@ const DEFAULT_TARGET: Target = Target::Gfx942;
 pub enum Device {
     Hardware(Target),
     Software(Target),
+    /// Whatever GPU Windows lends to WSL2. Only the runtime can tell its target.
+    Wsl,
 }
 
 impl fmt::Display for Device {
@@ -24,14 +26,17 @@ impl fmt::Display for Device {
         match self {
             Self::Hardware(target) => write!(f, "the AMD GPU ({target})"),
             Self::Software(target) => write!(f, "the software GPU, as {target}"),
+            Self::Wsl => write!(f, "the GPU that WSL2 provides"),
         }
     }
 }
 
 impl Device {
-    pub fn target(self) -> Target {
-        let (Self::Hardware(target) | Self::Software(target)) = self;
-        target
+    pub fn target(self) -> Option<Target> {
+        match self {
+            Self::Hardware(target) | Self::Software(target) => Some(target),
+            Self::Wsl => None,
+        }
     }
 }
 
@@ -40,6 +45,8 @@ impl Device {
 pub enum Lack {
     #[error("there is no /dev/kfd")]
     Driver,
+    #[error("this is WSL2, where consan cannot tell whose GPU /dev/dxg is")]
+    Wsl,
     #[error("the driver lists no GPU")]
     Gpu,
     #[error("cannot open {}: {source}", path.display())]
@@ -52,6 +59,7 @@ impl Lack {
     pub fn remedy(&self) -> &'static str {
         match self {
             Self::Driver => "load the amdgpu driver; a container also needs `--device /dev/kfd --device /dev/dri`",
+            Self::Wsl => "if ROCm works on it, pass `--gpu`",
             Self::Gpu => "`dmesg | grep amdgpu` says why the driver did not take the GPU",
             Self::Access { .. } => {
                 "run `sudo usermod -aG render,video $USER` and log in again; a container needs `--device /dev/dri`"
@@ -76,7 +84,7 @@ fn hardware_under(root: &Path) -> Result<Target, Lack> {
     };
     let driver = root.join("dev/kfd");
     if !driver.exists() {
-        return Err(Lack::Driver);
+        return Err(if root.join("dev/dxg").exists() { Lack::Wsl } else { Lack::Driver });
     }
     open(driver)?;
     let nodes = root.join("sys/devices/virtual/kfd/kfd/topology/nodes");
@@ -150,6 +158,7 @@ mod tests {
             after(&path, &format!("simd_count 4\ngfx_target_version {version}\ndrm_render_minor 128\n"))
         };
         assert!(matches!(node(0, 0), Err(Lack::Driver)));
+        assert!(matches!(after("dev/dxg", ""), Err(Lack::Wsl)));
         assert!(matches!(after("dev/kfd", ""), Err(Lack::Gpu)));
         assert!(matches!(node(1, 100_306), Err(Lack::Access { .. })));
         assert!(after("dev/dri/renderD128", "").unwrap_err().to_string().contains("gfx1036"));

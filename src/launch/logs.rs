@@ -29,11 +29,18 @@ impl Log {
     }
 }
 
+/// A process, and an address in it.
+type QueueKey = (u32, u64);
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Messages {
     /// Processes that dispatched a kernel. Here and in `hooked`, an id comes again after `exec`.
     pub gpu_users: Vec<u32>,
     pub hooked: Vec<u32>,
+    /// Each queue on which the software GPU ran a kernel, with the first one's symbol.
+    used_queues: Vec<(QueueKey, String)>,
+    /// Those for which the hook saw a dispatch. Here too a key may come again, once its queue is gone.
+    hooked_queues: Vec<QueueKey>,
     /// Why consan could not do its job.
     pub failures: BTreeSet<String>,
     /// What the software GPU stopped the program for.
@@ -43,11 +50,19 @@ pub struct Messages {
 }
 
 impl Messages {
+    pub fn new(gpu_users: impl IntoIterator<Item = u32>) -> Self {
+        Self { gpu_users: Vec::from_iter(gpu_users), ..Self::default() }
+    }
+
     pub fn add_software_gpu_log(&mut self, log: &str) {
         for line in log.lines() {
             let mut words = line.splitn(3, ' ');
             match (words.next(), words.next().and_then(|pid| pid.parse().ok()), words.next()) {
                 (Some("queue"), Some(pid), _) => self.gpu_users.push(pid),
+                (Some("kernel"), Some(pid), Some(text)) => {
+                    let (address, symbol) = text.split_once(' ').unwrap_or_default();
+                    self.used_queues.push(((pid, address.parse().unwrap_or(0)), symbol.to_owned()));
+                }
                 (Some("unsupported"), _, Some(text)) => {
                     self.failures.insert(format!("the software GPU stopped: {text}"));
                 }
@@ -64,6 +79,7 @@ impl Messages {
         for status in log.lines().filter_map(request::Status::parse) {
             match status {
                 request::Status::Hooked { pid } => self.hooked.push(pid),
+                request::Status::Queue { pid, address } => self.hooked_queues.push((pid, address)),
                 request::Status::Failed { reason, .. } => drop(self.failures.insert(reason)),
             }
         }
@@ -78,11 +94,29 @@ impl Messages {
         }
         uses.values().sum()
     }
+
+    /// The symbols of kernels that ran in a hooked process, but on a queue that the hook did not know.
+    pub fn unseen_kernels(&self) -> impl Iterator<Item = &str> {
+        let mut seen: HashMap<QueueKey, u64> = HashMap::new();
+        self.hooked_queues.iter().for_each(|&queue| *seen.entry(queue).or_default() += 1);
+        self.used_queues.iter().filter_map(move |(queue @ (pid, _), symbol)| {
+            let was_seen = seen.get_mut(queue).filter(|count| **count > 0).map(|count| *count -= 1).is_some();
+            (!was_seen && self.hooked.contains(pid)).then_some(symbol.as_str())
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kernel_on_a_queue_that_the_hook_never_saw_is_named() {
+        let mut messages = Messages::default();
+        messages.add_software_gpu_log("kernel 7 64 a\nkernel 7 128 b\nkernel 7 64 c\nkernel 8 64 d\n");
+        messages.add_hook_log("hooked 7\nqueue 7 64\nqueue 9 128\n");
+        assert_eq!(Vec::from_iter(messages.unseen_kernels()), ["b", "c"]);
+    }
 
     #[test]
     fn a_process_with_a_queue_and_no_hook_has_escaped() {

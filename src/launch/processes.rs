@@ -27,8 +27,9 @@ pub fn has_runtime(pid: u32) -> bool {
 }
 
 /// Whether the process has a queue on a real GPU. Tools that only list devices have none.
+/// WSL2 shows no queues, so there it is enough to have opened the GPU through ROCm.
 pub fn has_hardware_queue(pid: u32) -> bool {
-    read(pid, "maps").lines().any(is_doorbell)
+    read(pid, "maps").lines().any(|mapping| is_doorbell(mapping) || mapping.contains("/librocdxg"))
 }
 
 /// Empty if the process has gone.

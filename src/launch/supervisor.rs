@@ -16,6 +16,8 @@ const GRACE: Duration = Duration::from_secs(5);
 pub struct Supervisor<'a> {
     signals: &'a HeldSignals,
     watches_hardware: bool,
+    deadline: Option<Instant>,
+    has_timed_out: bool,
     is_interrupted: bool,
     hardware_users: BTreeSet<u32>,
     last_look: Instant,
@@ -23,6 +25,7 @@ pub struct Supervisor<'a> {
 
 pub struct Ending {
     pub status: Status,
+    pub has_timed_out: bool,
     /// Processes seen with a queue on a real GPU. One that lives for less than [`POLL`] can be missed.
     pub hardware_users: BTreeSet<u32>,
     /// How many daemons still run.
@@ -30,15 +33,25 @@ pub struct Ending {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(signals: &'a HeldSignals, watches_hardware: bool) -> Self {
+    pub fn new(signals: &'a HeldSignals, watches_hardware: bool, timeout: Option<Duration>) -> Self {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let (hardware_users, last_look) = (BTreeSet::new(), Instant::now());
-        Self { signals, watches_hardware, is_interrupted: false, hardware_users, last_look }
+        Self {
+            signals,
+            watches_hardware,
+            deadline,
+            has_timed_out: false,
+            is_interrupted: false,
+            hardware_users,
+            last_look,
+        }
     }
 
     pub fn wait(mut self, program: u32) -> Ending {
         let status = self.wait_for_program(program);
         let left_running = self.wait_for_orphans();
-        Ending { status, hardware_users: self.hardware_users, left_running }
+        let status = if self.has_timed_out { Status::TIMED_OUT } else { status };
+        Ending { status, has_timed_out: self.has_timed_out, hardware_users: self.hardware_users, left_running }
     }
 
     fn wait_for_program(&mut self, program: u32) -> Status {
@@ -87,10 +100,18 @@ impl<'a> Supervisor<'a> {
 
     fn pause(&mut self, forward_to: &[u32]) {
         if let Some(signal) = self.signals.wait(POLL) {
+            log::info!("received {signal:?}");
             self.is_interrupted |= signal.terminates();
             if !signal.is_from_keyboard {
                 forward_to.iter().for_each(|&pid| system::send_signal(pid, signal.number));
             }
+        }
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            // SIGTERM lets the recorder save what it has.
+            let signal = if self.has_timed_out { libc::SIGKILL } else { libc::SIGTERM };
+            log::info!("the time is up: sending signal {signal}");
+            forward_to.iter().for_each(|&pid| system::send_signal(pid, signal));
+            (self.has_timed_out, self.is_interrupted, self.deadline) = (true, true, Some(Instant::now() + GRACE));
         }
         if self.watches_hardware && self.last_look.elapsed() >= POLL {
             for pid in processes::descendants() {

@@ -14,6 +14,7 @@ mod finding;
 pub mod format;
 mod hint;
 mod id;
+mod in_flight;
 pub mod merge;
 #[cfg(test)]
 mod sample;

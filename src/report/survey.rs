@@ -11,7 +11,7 @@ use consan_trace::{Dispatch, Entry, Note, Process, Tally, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::english::counted;
-use super::{Capture, Kernel, id};
+use super::{Capture, Kernel, id, in_flight};
 use crate::status::Status;
 
 /// What only the launcher knows of a run. It ends the trace, so that a replay reaches the same verdict.
@@ -24,6 +24,7 @@ pub struct LaunchNote {
     pub checks_global: bool,
     pub program_status: Status,
     pub escaped_processes: u64,
+    pub gaps: BTreeSet<String>,
     pub failures: BTreeSet<String>,
     pub remarks: BTreeSet<String>,
 }
@@ -97,6 +98,7 @@ impl Survey {
         self.kernels[place].dispatches += 1;
         if !dispatch.is_complete() {
             self.capture.add_cut(&dispatch.table().demangled);
+            self.capture.remarks.extend(in_flight::describe(dispatch));
         }
         if let Some(selected) = &dispatch.launch.selected_workgroups
             && !std::mem::replace(&mut self.capture.filters_workgroups, true)
@@ -131,7 +133,17 @@ impl Survey {
                 *self.selects_idle_kernel.get_or_insert(false) |= filter.selects(&name, &demangled);
                 self.target = Some(target);
             }
-            Note::NotRewritten { .. } | Note::Tally(_) => {}
+            Note::LacksLds { name, demangled } if filter.selects(&name, &demangled) => {
+                remarks.insert(format!(
+                    "`{demangled}` addresses LDS, but was launched with none; pass the size of its `extern __shared__` \
+                     array as the launch's dynamic LDS, as in `kernel<<<grid, block, bytes>>>`"
+                ));
+            }
+            Note::OutsideHook { sign } => drop(gaps.insert(format!("kernels may have run outside the hook: {sign}"))),
+            Note::LastUnrecorded { demangled } => {
+                remarks.insert(format!("the last kernel launched, `{demangled}`, may have been in flight, unrecorded"));
+            }
+            Note::NotRewritten { .. } | Note::LacksLds { .. } | Note::Tally(_) => {}
         }
     }
 
@@ -152,6 +164,7 @@ impl Survey {
         self.target = self.target.take().or(note.target);
         self.capture.checks_global |= note.checks_global;
         self.capture.escaped_processes = note.escaped_processes;
+        self.capture.gaps.extend(note.gaps);
         self.capture.failures.extend(note.failures);
         self.capture.remarks.extend(note.remarks);
         if note.program_status != Status::CLEAN {

@@ -72,14 +72,13 @@ pub fn judge(report: &mut Report, policy: Policy) {
 
 fn escape(report: &Report) -> String {
     format!(
-        "{} used the GPU without the hook; something may have changed HSA_TOOLS_LIB or CONSAN_REQUEST",
+        "{} used the GPU without the hook; something may have cleared CONSAN_REQUEST, or both HSA_TOOLS_LIB and LD_PRELOAD",
         counted(report.capture.escaped_processes, "process")
     )
 }
 
 fn gaps(report: &Report) -> Vec<String> {
-    let others_recorded = report.capture.escaped_processes > 0 && report.dispatches > 0;
-    report.capture.gaps.iter().cloned().chain(others_recorded.then(|| escape(report))).collect()
+    report.capture.gaps.iter().cloned().chain((report.capture.escaped_processes > 0).then(|| escape(report))).collect()
 }
 
 /// Why nothing was checked, if nothing was.
@@ -97,7 +96,7 @@ fn emptiness(report: &Report) -> Option<String> {
             false => format!("no site executed: the recorded dispatches never touched {memory}"),
         }
     } else if capture.escaped_processes > 0 {
-        format!("the hook never loaded: {}", escape(report))
+        "the hook never loaded".into()
     } else if !capture.gaps.is_empty() {
         "no dispatch could be recorded".into()
     } else if capture.nothing_to_check > 0 || report.dispatches > 0 {
@@ -178,7 +177,8 @@ mod tests {
     #[test]
     fn an_escaped_process_never_passes_as_empty() {
         let alone = Report { capture: Capture { escaped_processes: 1, ..Capture::default() }, ..Report::new() };
-        assert_eq!(judged(alone, LENIENT), (86, Verdict::Empty));
+        assert_eq!(judged(alone.clone(), Policy { allow_empty: true, ..PLAIN }), (90, Verdict::Incomplete));
+        assert_eq!(judged(alone, LENIENT), (86, Verdict::Incomplete));
         let mut among_others = sample::clean();
         among_others.capture.escaped_processes = 1;
         assert_eq!(judged(among_others, Policy { allow_empty: true, ..PLAIN }), (90, Verdict::Incomplete));

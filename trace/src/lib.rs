@@ -19,5 +19,5 @@ pub use model::metadata::{Launch, Note, Process, Tally};
 pub use model::table;
 pub use model::validate::Invalid;
 pub use model::words::{MAX_LANES, active_lanes};
-pub use protocol::pack::{PackError, Packer, WaveId};
+pub use protocol::pack::{OpenDispatch, PackError, Packed, Packer, WaveId};
 pub use protocol::{request, wire};

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::sync::Arc;
 
 use crate::model::table::{
     Access, Address, Completion, Coverage, KernelTable, Operation, Poll, Run, RunId, Site, SiteId, SiteKind, Step,
     Value, Vector,
 };
 use crate::protocol::wire::{self, EntryRecord};
-use crate::{Apertures, Launch, Packer, Process, Trace, WaveId, Writer, WrittenKernel};
+use crate::{Apertures, Launch, OpenDispatch, Packer, Process, Trace, WaveId, Writer, WrittenKernel};
 
 pub const APERTURES: Apertures = Apertures { lds: 0x1_0000, private: 0x2_0000 };
 
@@ -110,8 +111,16 @@ impl TraceBuilder {
     }
 
     pub fn dispatch(&mut self, kernel: &WrittenKernel, launch: Launch) -> DispatchBuilder {
-        let packer = Packer::begin(&mut self.writer, kernel, launch.clone()).unwrap();
-        DispatchBuilder { writer: self.writer.clone(), packer, kernel: kernel.clone(), launch, waves: HashMap::new() }
+        let open = OpenDispatch::begin(&mut self.writer, kernel, launch.clone()).unwrap();
+        let packer = Packer::new(open.clone());
+        DispatchBuilder {
+            writer: self.writer.clone(),
+            open,
+            packer,
+            kernel: kernel.clone(),
+            launch,
+            waves: HashMap::new(),
+        }
     }
 
     /// The finished file.
@@ -130,6 +139,7 @@ impl TraceBuilder {
 /// A wave is named by its workgroup's index and its own, and begins when it is first named.
 pub struct DispatchBuilder {
     writer: Writer,
+    open: Arc<OpenDispatch>,
     packer: Packer,
     kernel: WrittenKernel,
     launch: Launch,
@@ -148,7 +158,9 @@ impl DispatchBuilder {
                 private_aperture: APERTURES.private,
                 ..EntryRecord::default()
             };
-            self.packer.begin_wave(&entry).unwrap()
+            let id = self.open.wave(&entry).unwrap();
+            self.packer.begin_wave(id, &entry).unwrap();
+            id
         })
     }
 
@@ -180,6 +192,7 @@ impl DispatchBuilder {
 
     /// Waves that have not ended are cut.
     pub fn end(mut self) {
-        self.packer.end(&mut self.writer).and_then(|()| self.writer.flush()).unwrap();
+        let packed = self.packer.finish(&mut self.writer).unwrap();
+        self.open.end(&mut self.writer, packed).and_then(|()| self.writer.flush()).unwrap();
     }
 }

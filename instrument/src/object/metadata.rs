@@ -20,6 +20,8 @@ pub struct Metadata {
     /// In threads.
     pub max_workgroup_size: u32,
     pub has_dynamic_stack: bool,
+    /// The compiler notes this only if the kernel has hidden arguments.
+    pub has_dynamic_lds: bool,
     /// Hidden arguments included. The descriptor's own field is often zero in assembly.
     pub kernarg_bytes: u32,
     /// The offset of `hidden_multigrid_sync_arg` among the arguments.
@@ -28,7 +30,13 @@ pub struct Metadata {
 
 impl Default for Metadata {
     fn default() -> Self {
-        Self { max_workgroup_size: 1024, has_dynamic_stack: false, kernarg_bytes: 0, multigrid_sync_offset: None }
+        Self {
+            max_workgroup_size: 1024,
+            has_dynamic_stack: false,
+            has_dynamic_lds: false,
+            kernarg_bytes: 0,
+            multigrid_sync_offset: None,
+        }
     }
 }
 
@@ -71,6 +79,7 @@ impl KernelNote<'_> {
                 self.max_workgroup_size.min(largest)
             },
             has_dynamic_stack: self.has_dynamic_stack,
+            has_dynamic_lds: self.arguments.iter().any(|argument| argument.kind == "hidden_dynamic_lds_size"),
             kernarg_bytes: self.kernarg_bytes,
             multigrid_sync_offset: sync.and_then(|argument| argument.offset),
         }

@@ -7,6 +7,7 @@ mod dwarf;
 mod error;
 mod file;
 mod lds;
+mod lds_use;
 mod metadata;
 mod processor;
 mod symbols;
@@ -25,6 +26,7 @@ use object::read::elf::FileHeader;
 pub use bundle::Image;
 pub use container::{images, processors};
 pub use error::ObjectError;
+pub use lds_use::expects_lds;
 pub use metadata::Metadata;
 pub use symbols::{Function, Kernel, demangle};
 

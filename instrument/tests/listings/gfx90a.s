@@ -33,21 +33,24 @@ exchange: ; 8 VGPRs, 40 SGPRs, 0 private bytes
     s_mov_b64 exec, 1
     v_mov_b32_e32 v4, s22
     v_mov_b32_e32 v5, s23
-    v_mov_b32_e32 v6, 8
+    v_mov_b32_e32 v6, 0x4f180008
     global_atomic_add v6, v[4:5], v6, off glc
     s_waitcnt vmcnt(0)
     s_mov_b64 s[0:1], s[20:21]
-    v_and_b32_e32 v3, 0x7ffff, v6
+    v_and_b32_e32 v3, 0x7fff8, v6
     s_nop 4
     global_load_dwordx2 v[4:5], v3, s[0:1] glc
     s_waitcnt vmcnt(0)
-    v_xor_b32_e32 v4, v4, v6
+    v_sub_u32_e32 v4, v6, v4
     s_nop 0
     v_readfirstlane_b32 s9, v4
     s_cmp_eq_u32 s9, 0
-    s_cbranch_scc1 2
+    s_cbranch_scc1 6
     s_sleep 8
-    s_branch 65526
+    s_cmp_eq_u32 s9, 0x80000
+    s_cbranch_scc1 65524
+    v_mov_b32_e32 v5, 0x80000
+    s_nop 0
     v_readfirstlane_b32 s9, v5
     s_add_u32 s0, s0, s9
     s_addc_u32 s1, s1, 0
@@ -55,7 +58,7 @@ exchange: ; 8 VGPRs, 40 SGPRs, 0 private bytes
     v_mov_b32_e32 v6, 1
     s_waitcnt vmcnt(0) lgkmcnt(0)
     global_store_dword v3, v6, s[0:1] offset:16
-    s_add_u32 s0, s0, 64
+    s_add_u32 s0, s0, 32
     s_mov_b64 exec, 0xff
     v_mov_b32_e32 v6, 1
     s_mov_b64 s[10:11], src_shared_base
@@ -98,7 +101,7 @@ ds_read_b32 v2, v1
     s_add_u32 s0, s0, 0x110
     s_andn2_b32 s6, 0x3000, s0
     s_cbranch_scc1 1
-    s_call_b64 s[6:7], 17
+    s_call_b64 s[6:7], 20
     s_mov_b64 exec, s[4:5]
 v_xor_b32_e32 v1, 64, v1
 s_sub_u32 s2, s2, 1
@@ -108,41 +111,47 @@ s_waitcnt lgkmcnt(0)
     ; Exit
     s_mov_b64 s[4:5], exec
     s_mov_b64 exec, 1
+    s_and_b32 s9, s0, 0x3fff
+    s_or_b32 s9, s9, 2
     s_andn2_b32 s0, s0, 0x3fff
-    v_mov_b32_e32 v6, 2
+    v_mov_b32_e32 v4, s9
     buffer_wbl2
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v3, v6, s[0:1] offset:20
+    global_store_dword v3, v4, s[0:1] offset:20
 s_endpgm
     ; Refill
     s_mov_b64 exec, 1
+    s_and_b32 s9, s0, 0x3fff
+    s_or_b32 s9, s9, 1
     s_andn2_b32 s0, s0, 0x3fff
     global_load_dwordx2 v[4:5], v3, s[0:1] offset:8 glc
     s_waitcnt vmcnt(0)
-    v_mov_b32_e32 v6, 8
+    v_mov_b32_e32 v6, 0x4f180008
     global_atomic_add v6, v[4:5], v6, off glc
     s_waitcnt vmcnt(0)
-    global_load_dwordx2 v[4:5], v3, s[0:1] glc
-    s_waitcnt vmcnt(0)
-    v_or_b32_e32 v6, 1, v6
+    global_store_dword v3, v6, s[0:1] offset:24
+    v_mov_b32_e32 v4, s9
     buffer_wbl2
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v3, v6, s[0:1] offset:20
-    v_xor_b32_e32 v6, 1, v6
-    s_nop 0
+    global_store_dword v3, v4, s[0:1] offset:20
+    global_load_dwordx2 v[4:5], v3, s[0:1] glc
+    s_waitcnt vmcnt(0)
     v_readfirstlane_b32 s0, v4
     v_readfirstlane_b32 s1, v5
-    v_and_b32_e32 v3, 0x7ffff, v6
+    v_and_b32_e32 v3, 0x7fff8, v6
     s_nop 4
     global_load_dwordx2 v[4:5], v3, s[0:1] glc
     s_waitcnt vmcnt(0)
-    v_xor_b32_e32 v4, v4, v6
+    v_sub_u32_e32 v4, v6, v4
     s_nop 0
     v_readfirstlane_b32 s9, v4
     s_cmp_eq_u32 s9, 0
-    s_cbranch_scc1 2
+    s_cbranch_scc1 6
     s_sleep 8
-    s_branch 65526
+    s_cmp_eq_u32 s9, 0x80000
+    s_cbranch_scc1 65524
+    v_mov_b32_e32 v5, 0x80000
+    s_nop 0
     v_readfirstlane_b32 s9, v5
     s_add_u32 s0, s0, s9
     s_addc_u32 s1, s1, 0
@@ -150,7 +159,7 @@ s_endpgm
     v_mov_b32_e32 v6, 1
     s_waitcnt vmcnt(0) lgkmcnt(0)
     global_store_dword v3, v6, s[0:1] offset:16
-    s_add_u32 s0, s0, 64
+    s_add_u32 s0, s0, 32
     s_nop 4
     s_setpc_b64 s[6:7]
     ; Unreachable
@@ -208,11 +217,13 @@ s_waitcnt lgkmcnt(0)
     ; Exit
     s_mov_b64 s[2:3], exec
     s_mov_b64 exec, 1
+    s_and_b32 s7, s0, 0x3fff
+    s_or_b32 s7, s7, 2
     s_andn2_b32 s0, s0, 0x3fff
-    v_mov_b32_e32 v6, 2
+    v_mov_b32_e32 v4, s7
     buffer_wbl2
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v3, v6, s[0:1] offset:20
+    global_store_dword v3, v4, s[0:1] offset:20
 s_endpgm
 
 crowded: ; 256 VGPRs, 112 SGPRs, 24 private bytes
@@ -343,9 +354,11 @@ s_barrier
     v_readlane_b32 s49, v5, 9
     s_mov_b64 exec, s[50:51]
     s_mov_b64 exec, 1
+    s_and_b32 s55, s48, 0x3fff
+    s_or_b32 s55, s55, 2
     s_andn2_b32 s48, s48, 0x3fff
-    v_mov_b32_e32 v5, 2
+    v_mov_b32_e32 v2, s55
     buffer_wbl2
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v4, v5, s[48:49] offset:20
+    global_store_dword v4, v2, s[48:49] offset:20
 s_endpgm

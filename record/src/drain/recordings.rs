@@ -1,90 +1,56 @@
-//! One queue's recorded dispatches in flight, and the way from their waves' records to the trace.
+//! One queue's recorded dispatches in flight.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, Sender};
 
-use consan_trace::wire::{self, EntryRecord, FIRST_RUN_TAG};
-use consan_trace::{Note, PackError, Packer, WaveId, Writer, WrittenKernel};
+use consan_trace::PackError;
+use consan_trace::wire::EntryRecord;
 
-use super::Shared;
-use super::pool::Sink;
-use crate::catch_panic;
-use crate::census::Member;
-use crate::hsa::abi::SignalHandle;
-use crate::journal::StatusFile;
-use crate::slots::Slot;
+use super::memory::RECORD_WORDS;
+use super::pool::{Records, Sink};
+use super::recording::{Recording, Route, Router};
+use super::task::Returned;
+use super::workers::Workers;
 
-pub struct Recording {
-    /// `None` once it has ended, or if it failed.
-    pub packer: Option<Packer>,
-    pub kernel: WrittenKernel,
-    pub slot: Slot,
-    /// The completion signal that the packet had.
-    pub programs_signal: Option<SignalHandle>,
-    pub waits_for_earlier: bool,
-    /// Its code object, its queue and its process, none of which may go while it is in flight.
-    pub counted_in: Vec<Member>,
-}
-
+#[derive(Clone, Copy)]
 pub struct Wave {
     pub token: u32,
     /// `None` if its records are discarded.
-    id: Option<WaveId>,
+    route: Option<Route>,
 }
 
 pub struct Recordings {
     new: Receiver<Recording>,
+    returns: Sender<Returned>,
     /// By token, with holes where a later dispatch ended first.
-    in_flight: VecDeque<Option<Box<Recording>>>,
+    in_flight: VecDeque<Option<Box<Router>>>,
     first_token: u32,
     awaited: usize,
-    output: Output,
-    shared: Arc<Shared>,
-}
-
-struct Output {
-    writer: Writer,
-    status: StatusFile,
-    has_noted_loss: bool,
-}
-
-impl Output {
-    /// Reports any failure. Chunks keep flowing whatever happens here, so the program still ends.
-    fn attempt<T>(&mut self, write: impl FnOnce(&mut Writer) -> Result<T, PackError>) -> Option<T> {
-        match catch_panic(|| write(&mut self.writer)) {
-            Ok(Ok(result)) => return Some(result),
-            Ok(Err(error @ PackError::Garbled(_))) => self.note_loss(&error),
-            Ok(Err(error)) => self.status.fail(&error),
-            Err(panic) => self.status.fail(&panic),
-        }
-        None
-    }
-
-    fn note_loss(&mut self, error: &PackError) {
-        if !std::mem::replace(&mut self.has_noted_loss, true) {
-            self.attempt(|writer| Ok(writer.note(&Note::EventsLost { reason: error.to_string() })?));
-        }
-    }
-
-    fn flush(&mut self) {
-        self.attempt(|writer| Ok(writer.flush()?));
-    }
+    /// The tokens of those that may have records to hand over.
+    touched: Vec<u32>,
+    has_ended_wave: bool,
 }
 
 impl Recordings {
-    pub fn new(new: Receiver<Recording>, writer: Writer, status: StatusFile, shared: Arc<Shared>) -> Self {
-        let output = Output { writer, status, has_noted_loss: false };
-        Self { new, in_flight: VecDeque::new(), first_token: 0, awaited: 0, output, shared }
+    pub fn new(new: Receiver<Recording>, returns: Sender<Returned>) -> Self {
+        Self {
+            new,
+            returns,
+            in_flight: VecDeque::new(),
+            first_token: 0,
+            awaited: 0,
+            touched: Vec::new(),
+            has_ended_wave: false,
+        }
     }
 
     /// Returns whether there were any.
     pub fn receive(&mut self) -> bool {
         let known = self.in_flight.len();
         for recording in self.new.try_iter() {
-            self.awaited += usize::from(recording.programs_signal.is_some());
-            self.in_flight.push_back(Some(Box::new(recording)));
+            let token = self.first_token.wrapping_add(self.in_flight.len() as u32);
+            self.awaited += usize::from(recording.completion.is_some());
+            self.in_flight.push_back(Some(Box::new(Router::new(recording, token, self.returns.clone()))));
         }
         self.in_flight.len() > known
     }
@@ -102,18 +68,16 @@ impl Recordings {
         (token.wrapping_sub(self.first_token) as i32) < 0
     }
 
-    pub fn tokens(&self) -> impl Iterator<Item = u32> {
-        self.by_token().map(|(token, _)| token)
-    }
-
+    /// Those that the GPU has completed, and that are not yet ending.
     pub fn done_on_gpu(&self) -> Vec<u32> {
         let (mut done, mut has_passed_running) = (Vec::new(), false);
-        for (token, recording) in self.by_token() {
-            if has_passed_running && recording.waits_for_earlier {
+        for (index, router) in self.in_flight.iter().enumerate() {
+            let Some(router) = router.as_ref().filter(|router| !router.is_ending()) else { continue };
+            if has_passed_running && router.recording.waits_for_earlier {
                 break;
             }
-            if recording.slot.event.has_fired() {
-                done.push(token);
+            if router.recording.slot.event.has_fired() {
+                done.push(self.first_token.wrapping_add(index as u32));
             } else {
                 has_passed_running = true;
             }
@@ -121,95 +85,74 @@ impl Recordings {
         done
     }
 
-    pub fn is_complete(&self, token: u32) -> bool {
-        self.get(token).and_then(|recording| recording.packer.as_ref()).is_some_and(Packer::is_complete)
+    pub fn get(&mut self, token: u32) -> Option<&mut Router> {
+        self.in_flight.get_mut(token.wrapping_sub(self.first_token) as usize)?.as_deref_mut()
     }
 
-    /// Ends these dispatches in the file, and returns them.
-    pub fn end(&mut self, tokens: &[u32]) -> Vec<Recording> {
-        let mut ended = Vec::new();
-        for &token in tokens {
-            let index = self.index(token);
-            let Some(mut recording) = self.in_flight.get_mut(index).and_then(Option::take) else { continue };
-            if let Some(packer) = recording.packer.take() {
-                self.output.attempt(|writer| Ok(packer.end(writer)?));
-            }
-            self.awaited -= usize::from(recording.programs_signal.is_some());
-            ended.push(*recording);
-        }
-        while self.in_flight.pop_front_if(|recording| recording.is_none()).is_some() {
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Router> {
+        self.in_flight.iter_mut().flatten().map(Box::as_mut)
+    }
+
+    pub fn remove(&mut self, token: u32) -> Option<Recording> {
+        let router = self.in_flight.get_mut(token.wrapping_sub(self.first_token) as usize)?.take()?;
+        self.awaited -= usize::from(router.recording.completion.is_some());
+        while self.in_flight.pop_front_if(|router| router.is_none()).is_some() {
             self.first_token = self.first_token.wrapping_add(1);
         }
-        if !ended.is_empty() {
-            self.output.flush();
+        Some(router.recording)
+    }
+
+    /// [`Self::hand_over`] must follow.
+    pub fn sink<'a>(&'a mut self, workers: &'a mut Workers) -> impl Sink<Wave = Wave> {
+        ToWorkers { recordings: self, workers }
+    }
+
+    /// Returns whether any wave has ended since the last call.
+    pub fn hand_over(&mut self, workers: &mut Workers) -> bool {
+        while let Some(token) = self.touched.pop() {
+            self.get(token).into_iter().for_each(|router| router.hand_over(workers));
         }
-        ended
-    }
-
-    /// Writes out everything that has been packed.
-    pub fn flush(&mut self) {
-        for packer in self.in_flight.iter_mut().flatten().filter_map(|recording| recording.packer.as_mut()) {
-            self.output.attempt(|writer| Ok(packer.flush(writer)?));
-        }
-        self.output.flush();
-    }
-
-    fn by_token(&self) -> impl Iterator<Item = (u32, &Recording)> {
-        let numbered = (0..).map(|index| self.first_token.wrapping_add(index)).zip(&self.in_flight);
-        numbered.filter_map(|(token, recording)| Some((token, recording.as_deref()?)))
-    }
-
-    fn index(&self, token: u32) -> usize {
-        token.wrapping_sub(self.first_token) as usize
-    }
-
-    fn get(&self, token: u32) -> Option<&Recording> {
-        self.in_flight.get(self.index(token))?.as_deref()
-    }
-
-    fn with_packer<T>(
-        &mut self,
-        token: u32,
-        pack: impl FnOnce(&mut Packer, &mut Writer) -> Result<T, PackError>,
-    ) -> Option<T> {
-        if self.output.writer.has_stopped() {
-            return None;
-        }
-        let index = self.index(token);
-        let packer = self.in_flight.get_mut(index)?.as_mut()?.packer.as_mut()?;
-        self.output.attempt(|writer| pack(packer, writer))
+        std::mem::take(&mut self.has_ended_wave)
     }
 }
 
-impl Sink for Recordings {
+struct ToWorkers<'a> {
+    recordings: &'a mut Recordings,
+    workers: &'a mut Workers,
+}
+
+impl Sink for ToWorkers<'_> {
     type Wave = Wave;
 
-    fn begin_wave(&mut self, entry: &EntryRecord) -> Wave {
-        if self.get(entry.token).is_none() {
-            self.receive();
+    fn begin_wave(&mut self, entry: &EntryRecord, is_long: bool) -> Wave {
+        if self.recordings.get(entry.token).is_none() {
+            self.recordings.receive();
         }
-        Wave { token: entry.token, id: self.with_packer(entry.token, |packer, _| packer.begin_wave(entry)) }
+        let route = match self.recordings.get(entry.token).filter(|router| !router.is_ending()) {
+            Some(router) => router.recording.dispatch.wave(entry).map(|wave| router.route(wave, is_long, self.workers)),
+            None => Err(PackError::Garbled("a wave belongs to no dispatch in flight")),
+        };
+        Wave { token: entry.token, route: route.inspect_err(|error| self.workers.output.note_loss(error)).ok() }
     }
 
-    fn record_words(&self, wave: &Wave, tag: u32) -> Option<usize> {
-        let table = self.get(wave.token)?.kernel.table();
-        let run = table.runs.get(tag.checked_sub(FIRST_RUN_TAG)? as usize)?;
-        Some(wire::record_words(run.scalars, run.vectors, table.wave_size) as usize)
+    fn record_words(&self, wave: Wave, tag: u32) -> Option<usize> {
+        let index = wave.token.wrapping_sub(self.recordings.first_token) as usize;
+        self.recordings.in_flight.get(index)?.as_ref()?.recording.dispatch.record_words(tag)
     }
 
-    fn take_records(&mut self, wave: &mut Wave, words: &[u32]) -> usize {
-        let packed =
-            wave.id.and_then(|id| self.with_packer(wave.token, |packer, writer| packer.pack(writer, id, words)));
-        if packed.is_none() {
-            wave.id = None;
+    fn take(&mut self, wave: Wave, records: Records) {
+        self.recordings.has_ended_wave |= records.ends_wave;
+        if self.recordings.touched.last() != Some(&wave.token) {
+            self.recordings.touched.push(wave.token);
         }
-        packed.unwrap_or(words.len())
-    }
-
-    fn end_wave(&mut self, wave: Wave) {
-        self.shared.progress.fetch_add(1, Ordering::Relaxed);
-        if let Some(id) = wave.id {
-            self.with_packer(wave.token, |packer, writer| packer.end_wave(writer, id));
+        match self.recordings.get(wave.token).filter(|router| !router.is_ending()).zip(wave.route) {
+            Some((router, route)) => router.add(route, records, self.workers),
+            None if records.ends_chunk => {
+                records.chunk.clear(RECORD_WORDS);
+                // The receiver lives as long as this does.
+                let _ = self.recordings.returns.send(Returned::Cleared(vec![records.chunk]));
+            }
+            None => {}
         }
     }
 }

@@ -1,11 +1,14 @@
-//! The layouts and constants of the HSA runtime's interface. They are the same on ROCm 6 and 7.
+//! Handles, queues and signals. They are the same in every runtime from ROCm 6 on.
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
+use super::layout::layout;
+
 pub type Status = u32;
 pub const SUCCESS: Status = 0;
 pub const ERROR: Status = 0x1000;
+pub const ERROR_INVALID_ARGUMENT: Status = 0x1001;
 
 macro_rules! handles {
     ($($name:ident),*) => {$(
@@ -15,9 +18,11 @@ macro_rules! handles {
     )*};
 }
 
-handles!(Agent, CodeReader, Executable, LoadedCode, MemoryPool, QueueHandle, SignalHandle, Symbol);
+handles!(Agent, CodeObjectReader, Executable, LoadedCodeObject, MemoryPool, QueueHandle, SignalHandle, Symbol);
 
-pub const COOPERATIVE_QUEUE: u32 = 2;
+pub const QUEUE_TYPE_MULTI: u32 = 0;
+pub const QUEUE_TYPE_COOPERATIVE: u32 = 2;
+pub const QUEUE_PRIORITY_NORMAL: u32 = 1;
 
 /// The kinds of `hsa_amd_event_t` after which no kernel of the process runs again.
 pub const FATAL_EVENTS: [(u32, &str); 2] = [(0, "a memory access fault"), (1, "a hardware exception")];
@@ -26,121 +31,102 @@ pub type Visitor<T> = unsafe extern "C" fn(T, *mut c_void) -> Status;
 pub type ExecutableVisitor<T> = unsafe extern "C" fn(Executable, T, *mut c_void) -> Status;
 pub type QueueErrorHandler = unsafe extern "C" fn(Status, QueueHandle, *mut c_void);
 pub type EventHandler = unsafe extern "C" fn(*const u32, *mut c_void) -> Status;
-pub type PacketWriter = unsafe extern "C" fn(*const Packet, u64);
-pub type Interceptor = unsafe extern "C" fn(*const Packet, u64, u64, *mut c_void, PacketWriter);
 
-/// An AQL packet, with the fields of a kernel dispatch. Every type has its header and completion signal there too.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Packet {
-    pub header: u16,
-    pub setup: u16,
-    pub workgroup_size: [u16; 3],
-    reserved: u16,
-    /// In threads.
-    pub grid_size: [u32; 3],
-    pub private_bytes: u32,
-    pub lds_bytes: u32,
-    pub kernel_object: u64,
-    pub arguments: u64,
-    correlation: u64,
-    pub completion: SignalHandle,
-}
-
-const _: () = assert!(size_of::<Packet>() == 64 && size_of::<Signal>() == 64);
-
-impl Packet {
-    const TYPE_MASK: u16 = 0xff;
-    const VENDOR: u16 = 0;
-    const DISPATCH: u16 = 2;
-    const BARRIER_AND: u16 = 3;
-    const BARRIER_BIT: u16 = 1 << 8;
-    const FENCES: u16 = 0b1111 << 9;
-    const SYSTEM_FENCES: u16 = 0b1010 << 9;
-    /// A vendor format that the runtime consumes itself. Its last word is not a signal.
-    const TOOL_MARKER: u16 = 0xfe;
-
-    /// A packet that holds back all later ones until `dependency` is zero.
-    pub fn barrier(dependency: SignalHandle, completion: SignalHandle) -> Self {
-        // The first dependency lies over the workgroup's depth and the grid's width.
-        let [low, high] = [dependency.0 as u32, (dependency.0 >> 32) as u32];
-        Self {
-            header: Self::BARRIER_AND,
-            workgroup_size: [0, 0, low as u16],
-            reserved: (low >> 16) as u16,
-            grid_size: [high, 0, 0],
-            completion,
-            ..Self::default()
-        }
-    }
-
-    pub fn is_dispatch(&self) -> bool {
-        self.header & Self::TYPE_MASK == Self::DISPATCH
-    }
-
-    /// Whether it starts only after all earlier packets of its queue have completed.
-    pub fn waits_for_earlier(&self) -> bool {
-        self.header & Self::BARRIER_BIT != 0
-    }
-
-    pub fn has_completion(&self) -> bool {
-        let is_marker = self.header & Self::TYPE_MASK == Self::VENDOR && self.setup & 0xff == Self::TOOL_MARKER;
-        self.completion.0 != 0 && !is_marker
-    }
-
-    pub fn fence_system(&mut self) {
-        self.header = self.header & !Self::FENCES | Self::SYSTEM_FENCES;
+layout! {
+    /// `hsa_queue_t`, to which a [`QueueHandle`] points.
+    pub struct HsaQueue[40] {
+        0 queue_type: u32,
+        4 features: u32,
+        8 pub base_address: u64,
+        16 pub doorbell_signal: SignalHandle,
+        /// In packets.
+        24 pub size: u32,
+        28 reserved1: u32,
+        32 id: u64,
     }
 }
 
-/// `amd_signal_t`. The packet processor accepts any such structure in memory that it can reach.
-#[repr(C, align(64))]
-#[derive(Debug, Default)]
-pub struct Signal {
-    kind: AtomicU64,
-    value: AtomicI64,
-    /// Zero, so that completion raises no interrupt.
-    mailbox: u64,
-    event: u64,
-    timestamps: [AtomicU64; 2],
+layout! {
+    /// `hsa_amd_queue_create_desc_t`, with the member of its union that is for compute queues.
+    pub struct QueueCreateDesc[96] {
+        0 pub version: u16,
+        2 flags: u16,
+        4 pub engine_type: u8,
+        5 reserved1: [u8; 3],
+        8 pub queue_size_bytes: u32,
+        12 pub priority: u32,
+        16 pub callback: Option<QueueErrorHandler>,
+        24 pub callback_data: *mut c_void,
+        32 pub queue: QueueHandle,
+        40 pub cu_mask: *const u32,
+        48 pub queue_type: u32,
+        52 pub private_segment_size: u32,
+        /// In bits.
+        56 pub cu_mask_count: u32,
+        60 reserved2: [u32; 9],
+    }
 }
 
-impl Signal {
-    const USER_KIND: u64 = 1;
+impl QueueCreateDesc {
+    pub const VERSION: u16 = 1;
+    pub const ENGINE_COMPUTE: u8 = 0;
+}
+
+layout! {
+    /// `hsa_amd_pointer_info_t`, as far as it is used.
+    #[derive(Default)]
+    pub struct PointerInfo[48] {
+        0 pub size: u32,
+        /// Zero if the runtime does not know the address.
+        4 pub pointer_type: u32,
+        8 pub agent_base_address: u64,
+        16 host_base_address: u64,
+        24 pub size_in_bytes: u64,
+        32 user_data: u64,
+        40 pub agent_owner: Agent,
+    }
+}
+
+layout! {
+    /// `amd_signal_t`. The packet processor accepts any such structure in memory that it can reach.
+    #[repr(align(64))]
+    #[derive(Debug, Default)]
+    pub struct AmdSignal[64] {
+        0 kind: AtomicU64,
+        8 value: AtomicI64,
+        /// Zero, so that completion raises no interrupt.
+        16 event_mailbox_ptr: u64,
+        24 event_id: u32,
+        28 reserved1: u32,
+        32 start_ts: AtomicU64,
+        40 end_ts: AtomicU64,
+    }
+}
+
+impl AmdSignal {
+    const KIND_USER: u64 = 1;
+    const ARMED: i64 = 1;
 
     pub fn handle(&self) -> SignalHandle {
         SignalHandle(std::ptr::from_ref(self) as u64)
     }
 
     pub fn arm(&self) {
-        self.kind.store(Self::USER_KIND, Ordering::Relaxed);
-        self.value.store(1, Ordering::Release);
+        self.kind.store(Self::KIND_USER, Ordering::Relaxed);
+        self.value.store(Self::ARMED, Ordering::Release);
     }
 
     pub fn fire(&self) {
         self.value.store(0, Ordering::Release);
     }
 
+    /// Also true of one that was overwritten, which would otherwise never fire.
     pub fn has_fired(&self) -> bool {
-        self.value.load(Ordering::Acquire) <= 0
+        self.value.load(Ordering::Acquire) != Self::ARMED
     }
 
-    pub fn copy_timestamps(&self, from: &Signal) {
-        for (to, from) in self.timestamps.iter().zip(&from.timestamps) {
-            to.store(from.load(Ordering::Relaxed), Ordering::Relaxed);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_barrier_has_its_signals_in_the_second_and_last_word() {
-        let packet = Packet::barrier(SignalHandle(0x1122_3344_5566_7788), SignalHandle(64));
-        // SAFETY: a packet is 64 bytes of integers, with no padding.
-        let words: [u64; 8] = unsafe { std::mem::transmute(packet) };
-        assert_eq!(words, [3, 0x1122_3344_5566_7788, 0, 0, 0, 0, 0, 64]);
+    pub fn copy_timestamps(&self, from: &Self) {
+        self.start_ts.store(from.start_ts.load(Ordering::Relaxed), Ordering::Relaxed);
+        self.end_ts.store(from.end_ts.load(Ordering::Relaxed), Ordering::Relaxed);
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::ptr;
 
-use super::abi::{Agent, CodeReader, Executable, LoadedCode, Symbol};
-use super::{Hsa, HsaError, push_from_executable};
+use super::abi::{Agent, CodeObjectReader, Executable, LoadedCodeObject, Symbol};
+use super::runtime::{Hsa, HsaError, push_from_executable};
 
 /// Where a code object came from and where it went.
 pub struct Placement {
@@ -19,23 +19,24 @@ pub struct Placement {
 pub struct LoadedKernel {
     hsa: &'static Hsa,
     elf: Vec<u8>,
-    reader: Option<CodeReader>,
+    reader: Option<CodeObjectReader>,
     executable: Option<Executable>,
     pub kernel_object: u64,
 }
 
 impl Hsa {
     /// Describes `code`, or else the code object that was last loaded into the executable.
-    pub fn placement(&self, executable: Executable, code: Option<LoadedCode>) -> Result<Placement, HsaError> {
+    pub fn placement(&self, executable: Executable, code: Option<LoadedCodeObject>) -> Result<Placement, HsaError> {
         const FILE_START: u32 = 5;
         const FILE_BYTES: u32 = 6;
         const LOAD_DELTA: u32 = 8;
         const LOAD_START: u32 = 9;
         const LOAD_BYTES: u32 = 10;
         let missing = || HsaError::Missing("account of a loaded code object");
-        let (iterate, info) = self.loader.iterate_loaded_code.zip(self.loader.loaded_code_info).ok_or_else(missing)?;
+        let iterate = self.loader.hsa_ven_amd_loader_executable_iterate_loaded_code_objects.ok_or_else(missing)?;
+        let info = self.loader.hsa_ven_amd_loader_loaded_code_object_get_info.ok_or_else(missing)?;
         // SAFETY: the callback takes what the iterator gives.
-        let list = |items| unsafe { iterate(executable, push_from_executable::<LoadedCode>, items) };
+        let list = |items| unsafe { iterate(executable, push_from_executable::<LoadedCodeObject>, items) };
         let code = match code {
             Some(code) => code,
             None => self.list(list)?.pop().ok_or_else(missing)?,
@@ -55,20 +56,25 @@ impl LoadedKernel {
     pub fn load(hsa: &'static Hsa, agent: Agent, elf: Vec<u8>) -> Result<Self, HsaError> {
         const FULL_PROFILE: u32 = 1;
         const DEFAULT_ROUNDING: u32 = 0;
-        let call = &hsa.original;
+        let call = &hsa.original.core;
         let mut kernel = Self { hsa, elf, reader: None, executable: None, kernel_object: 0 };
         let (mut reader, mut executable) = Default::default();
         // SAFETY: `kernel` keeps the bytes for as long as the reader, and the reader for as long as the executable.
         unsafe {
-            let status = (call.create_reader)(kernel.elf.as_ptr().cast(), kernel.elf.len(), &mut reader);
+            let status = (call.hsa_code_object_reader_create_from_memory)(
+                kernel.elf.as_ptr().cast(),
+                kernel.elf.len(),
+                &mut reader,
+            );
             hsa.check("read the rewritten kernel", status)?;
             kernel.reader = Some(reader);
-            let status = (call.create_executable)(FULL_PROFILE, DEFAULT_ROUNDING, ptr::null(), &mut executable);
+            let status = (call.hsa_executable_create_alt)(FULL_PROFILE, DEFAULT_ROUNDING, ptr::null(), &mut executable);
             hsa.check("create an executable", status)?;
             kernel.executable = Some(executable);
-            let status = (call.load_code)(executable, agent, reader, ptr::null(), ptr::null_mut());
+            let status =
+                (call.hsa_executable_load_agent_code_object)(executable, agent, reader, ptr::null(), ptr::null_mut());
             hsa.check("load the rewritten kernel", status)?;
-            hsa.check("upload the rewritten kernel", (call.freeze_executable)(executable, ptr::null()))?;
+            hsa.check("upload the rewritten kernel", (call.hsa_executable_freeze)(executable, ptr::null()))?;
         }
         kernel.kernel_object = find_kernel_object(hsa, executable)?;
         Ok(kernel)
@@ -79,15 +85,16 @@ fn find_kernel_object(hsa: &Hsa, executable: Executable) -> Result<u64, HsaError
     const KIND: u32 = 0;
     const KERNEL_KIND: u32 = 1;
     const KERNEL_OBJECT: u32 = 22;
-    let call = &hsa.original;
+    let call = &hsa.original.core;
     // SAFETY: the callback takes what the iterator gives.
-    let symbols =
-        hsa.list(|items| unsafe { (call.iterate_symbols)(executable, push_from_executable::<Symbol>, items) })?;
+    let symbols = hsa.list(|items| unsafe {
+        (call.hsa_executable_iterate_symbols)(executable, push_from_executable::<Symbol>, items)
+    })?;
     for symbol in symbols {
         // SAFETY: the kind is a 32-bit integer, and the kernel object a 64-bit one.
         unsafe {
-            if hsa.query::<Symbol, u32>(call.symbol_info, symbol, KIND)? == KERNEL_KIND {
-                return hsa.query(call.symbol_info, symbol, KERNEL_OBJECT);
+            if hsa.query::<Symbol, u32>(call.hsa_executable_symbol_get_info, symbol, KIND)? == KERNEL_KIND {
+                return hsa.query(call.hsa_executable_symbol_get_info, symbol, KERNEL_OBJECT);
             }
         }
     }
@@ -99,10 +106,10 @@ impl Drop for LoadedKernel {
         // SAFETY: this owns both handles.
         unsafe {
             if let Some(executable) = self.executable {
-                (self.hsa.original.destroy_executable)(executable);
+                (self.hsa.original.core.hsa_executable_destroy)(executable);
             }
             if let Some(reader) = self.reader {
-                (self.hsa.original.destroy_reader)(reader);
+                (self.hsa.original.core.hsa_code_object_reader_destroy)(reader);
             }
         }
     }

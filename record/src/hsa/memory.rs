@@ -3,15 +3,17 @@
 use std::ptr;
 
 use super::abi::{Agent, MemoryPool};
-use super::{Hsa, HsaError, push};
+use super::runtime::{Hsa, HsaError, push};
 
 /// The pool flag of host memory that no GPU caches.
 const KERNEL_ARGUMENTS: u32 = 1;
 const COARSE_GRAINED: u32 = 4;
+/// The runtime cuts smaller allocations from blocks of this size, back to back with the program's.
+const DEVICE_BLOCK_BYTES: usize = 2 << 20;
 
 /// Where one GPU's share of the recorder's memory comes from.
 #[derive(Clone, Copy)]
-pub struct Memories {
+pub struct MemoryPools {
     hsa: &'static Hsa,
     gpu: Agent,
     host: MemoryPool,
@@ -24,14 +26,16 @@ pub struct Allocation {
     address: u64,
 }
 
-impl Memories {
+/// A 64-bit word in device memory, where waves can use atomics. It has a block to itself, and lies in its middle, so
+/// that a kernel which overruns its own memory does not reach it.
+pub struct Counter(Allocation);
+
+impl MemoryPools {
     pub fn find(hsa: &'static Hsa, gpu: Agent) -> Result<Self, HsaError> {
         const NEAREST_CPU: u32 = 0xa113;
         // SAFETY: the attribute is an agent.
-        let nearest = unsafe { hsa.query(hsa.original.agent_info, gpu, NEAREST_CPU) };
-        // SAFETY: the callback takes what the iterator gives.
-        let agents = hsa.list(|items| unsafe { (hsa.original.iterate_agents)(push::<Agent>, items) })?;
-        let host = nearest.into_iter().chain(agents).find_map(|agent| find_pool(hsa, agent, KERNEL_ARGUMENTS));
+        let nearest = unsafe { hsa.agent_info(gpu, NEAREST_CPU) };
+        let host = nearest.into_iter().chain(hsa.agents()?).find_map(|agent| find_pool(hsa, agent, KERNEL_ARGUMENTS));
         Ok(Self {
             hsa,
             gpu,
@@ -44,7 +48,8 @@ impl Memories {
     pub fn shared(&self, bytes: usize) -> Result<Allocation, HsaError> {
         let memory = self.allocate(self.host, bytes)?;
         // SAFETY: one agent is passed, and the memory is the runtime's.
-        let status = unsafe { (self.hsa.original.allow_access)(1, &self.gpu, ptr::null(), memory.pointer()) };
+        let status =
+            unsafe { (self.hsa.original.amd.hsa_amd_agents_allow_access)(1, &self.gpu, ptr::null(), memory.pointer()) };
         self.hsa.check("share host memory with the GPU", status)?;
         Ok(memory)
     }
@@ -56,12 +61,12 @@ impl Memories {
         Ok(memory)
     }
 
-    /// A 64-bit word in device memory, where waves can use atomics.
-    pub fn counter(&self, initial: u32) -> Result<Allocation, HsaError> {
+    pub fn counter(&self, initial: u32) -> Result<Counter, HsaError> {
         let source = self.shared_copy(&[initial, 0])?;
-        let counter = self.allocate(self.device, size_of::<u64>())?;
-        // SAFETY: both allocations hold eight bytes.
-        let status = unsafe { (self.hsa.original.copy_memory)(counter.pointer(), source.pointer(), size_of::<u64>()) };
+        let counter = Counter(self.allocate(self.device, DEVICE_BLOCK_BYTES)?);
+        let copy = self.hsa.original.core.hsa_memory_copy;
+        // SAFETY: there are eight bytes at both addresses.
+        let status = unsafe { copy(counter.address() as *mut _, source.pointer(), size_of::<u64>()) };
         self.hsa.check("write to device memory", status)?;
         Ok(counter)
     }
@@ -69,7 +74,7 @@ impl Memories {
     fn allocate(&self, pool: MemoryPool, bytes: usize) -> Result<Allocation, HsaError> {
         let mut address = ptr::null_mut();
         // SAFETY: the runtime writes one pointer.
-        let status = unsafe { (self.hsa.original.allocate)(pool, bytes, 0, &mut address) };
+        let status = unsafe { (self.hsa.original.amd.hsa_amd_memory_pool_allocate)(pool, bytes, 0, &mut address) };
         self.hsa.check("allocate memory for recording", status)?;
         Ok(Allocation { hsa: self.hsa, address: address as u64 })
     }
@@ -78,13 +83,21 @@ impl Memories {
 fn find_pool(hsa: &Hsa, agent: Agent, flag: u32) -> Option<MemoryPool> {
     const FLAGS: u32 = 1;
     const ALLOWS_ALLOCATION: u32 = 5;
+    let (iterate, info) =
+        (hsa.original.amd.hsa_amd_agent_iterate_memory_pools, hsa.original.amd.hsa_amd_memory_pool_get_info);
     // SAFETY: the callback takes what the iterator gives.
-    let pools = hsa.list(|items| unsafe { (hsa.original.iterate_pools)(agent, push::<MemoryPool>, items) }).ok()?;
+    let pools = hsa.list(|items| unsafe { iterate(agent, push::<MemoryPool>, items) }).ok()?;
     // SAFETY: the attributes are a 32-bit integer and a C++ `bool`.
     pools.into_iter().find(|&pool| unsafe {
-        hsa.query(hsa.original.pool_info, pool, FLAGS).is_ok_and(|flags: u32| flags & flag != 0)
-            && hsa.query(hsa.original.pool_info, pool, ALLOWS_ALLOCATION).is_ok_and(|allows: u8| allows != 0)
+        hsa.query(info, pool, FLAGS).is_ok_and(|flags: u32| flags & flag != 0)
+            && hsa.query(info, pool, ALLOWS_ALLOCATION).is_ok_and(|allows: u8| allows != 0)
     })
+}
+
+impl Counter {
+    pub fn address(&self) -> u64 {
+        self.0.address + DEVICE_BLOCK_BYTES as u64 / 2
+    }
 }
 
 impl Allocation {
@@ -100,6 +113,6 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: this owns the memory. A runtime that has shut down returns an error.
-        unsafe { (self.hsa.original.free)(self.pointer()) };
+        unsafe { (self.hsa.original.amd.hsa_amd_memory_pool_free)(self.pointer()) };
     }
 }

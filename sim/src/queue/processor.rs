@@ -37,6 +37,7 @@ pub struct Queue {
     /// Those from the read index on. A packet stays in the ring while its kernel may read it.
     started: VecDeque<Started>,
     has_failed: bool,
+    has_run_program: bool,
 }
 
 type Launch<'a> = &'a mut dyn FnMut(Arc<Dispatch>);
@@ -51,7 +52,16 @@ impl Queue {
         let header = args.read_pointer_address.checked_sub(offset_of!(amd_queue_t, read_dispatch_id) as u64)?;
         // SAFETY: as the caller promises.
         let (header, context) = unsafe { (Foreign::new(header)?, Foreign::new(args.ctx_save_restore_address)) };
-        Some(Self { device, ring, slots, header, context, started: VecDeque::new(), has_failed: false })
+        Some(Self {
+            device,
+            ring,
+            slots,
+            header,
+            context,
+            started: VecDeque::new(),
+            has_failed: false,
+            has_run_program: false,
+        })
     }
 
     /// Completes and starts what it can, and says whether it did either.
@@ -117,6 +127,12 @@ impl Queue {
             PacketKind::CacheFlush => kernels.suspect_all(),
             PacketKind::Dispatch(fields) => {
                 let started = Arc::new(Dispatch::new(self.device, kernels, fields, self.header.address(), index)?);
+                // The runtime keeps its own copy kernels in host memory.
+                let code = || self.device.address_space.find(fields.descriptor);
+                if !self.has_run_program && code().is_some_and(|region| !region.is_host) {
+                    self.has_run_program = true;
+                    launcher::note_first_kernel(self.header.address(), started.name());
+                }
                 launch(Arc::clone(dispatch.insert(started)));
             }
             PacketKind::Unsupported(what) => {

@@ -98,6 +98,8 @@ fn gap(note: Note) -> Option<String> {
         }
         Note::SizeLimit { bytes } => Some(format!("recording stopped at the limit of {bytes} bytes")),
         Note::EventsLost { reason } | Note::Failure { reason } | Note::Fault { message: reason } => Some(reason),
+        Note::OutsideHook { sign } => Some(sign),
+        Note::LacksLds { .. } | Note::LastUnrecorded { .. } => None,
         Note::NotRewritten { .. } | Note::NothingToCheck { .. } | Note::Tally(_) => None,
     }
 }

@@ -93,3 +93,16 @@ fn ctrl_c_on_a_terminal_reaches_the_program_once() {
     let output = succeed(tool("python").arg(fixture("command/interrupt.py")).arg(consan_binary()));
     assert!(output.contains("interrupted 1 times") && output.contains("the program failed with status 5"), "{output}");
 }
+
+#[test]
+fn a_temporary_folder_that_cannot_be_written_is_replaced() {
+    let consan = Consan::run("gfx942").env("TMPDIR", "/proc").args(["-o", "trace"]);
+    consan.program(kernels()).program_args(["racy"]).exits(RACE).says("the program gets TMPDIR=");
+}
+
+#[test]
+fn the_launcher_and_the_recorder_log_only_when_asked() {
+    let consan = || Consan::run("gfx942").program(kernels()).program_args(["racy"]);
+    consan().env("CONSAN_LOG", "info").exits(RACE).says("consan launcher: starting").says("has a clone for");
+    assert!(!consan().exits(RACE).stderr.contains("consan launcher"));
+}

@@ -44,3 +44,22 @@ fn a_full_ring_loses_no_dispatch_and_no_signal() {
         runtime.run_plain(&[("many", &runtime.clean_module())]).exits(CLEAN).recorded_whole(200);
     }
 }
+
+#[test]
+fn one_doorbell_may_overfill_an_empty_ring_whose_first_packet_waits_for_the_host() {
+    for runtime in runtimes() {
+        runtime.run_plain(&[("batches", &runtime.clean_module())]).exits(CLEAN).recorded_whole(311);
+    }
+}
+
+#[test]
+fn the_result_does_not_depend_on_how_many_threads_pack() {
+    for runtime in runtimes().take(1) {
+        let reports = ["1", "7"].map(|jobs| {
+            let outcome = runtime.run("scatter=100 racy=64 repeat=20 sync").args(["--jobs", jobs]).exits(RACE);
+            let outcome = outcome.recorded_whole(22);
+            [outcome.report["findings"].clone(), outcome.report["kernels"].clone()]
+        });
+        assert_eq!(reports[0], reports[1]);
+    }
+}

@@ -4,8 +4,10 @@ mod concurrency;
 mod endings;
 mod filters;
 mod loading;
+mod mistakes;
 mod processes;
 mod release;
+mod runtimes;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

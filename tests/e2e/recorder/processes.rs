@@ -1,6 +1,6 @@
 use std::fs;
 
-use consan_harness::{CLEAN, Consan, EMPTY, INCOMPLETE, RACE, consan_binary, tool};
+use consan_harness::{CLEAN, Consan, INCOMPLETE, RACE, consan_binary, tool};
 
 use super::{Expectations, runtimes};
 
@@ -43,8 +43,17 @@ fn other_tools_and_preloads_survive() {
 #[test]
 fn a_process_that_escapes_the_hook_never_passes() {
     for runtime in runtimes() {
-        runtime.run_script("clean; unset HSA_TOOLS_LIB; racy").exits(INCOMPLETE);
-        runtime.run_script("unset CONSAN_REQUEST; racy").arg("--allow-empty").exits(EMPTY);
+        runtime.run_script("clean; unset HSA_TOOLS_LIB; LD_PRELOAD=${LD_PRELOAD%:*}; racy").exits(INCOMPLETE);
+        runtime.run_script("unset CONSAN_REQUEST; racy").arg("--allow-empty").exits(INCOMPLETE);
+    }
+}
+
+#[test]
+fn a_program_that_overwrites_the_list_of_tools_is_still_checked() {
+    for runtime in runtimes() {
+        let other = runtime.build("other_tool", "-shared -fPIC -Wl,--as-needed");
+        let script = r#"unset HSA_TOOLS_LIB; racy; export HSA_TOOLS_LIB="$OTHER"; racy"#;
+        runtime.run_script(script).env("OTHER", other).exits(RACE).recorded_whole(2);
     }
 }
 

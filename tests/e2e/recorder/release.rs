@@ -1,17 +1,16 @@
 //! The software GPU is the only witness that chunks reach the host whole, so it must notice when they would not.
 
-use consan_harness::CLEAN;
+use consan_harness::{CLEAN, INCOMPLETE};
 
 use super::{Expectations, runtimes};
 
-/// 128 threads write and read once in each of 5,000 rounds. In a much shorter kernel the entry record is held back with
-/// all the rest, and the host reads nothing of a wave until it sees that.
+/// 128 threads write and read once in each of 5,000 rounds.
 const ALL_CHECKED: &str = "checked 1,280,000 accesses";
 /// The host must look while stores are held back, which on a busy machine it now and then does not.
 const ATTEMPTS: usize = 20;
 
 #[test]
-fn a_chunk_closed_without_its_wait_or_its_cache_bit_loses_records() {
+fn a_chunk_closed_without_its_wait_or_its_cache_bit_is_incomplete() {
     for runtime in runtimes().filter(|runtime| runtime.0.target == "gfx942") {
         let tool = runtime.build("weakening_tool", "-shared -fPIC");
         let module = runtime.module("-DRACY=0 -DROUNDS=5000");
@@ -24,8 +23,10 @@ fn a_chunk_closed_without_its_wait_or_its_cache_bit_loses_records() {
         without("nothing").exited(CLEAN).recorded_whole(1).says(ALL_CHECKED);
         for part in ["wait", "cache-bit"] {
             let mut outcomes = (0..ATTEMPTS).map(|_| without(part));
-            let is_noticed = outcomes.any(|outcome| outcome.status != CLEAN || !outcome.stderr.contains(ALL_CHECKED));
-            assert!(is_noticed, "nothing was lost without the {part}");
+            let loss = outcomes.find(|outcome| outcome.status != CLEAN || !outcome.stderr.contains(ALL_CHECKED));
+            loss.unwrap_or_else(|| panic!("nothing was lost without the {part}"))
+                .exited(INCOMPLETE)
+                .says("events were lost");
         }
     }
 }

@@ -103,6 +103,19 @@ pub enum Note {
         demangled: String,
         target: String,
     },
+    /// A selected kernel that addresses LDS was launched with none.
+    LacksLds {
+        name: String,
+        demangled: String,
+    },
+    /// There are signs of GPU work that the hook could not see.
+    OutsideHook {
+        sign: String,
+    },
+    /// A signal ended the process, whose last kernel was not recorded.
+    LastUnrecorded {
+        demangled: String,
+    },
     UnsupportedTarget {
         target: String,
     },

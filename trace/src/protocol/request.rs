@@ -35,6 +35,8 @@ pub struct Request {
     pub max_trace_bytes: Option<u64>,
     /// The environment variable whose value labels each dispatch.
     pub label_variable: Option<OsString>,
+    /// How many threads a process may pack records on.
+    pub jobs: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,6 +70,8 @@ impl Request {
 pub enum Status {
     /// The hook is in place. A process that used the GPU and never said so has escaped it.
     Hooked { pid: u32 },
+    /// The hook has seen a dispatch for the queue that the GPU knows by this address.
+    Queue { pid: u32, address: u64 },
     /// The recorder could not do its job, for instance because the disk is full.
     Failed { pid: u32, reason: String },
 }
@@ -76,6 +80,10 @@ impl Status {
     pub fn parse(line: &str) -> Option<Self> {
         match line.split_once(' ')? {
             ("hooked", pid) => Some(Self::Hooked { pid: pid.parse().ok()? }),
+            ("queue", rest) => {
+                let (pid, address) = rest.split_once(' ')?;
+                Some(Self::Queue { pid: pid.parse().ok()?, address: address.parse().ok()? })
+            }
             ("failed", rest) => {
                 let (pid, reason) = rest.split_once(' ')?;
                 Some(Self::Failed { pid: pid.parse().ok()?, reason: reason.to_owned() })
@@ -89,6 +97,7 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Hooked { pid } => write!(f, "hooked {pid}"),
+            Self::Queue { pid, address } => write!(f, "queue {pid} {address}"),
             Self::Failed { pid, reason } => write!(f, "failed {pid} {}", reason.replace(['\n', '\r'], " ")),
         }
     }

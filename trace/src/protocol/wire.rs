@@ -3,9 +3,11 @@
 //! A wave gets a chunk like this:
 //!
 //! 1. It adds [`NUMBER_STEP`] to the pool's counter, in VRAM. The old value is its *number*.
-//! 2. If it has a chunk, it releases its stores and closes that one with `number | CLOSED_CONTINUES`.
-//! 3. It sleeps until the [`RingEntry`] at byte `number % RING_BYTES` of the pool carries its number.
-//! 4. It sets that chunk's `begun` word, after which the host may reuse the ring entry.
+//! 2. If it has a chunk, it stores the number there, releases its stores, and closes it with [`CLOSED_CONTINUES`].
+//! 3. It sleeps while the [`RingEntry`] at `number & RING_MASK` has the number of the lap before, `number - RING_BYTES`.
+//! 4. If the entry then has its own number, it takes that chunk. Anything else shows that the ring or the counter was
+//!    overwritten, or that the host has given up, and it takes the [`DISCARD_CHUNK`].
+//! 5. It sets the chunk's `begun` word, after which the host may reuse the ring entry.
 //!
 //! It then appends records from [`FIRST_RECORD`]. At least once in [`MAX_RECORD_BYTES`] it looks whether it has reached
 //! [`CHUNK_LIMIT`], and if so gets another chunk. Before it ends, it closes its chunk with [`CLOSED_ENDED`].
@@ -14,14 +16,23 @@
 pub const CHUNK_BYTES: u32 = 16 << 10;
 pub const CHUNK_LIMIT: u32 = 12 << 10;
 pub const MAX_RECORD_BYTES: u32 = CHUNK_BYTES - CHUNK_LIMIT;
-pub const FIRST_RECORD: u32 = 64;
+/// A header and an entry record share a cache line, so that the host can route a chunk after one miss.
+pub const FIRST_RECORD: u32 = size_of::<ChunkHeader>() as u32;
 
 /// A pool starts with its ring. Its chunks follow, within 4 GiB.
 pub const RING_BYTES: u32 = 512 << 10;
-pub const NUMBER_STEP: u32 = size_of::<RingEntry>() as u32;
-/// The counter starts here, so that no number matches an entry that was never posted.
-pub const FIRST_NUMBER: u32 = NUMBER_STEP;
+pub const RING_ENTRIES: u32 = RING_BYTES / size_of::<RingEntry>() as u32;
+pub const RING_MASK: u32 = RING_BYTES - size_of::<RingEntry>() as u32;
+/// The offset in the pool of a chunk that is never posted, and that any number of waves may scribble on.
+pub const DISCARD_CHUNK: u32 = RING_BYTES;
 
+/// A number's low bits choose an entry. The rest change along with them, so that hardly any value that a stray store
+/// or atomic leaves in the counter fits its entry.
+pub const NUMBER_STEP: u32 = size_of::<RingEntry>() as u32 + 0x9e3 * RING_BYTES;
+pub const FIRST_NUMBER: u32 = 0x5bd1_0000;
+const _: () = assert!(NUMBER_STEP.wrapping_mul(RING_ENTRIES) == RING_BYTES);
+
+/// A closing word is one of these, plus the offset in the chunk at which its records end.
 pub const CLOSED_CONTINUES: u32 = 1;
 pub const CLOSED_ENDED: u32 = 2;
 
@@ -35,15 +46,18 @@ pub struct RingEntry {
 
 /// The start of a chunk. The host posts a chunk with the two addresses set and all else zero.
 #[repr(C)]
+#[derive(Default)]
 pub struct ChunkHeader {
     pub pool: u64,
     pub counter: u64,
     pub begun: u32,
     pub closed: u32,
+    /// The number of the wave's next chunk.
+    pub next: u32,
 }
 
 /// A record is a tag, EXEC's low and high word, the run's scalars, padding to four words, and then its vectors.
-/// The tag is stored last, so a zero tag ends the records of a chunk, open or closed. Words that a probe does not
+/// The tag is stored last, so a zero tag ends the records of a chunk that is still open. Words that a probe does not
 /// write stay zero: lanes outside EXEC, and EXEC's high word in wave32.
 pub const RECORD_HEADER_WORDS: u32 = 3;
 /// The tag of run 0. Later runs follow.

@@ -4,7 +4,9 @@ use std::path::Path;
 use consan_trace::synthetic;
 use consan_trace::table::{Operation, RunId, SiteId, Step};
 use consan_trace::wire::{EntryRecord, FIRST_RUN_TAG};
-use consan_trace::{Entry, Launch, Note, PackError, Packer, Process, Trace, WriteError, Writer, WrittenKernel};
+use consan_trace::{
+    Entry, Launch, Note, OpenDispatch, PackError, Packer, Process, Trace, WaveId, WriteError, Writer, WrittenKernel,
+};
 
 use crate::{first_wave, is_damaged, only_dispatch};
 
@@ -29,14 +31,24 @@ fn join(path: &Path, name: &str, max_bytes: Option<u64>) -> (Writer, WrittenKern
     (writer, kernel)
 }
 
+fn one_wave(writer: &mut Writer, kernel: &WrittenKernel, run: impl FnOnce(&mut Packer, &mut Writer, WaveId)) {
+    let dispatch = OpenDispatch::begin(writer, kernel, synthetic::launch(1, 64)).unwrap();
+    assert!(dispatch.wave(&EntryRecord { workgroup: [1, 0, 0], ..EntryRecord::default() }).is_err());
+    let (mut packer, wave) = (Packer::new(dispatch.clone()), dispatch.wave(&EntryRecord::default()).unwrap());
+    packer.begin_wave(wave, &EntryRecord::default()).unwrap();
+    run(&mut packer, writer, wave);
+    packer.finish(writer).and_then(|packed| dispatch.end(writer, packed)).and_then(|()| writer.flush()).unwrap();
+}
+
 fn dispatch_many(path: &Path, name: &str, max_bytes: Option<u64>) {
     let (mut writer, kernel) = join(path, name, max_bytes);
     for _ in 0..200 {
-        let mut packer = Packer::begin(&mut writer, &kernel, synthetic::launch(1, 64)).unwrap();
-        let wave = packer.begin_wave(&EntryRecord::default()).unwrap();
-        assert_eq!(packer.pack(&mut writer, wave, &[BARRIER, [0; 4], BARRIER].concat()).unwrap(), 4);
-        packer.end_wave(&mut writer, wave).unwrap();
-        packer.end(&mut writer).and_then(|()| writer.flush()).unwrap();
+        one_wave(&mut writer, &kernel, |packer, writer, wave| {
+            packer
+                .pack(writer, wave, &[BARRIER, BARRIER].concat())
+                .and_then(|()| packer.end_wave(writer, wave))
+                .unwrap();
+        });
     }
 }
 
@@ -69,27 +81,28 @@ fn the_size_limit_holds_for_the_file_and_leaves_a_note() {
 fn a_dispatch_that_only_began_is_incomplete() {
     let trace = recorded(|path| {
         let (mut writer, kernel) = join(path, "a", None);
-        Packer::begin(&mut writer, &kernel, synthetic::launch(1, 64)).unwrap();
+        OpenDispatch::begin(&mut writer, &kernel, synthetic::launch(1, 64)).unwrap();
     });
     assert!(!only_dispatch(&trace).is_complete());
 }
 
 #[test]
-fn garbled_records_cut_their_wave() {
-    let trace = recorded(|path| {
-        let (mut writer, kernel) = join(path, "a", None);
-        let mut packer = Packer::begin(&mut writer, &kernel, synthetic::launch(1, 64)).unwrap();
-        assert!(packer.begin_wave(&EntryRecord { workgroup: [1, 0, 0], ..EntryRecord::default() }).is_err());
-        let wave = packer.begin_wave(&EntryRecord::default()).unwrap();
-        assert!(packer.begin_wave(&EntryRecord::default()).is_err());
-        let garbled = packer.pack(&mut writer, wave, &[BARRIER, [99; 4], BARRIER].concat());
-        assert!(matches!(garbled, Err(PackError::Garbled(_))));
-        assert!(packer.pack(&mut writer, wave, &BARRIER).is_err() && packer.end_wave(&mut writer, wave).is_err());
-        packer.end(&mut writer).and_then(|()| writer.flush()).unwrap();
-    });
-    let wave = first_wave(&trace);
-    assert_eq!(wave.records().map(|record| record.get().run_id()).collect::<Vec<_>>(), [RunId(0)]);
-    assert!(!wave.has_ended() && !only_dispatch(&trace).is_complete());
+fn records_that_are_lost_or_overwritten_cut_their_wave() {
+    for flawed in [&[0; 4][..], &[99; 4], &BARRIER[..2], &BARRIER[..3]] {
+        let trace = recorded(|path| {
+            let (mut writer, kernel) = join(path, "a", None);
+            one_wave(&mut writer, &kernel, |packer, writer, wave| {
+                assert!(packer.begin_wave(wave, &EntryRecord::default()).is_err());
+                packer.pack(writer, wave, &BARRIER).unwrap();
+                packer.flush(writer).unwrap();
+                assert!(matches!(packer.pack(writer, wave, &[&BARRIER, flawed].concat()), Err(PackError::Garbled(_))));
+                assert!(packer.pack(writer, wave, &BARRIER).is_err() && packer.end_wave(writer, wave).is_err());
+            });
+        });
+        let wave = first_wave(&trace);
+        assert_eq!(wave.records().map(|record| record.get().run_id()).collect::<Vec<_>>(), [RunId(0)]);
+        assert!(!wave.has_ended() && !only_dispatch(&trace).is_complete());
+    }
 }
 
 #[test]
@@ -105,7 +118,7 @@ fn impossible_tables_and_launches_are_refused() {
             assert!(matches!(writer.kernel(table, ""), Err(WriteError::Invalid(_))));
         }
         for launch in [Launch::default(), synthetic::launch(1, 4096)] {
-            assert!(matches!(Packer::begin(&mut writer, &kernel, launch), Err(WriteError::Invalid(_))));
+            assert!(matches!(OpenDispatch::begin(&mut writer, &kernel, launch), Err(WriteError::Invalid(_))));
         }
     });
 }

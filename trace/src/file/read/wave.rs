@@ -77,6 +77,11 @@ impl Wave {
         Records { wave: self.clone(), next_piece: 0, block: None, unread: 0..0, next_value: 0 }
     }
 
+    /// Those of its last two pieces, which spares reading a long wave to its end.
+    pub fn last_records(&self) -> Records {
+        Records { next_piece: self.pieces.len().saturating_sub(2), ..self.records() }
+    }
+
     pub(super) fn key_bytes(&self) -> usize {
         self.pieces.iter().map(|piece| piece.addresses.len()).sum()
     }

@@ -38,6 +38,9 @@ stored! {
     enum Note {
         NotRewritten { name: String, demangled: String, library: String, reason: String, coverage: Coverage },
         NothingToCheck { name: String, demangled: String, target: String },
+        LacksLds { name: String, demangled: String },
+        OutsideHook { sign: String },
+        LastUnrecorded { demangled: String },
         UnsupportedTarget { target: String },
         Tally(tally: Tally),
         SizeLimit { bytes: u64 },

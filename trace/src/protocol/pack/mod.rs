@@ -1,5 +1,6 @@
-//! Turns the records of one dispatch into blocks.
+//! Turns the records of one dispatch into blocks. Several packers can share its workgroups.
 
+mod dispatch;
 mod packer;
 mod raw;
 mod reach;
@@ -7,4 +8,5 @@ mod refute;
 mod spin;
 mod waiting;
 
-pub use packer::{PackError, Packer, WaveId};
+pub use dispatch::{OpenDispatch, PackError, Packed, WaveId};
+pub use packer::Packer;

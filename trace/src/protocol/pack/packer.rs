@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::dispatch::{OpenDispatch, PackError, Packed, WaveId};
 use super::raw::RawRecord;
 use super::reach::Reach;
 use super::refute::{Refuter, Watches};
@@ -12,11 +13,10 @@ use super::spin::{Mark, Spin};
 use super::waiting::Waiting;
 use crate::file::block::{BlockBuilder, PieceHeader, Streams};
 use crate::file::frame::Kind;
-use crate::file::stored::{Metadata, positional};
-use crate::file::write::{WriteError, Writer, WrittenKernel};
+use crate::file::stored::positional;
+use crate::file::write::Writer;
 use crate::model::address::Apertures;
 use crate::model::kernel::Kernel;
-use crate::model::metadata::{DispatchEnd, Launch, flatten};
 use crate::model::table::{RunId, Step};
 use crate::model::words::all_lanes;
 use crate::protocol::wire::{self, EntryRecord};
@@ -27,21 +27,6 @@ const PIECE_BYTES: usize = 32 << 10;
 const WAITING_BYTES: usize = 32 << 20;
 /// A block is written once it holds this.
 const BLOCK_BYTES: usize = 256 << 10;
-
-#[derive(Debug, thiserror::Error)]
-pub enum PackError {
-    #[error("cannot write the trace: {0}")]
-    Io(#[from] io::Error),
-    /// The wave is cut where its records stopped making sense. Other waves can go on.
-    #[error("a probe's records were overwritten: {0}")]
-    Garbled(&'static str),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct WaveId {
-    workgroup: u64,
-    wave: u8,
-}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Stage {
@@ -68,10 +53,9 @@ struct OpenWorkgroup {
     ended_waves: usize,
 }
 
-/// Waves may take turns in any way, but each one's records must come in order.
+/// Packs some workgroups of a dispatch. Waves may take turns in any way, but each one's records must come in order.
 pub struct Packer {
-    kernel: Arc<Kernel>,
-    launch: Launch,
+    dispatch: Arc<OpenDispatch>,
     workgroups: FxHashMap<u64, OpenWorkgroup>,
     ended_workgroups: u64,
     waiting_bytes: usize,
@@ -88,31 +72,22 @@ struct Output {
 }
 
 impl Packer {
-    /// From here on, the trace is incomplete until the packer has ended the dispatch.
-    pub fn begin(writer: &mut Writer, kernel: &WrittenKernel, launch: Launch) -> Result<Self, WriteError> {
-        let dispatch = writer.begin(kernel, &launch)?;
-        Ok(Self {
+    pub fn new(dispatch: Arc<OpenDispatch>) -> Self {
+        Self {
             refuter: Refuter::default(),
-            kernel: kernel.kernel.clone(),
-            launch,
             workgroups: FxHashMap::default(),
             ended_workgroups: 0,
             waiting_bytes: 0,
             spare: Vec::new(),
-            output: Output { dispatch, block: BlockBuilder::default(), blocks_written: 0 },
-        })
+            output: Output { dispatch: dispatch.number, block: BlockBuilder::default(), blocks_written: 0 },
+            dispatch,
+        }
     }
 
-    pub fn begin_wave(&mut self, entry: &EntryRecord) -> Result<WaveId, PackError> {
-        let outside = || PackError::Garbled("a wave lies outside the grid");
-        let wave_size = self.kernel.table().wave_size;
-        let workgroup = self.launch.workgroup_index(entry.workgroup).ok_or_else(outside)?;
-        let thread = [0, 10, 20].map(|shift| entry.first_thread >> shift & 0x3ff);
-        let thread = flatten(thread, self.launch.size_of_workgroup(entry.workgroup)).ok_or_else(outside)?;
-        let id = WaveId { workgroup, wave: (thread / u64::from(wave_size)) as u8 };
-        let open = self.workgroups.entry(workgroup).or_insert_with(|| {
-            let count = self.launch.waves_in_workgroup(entry.workgroup, wave_size);
-            OpenWorkgroup { waves: std::iter::repeat_with(OpenWave::default).take(count).collect(), ended_waves: 0 }
+    pub fn begin_wave(&mut self, id: WaveId, entry: &EntryRecord) -> Result<(), PackError> {
+        let open = self.workgroups.entry(id.workgroup).or_insert_with(|| {
+            let waves = std::iter::repeat_with(OpenWave::default).take(id.waves.into()).collect();
+            OpenWorkgroup { waves, ended_waves: 0 }
         });
         let wave = &mut open.waves[usize::from(id.wave)];
         if wave.stage != Stage::Unborn {
@@ -121,43 +96,48 @@ impl Packer {
         wave.stage = Stage::Running;
         wave.apertures = Apertures { lds: entry.lds_aperture, private: entry.private_aperture };
         wave.waiting = self.spare.pop().unwrap_or_default();
-        Ok(id)
+        Ok(())
     }
 
-    /// Packs the whole records at the start of `words`, up to a zero tag, and returns how many words they took.
-    /// The entry record is not among them.
-    pub fn pack(&mut self, writer: &mut Writer, id: WaveId, words: &[u32]) -> Result<usize, PackError> {
+    /// `words` must be whole records, and nothing else. The entry record is not among them.
+    pub fn pack(&mut self, writer: &mut Writer, id: WaveId, mut words: &[u32]) -> Result<(), PackError> {
         let wave = running_wave(&mut self.workgroups, id)?;
-        let table = self.kernel.table();
-        self.waiting_bytes -= wave.waiting.streams.bytes();
-        let mut rest = words;
-        let outcome = loop {
-            let &[tag @ 1..=u32::MAX, exec_low, exec_high, ..] = rest else { break Ok(words.len() - rest.len()) };
+        let kernel = &*self.dispatch.kernel;
+        let table = kernel.table();
+        let bytes_before = wave.waiting.streams.bytes();
+        let flaw = loop {
+            let &[tag, exec_low, exec_high, ..] = words else {
+                break (!words.is_empty()).then_some("a record is cut short");
+            };
             let run_id = RunId(tag.wrapping_sub(wire::FIRST_RUN_TAG));
-            let Some(run) = table.runs.get(run_id.index()) else { break Err(PackError::Garbled("an unknown tag")) };
+            let Some(run) = table.runs.get(run_id.index()) else {
+                break Some(if tag == 0 { "there are fewer than the wave wrote" } else { "an unknown tag" });
+            };
             let length = wire::record_words(run.scalars, run.vectors, table.wave_size) as usize;
-            let Some(words) = rest.split_off(..length) else { break Err(PackError::Garbled("a record is cut short")) };
+            let Some(words) = words.split_off(..length) else { break Some("a record is cut short") };
             let exec = (u64::from(exec_high) << 32 | u64::from(exec_low)) & all_lanes(table.wave_size);
             let mut record =
                 RawRecord { run_id, run, exec, wave_size: table.wave_size, apertures: wave.apertures, words };
             self.refuter.observe(table, &mut wave.watches, &record);
-            wave.push(&self.kernel, &mut record);
-            if wave.waiting.streams.bytes() >= PIECE_BYTES {
-                self.output.take_piece(id, wave);
-                if let Err(error) = self.output.write_if_full(writer) {
-                    break Err(error.into());
-                }
-            }
+            wave.push(kernel, &mut record);
         };
-        if outcome.is_err() {
-            self.output.take_piece(id, wave);
+        self.waiting_bytes = self.waiting_bytes - bytes_before + wave.waiting.streams.bytes();
+        if let Some(flaw) = flaw {
+            return Err(self.cut(id, flaw));
+        }
+        if wave.waiting.streams.bytes() >= PIECE_BYTES {
+            self.waiting_bytes -= self.output.take_piece(id.workgroup, id.wave, wave);
+        }
+        Ok(if self.waiting_bytes >= WAITING_BYTES { self.flush(writer) } else { self.output.write_if_full(writer) }?)
+    }
+
+    /// Drops the wave's latest records too. They may be damaged, and could then show a race that never was.
+    pub fn cut(&mut self, id: WaveId, flaw: &'static str) -> PackError {
+        if let Ok(wave) = running_wave(&mut self.workgroups, id) {
+            self.waiting_bytes -= std::mem::take(&mut wave.waiting).streams.bytes();
             wave.stage = Stage::Closed;
         }
-        self.waiting_bytes += wave.waiting.streams.bytes();
-        if self.waiting_bytes >= WAITING_BYTES {
-            self.flush(writer)?;
-        }
-        outcome
+        PackError::Garbled(flaw)
     }
 
     pub fn end_wave(&mut self, writer: &mut Writer, id: WaveId) -> Result<(), PackError> {
@@ -185,17 +165,15 @@ impl Packer {
         self.output.write(writer)
     }
 
-    /// Whether every wave of every selected workgroup has ended.
-    pub fn is_complete(&self) -> bool {
-        self.workgroups.is_empty() && self.ended_workgroups == self.launch.selected_workgroup_count()
-    }
-
-    /// Ends the dispatch, as cut unless it [is complete](Self::is_complete). [`Writer::flush`] must follow.
-    pub fn end(mut self, writer: &mut Writer) -> io::Result<()> {
+    /// Waves that have not ended are cut. [`Writer::flush`] or [`OpenDispatch::end`] must follow.
+    pub fn finish(&mut self, writer: &mut Writer) -> io::Result<Packed> {
         self.flush(writer)?;
-        let (blocks, is_complete) = (self.output.blocks_written, self.is_complete());
-        let end = DispatchEnd { blocks, is_complete, refuted_polls: self.refuter.into_refuted(self.kernel.table()) };
-        writer.push(Kind::End, self.output.dispatch, &[&end.encode()])
+        Ok(Packed {
+            blocks: self.output.blocks_written,
+            ended_workgroups: self.ended_workgroups,
+            cut_workgroups: self.workgroups.len() as u64,
+            refuter: std::mem::take(&mut self.refuter),
+        })
     }
 }
 
@@ -226,18 +204,18 @@ impl Output {
     /// Returns how many bytes were waiting.
     fn take_pieces(&mut self, workgroup: u64, open: &mut OpenWorkgroup) -> usize {
         let waves = (0..).zip(&mut open.waves);
-        waves.map(|(index, wave)| self.take_piece(WaveId { workgroup, wave: index }, wave)).sum()
+        waves.map(|(index, wave)| self.take_piece(workgroup, index, wave)).sum()
     }
 
-    fn take_piece(&mut self, id: WaveId, wave: &mut OpenWave) -> usize {
+    fn take_piece(&mut self, workgroup: u64, index: u8, wave: &mut OpenWave) -> usize {
         let Waiting { streams, value_count } = &mut wave.waiting;
         let (bytes, ends_wave) = (streams.bytes(), wave.stage == Stage::Ended);
         if bytes == 0 && !ends_wave {
             return 0;
         }
         let header = PieceHeader {
-            workgroup: id.workgroup,
-            wave: id.wave,
+            workgroup,
+            wave: index,
             sequence: wave.pieces_written,
             ends_wave,
             apertures: [wave.apertures.lds, wave.apertures.private],

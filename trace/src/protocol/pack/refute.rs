@@ -73,6 +73,12 @@ impl Refuter {
         *watch.last_pass = now;
     }
 
+    /// Adds what was seen in other workgroups of the dispatch.
+    pub fn merge(&mut self, mut other: Self) {
+        self.refuted.append(&mut other.refuted);
+        self.shared_stores.append(&mut other.shared_stores);
+    }
+
     /// Sorted.
     pub fn into_refuted(mut self, table: &KernelTable) -> Vec<SiteId> {
         if !self.shared_stores.is_empty() {

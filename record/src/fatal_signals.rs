@@ -1,7 +1,9 @@
-//! Unix signals: saving what was recorded before one ends the process, and keeping others away from the recorder.
+//! Saves what was recorded before a Unix signal ends the process.
 
 use std::ffi::c_int;
 use std::{mem, ptr};
+
+use crate::process;
 
 /// The process cannot go on after these.
 const CRASHES: [c_int; 5] = [libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSEGV];
@@ -18,7 +20,10 @@ pub fn salvage_before_death() {
 extern "C" fn on_fatal_signal(signal: c_int) {
     // SAFETY: the location is this thread's own.
     let errno = unsafe { *libc::__errno_location() };
-    if let Some(process) = crate::process::current() {
+    if let Some(process) = process::current() {
+        if REQUESTS.contains(&signal) {
+            process.drain.mark_interrupted();
+        }
         process.drain.salvage();
     }
     // A handler that the program installed later may call this one, and does not expect it to be fatal.
@@ -48,30 +53,4 @@ fn set_handler(signal: c_int, handler: libc::sighandler_t) {
         action.sa_flags = libc::SA_ONSTACK | libc::SA_RESTART;
         libc::sigaction(signal, &action, ptr::null_mut());
     }
-}
-
-/// Runs `work` with every signal blocked. A thread that it starts keeps them so.
-pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: signal sets are plain data, and the mask is this thread's own.
-    unsafe {
-        let (mut all, mut before) = mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
-        let result = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-        result
-    }
-}
-
-/// Runs a write that may exceed `ulimit -f`, which would otherwise kill the program.
-pub fn without_file_size_signal<T, E>(write: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-    with_all_blocked(|| {
-        // SAFETY: signal sets and times are plain data, and the wait returns at once.
-        write().inspect_err(|_| unsafe {
-            let mut signal = mem::zeroed();
-            libc::sigemptyset(&mut signal);
-            libc::sigaddset(&mut signal, libc::SIGXFSZ);
-            libc::sigtimedwait(&signal, ptr::null_mut(), &mem::zeroed());
-        })
-    })
 }

@@ -6,20 +6,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use consan_instrument::object::{CodeObject, Kernel, Metadata, ObjectError, demangle};
+use consan_instrument::object::{CodeObject, Kernel, Metadata, ObjectError, demangle, expects_lds};
 use consan_instrument::{Options, Outcome, Rewritten, rewrite};
 use consan_trace::table::Coverage;
 use consan_trace::{Note, WrittenKernel};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::object::LoadedObject;
+use super::source;
 use crate::device::Device;
 use crate::hsa::LoadedKernel;
 use crate::journal::{Journal, Skip};
-use crate::loads::Load;
 use crate::process::Process;
 use crate::selection::KernelIdentity;
-use crate::session::Session;
-use crate::{catch_panic, lock, signals, source};
+use crate::support::{catch_panic, lock, with_signals_blocked};
 
 /// HIP's kernels for copies, fills and the like.
 const RUNTIME_PREFIX: &str = "__amd_rocclr_";
@@ -39,17 +39,18 @@ pub struct SelectedKernel {
     /// LDS is allocated in blocks of this many bytes.
     pub lds_block: u32,
     kernel: Kernel,
-    demangled: String,
+    pub demangled: Arc<str>,
     target: String,
     library: String,
-    clones: Mutex<FxHashMap<Shape, Result<Arc<KernelClone>, Skip>>>,
+    clones: Mutex<FxHashMap<CloneShape, Result<Arc<KernelClone>, Skip>>>,
+    has_lacked_lds: AtomicBool,
     has_noted_nothing: AtomicBool,
     has_noted_refusal: AtomicBool,
 }
 
 /// Everything about a launch that a clone depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct CloneShape {
     pub workgroup_size: u32,
     pub private_bytes: u32,
     pub is_cooperative: bool,
@@ -64,12 +65,12 @@ pub struct KernelClone {
 
 impl KnownKernel {
     /// Notes a kernel that cannot be read.
-    pub fn identify(process: &Process, load: &Load, kernel_object: u64) -> Self {
+    pub fn identify(process: &Process, load: &LoadedObject, kernel_object: u64) -> Self {
         let unreadable = |reason: &dyn Display| {
             note_nameless(&process.journal, kernel_object, load.library(), reason);
             Self::Skipped(Skip::NotRewritten)
         };
-        load.with_object(|object| match object {
+        load.read(|object| match object {
             Ok(object) => match object.kernel_at_descriptor(kernel_object.wrapping_sub(load.load_base)) {
                 Some(kernel) => Self::select(process, load, object, kernel).unwrap_or_else(|error| unreadable(&error)),
                 None => unreadable(&"its code object has no kernel symbol at that address"),
@@ -82,7 +83,12 @@ impl KnownKernel {
         })
     }
 
-    fn select(process: &Process, load: &Load, object: &CodeObject, kernel: &Kernel) -> Result<Self, ObjectError> {
+    fn select(
+        process: &Process,
+        load: &LoadedObject,
+        object: &CodeObject,
+        kernel: &Kernel,
+    ) -> Result<Self, ObjectError> {
         if kernel.name.starts_with(RUNTIME_PREFIX) {
             return Ok(Self::OfRuntime);
         }
@@ -96,10 +102,11 @@ impl KnownKernel {
             metadata: object.metadata(kernel)?,
             lds_block: object.target().facts().lds_block,
             kernel: kernel.clone(),
-            demangled,
+            demangled: demangled.into(),
             target: object.target().to_string(),
             library: load.library(),
             clones: Mutex::default(),
+            has_lacked_lds: AtomicBool::new(false),
             has_noted_nothing: AtomicBool::new(false),
             has_noted_refusal: AtomicBool::new(false),
         })))
@@ -121,25 +128,33 @@ impl SelectedKernel {
     /// Rewrites and loads the kernel, if this is the first launch of its shape.
     pub fn clone_for(
         &self,
-        session: &'static Session,
+        process: &Process,
         device: &Device,
-        load: &Load,
-        launch: Shape,
+        load: &LoadedObject,
+        launch: CloneShape,
     ) -> Result<Arc<KernelClone>, Skip> {
-        let shape = Shape {
+        let shape = CloneShape {
             workgroup_size: launch.workgroup_size.next_multiple_of(WORKGROUP_GRANULE),
             private_bytes: if self.metadata.has_dynamic_stack { launch.private_bytes } else { 0 },
             ..launch
         };
         lock(&self.clones)
             .entry(shape)
-            .or_insert_with(|| self.make_clone(session, device, load, shape).map(Arc::new))
+            .or_insert_with(|| self.make_clone(process, device, load, shape).map(Arc::new))
             .clone()
+    }
+
+    pub fn launched_without_lds(&self, journal: &Journal, load: &LoadedObject) {
+        if !self.has_lacked_lds.swap(true, Ordering::Relaxed)
+            && load.read(|object| object.is_ok_and(|object| expects_lds(object, &self.kernel)))
+        {
+            journal.note(&Note::LacksLds { name: self.kernel.name.clone(), demangled: self.demangled.to_string() });
+        }
     }
 
     pub fn nothing_to_check(&self, journal: &Journal) -> Skip {
         if !self.has_noted_nothing.swap(true, Ordering::Relaxed) {
-            let (name, demangled, target) = (self.kernel.name.clone(), self.demangled.clone(), self.target.clone());
+            let (name, demangled, target) = (self.kernel.name.clone(), self.demangled.to_string(), self.target.clone());
             journal.note(&Note::NothingToCheck { name, demangled, target });
         }
         Skip::NothingToCheck
@@ -149,7 +164,7 @@ impl SelectedKernel {
         if !self.has_noted_refusal.swap(true, Ordering::Relaxed) {
             journal.note(&Note::NotRewritten {
                 name: self.kernel.name.clone(),
-                demangled: self.demangled.clone(),
+                demangled: self.demangled.to_string(),
                 library: self.library.clone(),
                 reason: reason.to_string(),
                 coverage: Coverage { instrumented: 0, ..coverage },
@@ -160,14 +175,14 @@ impl SelectedKernel {
 
     fn make_clone(
         &self,
-        session: &'static Session,
+        process: &Process,
         device: &Device,
-        load: &Load,
-        shape: Shape,
+        load: &LoadedObject,
+        shape: CloneShape,
     ) -> Result<KernelClone, Skip> {
-        let journal = &session.process.journal;
+        let journal = &process.journal;
         let options = Options {
-            checks_global: session.process.request.checks_global,
+            checks_global: process.request.checks_global,
             load_base: load.load_base,
             ticket_counter: device.ticket_counter.address(),
             private_bytes: shape.private_bytes,
@@ -176,7 +191,7 @@ impl SelectedKernel {
             has_layers: shape.has_layers,
         };
         let outcome = on_own_stack(|| {
-            load.with_object(|object| {
+            load.read(|object| {
                 let object = object.map_err(|error| self.refuse(journal, error, Coverage::default()))?;
                 rewrite(object, &self.kernel, &options).map_err(|error| self.refuse(journal, &error, error.coverage()))
             })
@@ -185,9 +200,15 @@ impl SelectedKernel {
         let Outcome::Cloned(rewritten) = outcome else { return Err(self.nothing_to_check(journal)) };
         let Rewritten { elf, mut table, private_bytes, .. } = rewritten;
         let coverage = table.coverage;
+        log::info!(
+            "`{}` has a clone for {} threads, with {} sites",
+            self.demangled,
+            shape.workgroup_size,
+            coverage.sites
+        );
         table.excerpts = source::quote_lines(table.sites.iter_mut().flat_map(|site| &mut site.frames));
         Ok(KernelClone {
-            code: LoadedKernel::load(&session.hsa, device.agent, elf)
+            code: LoadedKernel::load(device.hsa, device.agent, elf)
                 .map_err(|error| self.refuse(journal, &error, coverage))?,
             written: journal.kernel(table, &self.library).map_err(|error| self.refuse(journal, &error, coverage))?,
             private_bytes,
@@ -199,7 +220,7 @@ impl SelectedKernel {
 fn on_own_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
     thread::scope(|scope| {
         let builder = thread::Builder::new().name("consan-rewrite".to_owned()).stack_size(REWRITER_STACK_BYTES);
-        let worker = signals::with_all_blocked(|| builder.spawn_scoped(scope, || catch_panic(work)));
+        let worker = with_signals_blocked(|| builder.spawn_scoped(scope, || catch_panic(work)));
         let worker = worker.map_err(|error| format!("cannot start a thread: {error}"))?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

@@ -7,8 +7,8 @@ use std::ptr::NonNull;
 
 use consan_trace::wire::LaunchBlock;
 
-use crate::hsa::abi::Signal;
-use crate::hsa::{Allocation, HsaError, Memories};
+use crate::hsa::abi::AmdSignal;
+use crate::hsa::{Allocation, HsaError, MemoryPools};
 
 const SLOTS_PER_BATCH: usize = 256;
 
@@ -18,14 +18,14 @@ const SLOTS_PER_BATCH: usize = 256;
 pub struct SlotMemory {
     block: UnsafeCell<LaunchBlock>,
     /// The GPU fires it when a dispatch is done. The drain thread fires it to open a gate.
-    pub event: Signal,
+    pub event: AmdSignal,
     /// The other side then fires this, after which the slot may be used again.
-    pub released: Signal,
+    pub released: AmdSignal,
 }
 
 /// Valid until it is released, or until the [`Slots`] that it came from are dropped.
 #[derive(Clone, Copy)]
-pub struct Slot(NonNull<SlotMemory>);
+pub struct Slot(pub(super) NonNull<SlotMemory>);
 
 // SAFETY: the signals are atomic, and only `Slots::take` touches the block, while nothing else uses the slot.
 unsafe impl Send for Slot {}
@@ -47,15 +47,15 @@ impl Deref for Slot {
 
 /// One queue's slots. There are about as many as it has had packets in flight at once.
 pub struct Slots {
-    memories: Memories,
+    pools: MemoryPools,
     batches: Vec<Allocation>,
     /// The least recently taken first.
     slots: VecDeque<Slot>,
 }
 
 impl Slots {
-    pub fn new(memories: Memories) -> Self {
-        Self { memories, batches: Vec::new(), slots: VecDeque::new() }
+    pub fn new(pools: MemoryPools) -> Self {
+        Self { pools, batches: Vec::new(), slots: VecDeque::new() }
     }
 
     /// A slot that holds `block`, with both signals armed.
@@ -76,7 +76,7 @@ impl Slots {
     }
 
     fn grow(&mut self) -> Result<(), HsaError> {
-        let batch = self.memories.shared(SLOTS_PER_BATCH * size_of::<SlotMemory>())?;
+        let batch = self.pools.shared(SLOTS_PER_BATCH * size_of::<SlotMemory>())?;
         let first = NonNull::new(batch.pointer::<SlotMemory>()).ok_or(HsaError::Missing("memory for signals"))?;
         for index in 0..SLOTS_PER_BATCH {
             // SAFETY: the batch is aligned to a page and holds this many.

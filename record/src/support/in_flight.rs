@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 #[derive(Default)]
-pub struct Census(Arc<AtomicUsize>);
+pub struct InFlight(Arc<AtomicUsize>);
 
 /// Counted until dropped.
-pub struct Member {
+pub struct InFlightGuard {
     count: Arc<AtomicUsize>,
     pub is_first: bool,
 }
 
-impl Census {
-    pub fn join(&self) -> Member {
-        Member { count: self.0.clone(), is_first: self.0.fetch_add(1, SeqCst) == 0 }
+impl InFlight {
+    pub fn add(&self) -> InFlightGuard {
+        InFlightGuard { count: self.0.clone(), is_first: self.0.fetch_add(1, SeqCst) == 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -22,7 +22,7 @@ impl Census {
     }
 }
 
-impl Drop for Member {
+impl Drop for InFlightGuard {
     fn drop(&mut self) {
         self.count.fetch_sub(1, SeqCst);
     }

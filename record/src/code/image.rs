@@ -1,6 +1,6 @@
 //! Keeps a code object's bytes after the program has freed them, and finds out which file they belong to.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 
 use memmap2::{Mmap, MmapOptions};
 
+use crate::support::{is_runtime_library, library_at, own_library};
+
 /// Smaller code objects are cheaper to copy than to map.
 const SMALLEST_MAPPED: usize = 64 << 10;
-
-/// Libraries that load code on behalf of others.
-const RUNTIME_LIBRARIES: [&str; 4] = ["libamdhip64", "libhsa-runtime64", "libhiprtc", "libamdocl64"];
 
 pub struct Image {
     bytes: Bytes,
@@ -92,29 +91,17 @@ impl<'a> Origin<'a> {
     }
 }
 
-/// The name under which the dynamic loader knows the executable or library at this address.
-pub fn library_at(address: *const c_void) -> Option<&'static CStr> {
-    // SAFETY: `Dl_info` is plain data. Its name lasts while the library is loaded, and callers use it at once.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))
-    }
-}
-
 /// The nearest caller outside the runtime. HIP loads a library's code when that library first launches a kernel.
 fn calling_library() -> Option<PathBuf> {
     let mut frames = [std::ptr::null_mut(); 64];
     // SAFETY: the array has the length that is passed.
     let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
-    let own = library_at(calling_library as *const c_void);
+    let own = own_library();
     let libraries = frames.iter().take(depth as usize).filter_map(|&frame| library_at(frame));
     let caller = libraries
         .filter(|&name| Some(name) != own)
         .map(|name| Path::new(OsStr::from_bytes(name.to_bytes())))
-        .find(|path| {
-            let name = path.file_name().unwrap_or_default().as_bytes();
-            !RUNTIME_LIBRARIES.iter().any(|runtime| name.starts_with(runtime.as_bytes()))
-        })?;
+        .find(|path| !is_runtime_library(path))?;
     // The executable goes by its first argument, which need not be a path.
     let is_executable = std::env::args_os().next().is_some_and(|name| name == caller);
     if is_executable { std::env::current_exe().ok() } else { caller.canonicalize().ok() }

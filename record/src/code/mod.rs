@@ -1,0 +1,10 @@
+//! The program's code objects, their kernels, and the kernels' clones.
+
+mod image;
+mod kernel;
+mod loads;
+mod object;
+mod source;
+
+pub use kernel::{CloneShape, KernelClone, KnownKernel, SelectedKernel, note_nameless};
+pub use loads::{Load, Loads};

@@ -1,0 +1,73 @@
+//! What the recorder keeps for one queue of the program.
+
+use std::sync::{Arc, Mutex};
+
+use super::rewrite::PacketRewriter;
+use super::ring::Ring;
+use crate::context::Context;
+use crate::drain::QueueState;
+use crate::hsa::abi::{Agent, QueueErrorHandler};
+use crate::hsa::packet::{Packet, PacketWriter};
+use crate::support::lock;
+
+/// The program's own.
+#[derive(Clone, Copy)]
+pub struct ErrorHandler {
+    pub function: QueueErrorHandler,
+    pub data: usize,
+}
+
+pub struct Queue {
+    context: &'static Context,
+    pub agent: Agent,
+    pub is_cooperative: bool,
+    pub error_handler: Option<ErrorHandler>,
+    state: Arc<QueueState>,
+    rewriter: Mutex<PacketRewriter>,
+    ring: Arc<Ring>,
+}
+
+impl Queue {
+    pub fn new(
+        context: &'static Context,
+        agent: Agent,
+        is_cooperative: bool,
+        error_handler: Option<ErrorHandler>,
+    ) -> Self {
+        let state = Arc::<QueueState>::default();
+        let rewriter = Mutex::new(PacketRewriter::new(context, agent, is_cooperative, state.clone()));
+        Self { context, agent, is_cooperative, error_handler, state, rewriter, ring: Ring::new(context) }
+    }
+
+    /// Never waits for a dispatch.
+    pub fn rewrite(&self, packets: &[Packet]) -> Vec<Packet> {
+        if self.state.is_dead() { packets.to_vec() } else { lock(&self.rewriter).rewrite(packets) }
+    }
+
+    /// # Safety
+    /// `writer` must be that of this queue's intercept callback, which must not have returned.
+    pub unsafe fn submit(&self, packets: &[Packet], writer: PacketWriter) {
+        // SAFETY: as the caller promises.
+        unsafe { self.ring.submit(packets, writer) };
+    }
+
+    /// Call this before the runtime's queue goes.
+    pub fn close_ring(&self) {
+        self.ring.close();
+    }
+
+    pub fn mark_dead(&self) {
+        self.state.mark_dead();
+        self.ring.close();
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.state.is_idle()
+    }
+
+    /// Returns whether the drain thread has let go of the queue's memory.
+    pub fn detach(&self) -> bool {
+        self.state.mark_dead();
+        !lock(&self.rewriter).has_memory() || self.context.process.drain.salvage()
+    }
+}

@@ -1,0 +1,8 @@
+//! A hooked queue: from the packets that the program submits to the ring that the GPU reads.
+
+mod hooked;
+mod memory;
+mod rewrite;
+mod ring;
+
+pub use hooked::{ErrorHandler, Queue};

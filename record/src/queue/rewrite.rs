@@ -1,0 +1,245 @@
+//! Turns the packets that the program submits into those that the GPU gets.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::{env, mem};
+
+use consan_trace::table::Coverage;
+use consan_trace::wire::LaunchBlock;
+use consan_trace::{Launch, Note};
+
+use super::memory::QueueMemory;
+use crate::code::{CloneShape, KernelClone, KnownKernel, Load, SelectedKernel, note_nameless};
+use crate::context::Context;
+use crate::device::Device;
+use crate::drain::{Completion, QueueState, Recording};
+use crate::hsa::HsaError;
+use crate::hsa::abi::{Agent, SignalHandle};
+use crate::hsa::packet::{KernelDispatchPacket, Packet, PacketKind};
+use crate::journal::Skip;
+
+/// Where the counter of `grid.sync` lies in the structure at `hidden_multigrid_sync_arg`.
+const GRID_SYNC_WORD: u64 = 32;
+
+pub struct PacketRewriter {
+    context: &'static Context,
+    agent: Agent,
+    is_cooperative: bool,
+    state: Arc<QueueState>,
+    /// Made for the first recorded dispatch.
+    memory: Option<QueueMemory>,
+    /// The token of the last recorded dispatch, until some packet waits for it.
+    unordered: Option<u32>,
+    /// The token of the last recorded dispatch that a packet has waited for, until a gate covers it.
+    ungated: Option<u32>,
+    has_noted_stray: bool,
+    has_noted_format: bool,
+}
+
+enum Treatment {
+    /// With the completion signal that the drain thread will not complete, if there is one.
+    Recorded(Packet, Option<SignalHandle>),
+    /// The runtime's kernels tell the program of progress too, by copying to host memory.
+    OfRuntime,
+    Unchanged,
+}
+
+/// A dispatch that is to be recorded.
+#[derive(Clone, Copy)]
+struct Dispatch<'a> {
+    packet: &'a KernelDispatchPacket,
+    load: &'a Load,
+    kernel: &'a SelectedKernel,
+    clone: &'a KernelClone,
+    device: &'a Device,
+}
+
+impl PacketRewriter {
+    pub fn new(context: &'static Context, agent: Agent, is_cooperative: bool, state: Arc<QueueState>) -> Self {
+        Self {
+            context,
+            agent,
+            is_cooperative,
+            state,
+            memory: None,
+            unordered: None,
+            ungated: None,
+            has_noted_stray: false,
+            has_noted_format: false,
+        }
+    }
+
+    pub fn has_memory(&self) -> bool {
+        self.memory.is_some()
+    }
+
+    pub fn rewrite(&mut self, packets: &[Packet]) -> Vec<Packet> {
+        let journal = &self.context.process.journal;
+        let mut rewritten = Vec::with_capacity(packets.len() + 1);
+        for packet in packets {
+            if packet.waits_for_earlier() {
+                self.ungated = self.unordered.take().or(self.ungated);
+            }
+            let treatment = match packet.kind() {
+                PacketKind::Dispatch(dispatch) => self.treat(&dispatch),
+                PacketKind::UnknownFormat(format) => Err(self.note_format(format)),
+                PacketKind::Marker(_) | PacketKind::Other => Ok(Treatment::Unchanged),
+            };
+            let treatment = treatment.inspect_err(|&skip| journal.count(skip)).unwrap_or(Treatment::Unchanged);
+            let has_signal = packet.completion_signal().is_some();
+            if has_signal {
+                journal.write_tally_if_due();
+            }
+            match treatment {
+                Treatment::Recorded(recorded, None) => rewritten.push(recorded),
+                Treatment::Recorded(recorded, Some(signal)) => {
+                    self.ungated = self.unordered.take();
+                    rewritten.push(recorded);
+                    rewritten.extend(self.gate());
+                    rewritten.push(Packet::barrier(SignalHandle::default(), signal).with_system_fences());
+                }
+                Treatment::Unchanged if !has_signal => rewritten.push(*packet),
+                Treatment::Unchanged | Treatment::OfRuntime => {
+                    rewritten.extend(self.gate());
+                    rewritten.push(*packet);
+                }
+            }
+        }
+        rewritten
+    }
+
+    fn gate(&mut self) -> Option<Packet> {
+        let (token, memory) = self.ungated.take().zip(self.memory.as_mut())?;
+        memory.gate(token).inspect_err(|error| self.context.process.journal.fail(error)).ok()
+    }
+
+    fn note_format(&mut self, format: u8) -> Skip {
+        if !mem::replace(&mut self.has_noted_format, true) {
+            let sign = format!("the program sent packets of AMD's format {format}, which this consan does not know");
+            self.context.process.journal.note(&Note::OutsideHook { sign });
+        }
+        Skip::NotRewritten
+    }
+
+    fn treat(&mut self, packet: &KernelDispatchPacket) -> Result<Treatment, Skip> {
+        let (context, process) = (self.context, self.context.process);
+        let Some(load) = context.loads.containing(packet.kernel_object) else {
+            if !mem::replace(&mut self.has_noted_stray, true) {
+                let reason = "it is in no code object that the HSA runtime loaded";
+                note_nameless(&process.journal, packet.kernel_object, String::new(), &reason);
+            }
+            return Err(Skip::NotRewritten);
+        };
+        let known = load.kernel(process, packet.kernel_object);
+        let kernel = match &*known {
+            KnownKernel::OfRuntime => return Ok(Treatment::OfRuntime),
+            KnownKernel::Skipped(skip) => return Err(*skip),
+            KnownKernel::Selected(kernel) => kernel,
+        };
+        let treatment = self.treat_selected(packet, &load, kernel);
+        process.drain.set_last_unrecorded(treatment.is_err().then(|| kernel.demangled.clone()));
+        treatment
+    }
+
+    fn treat_selected(
+        &mut self,
+        packet: &KernelDispatchPacket,
+        load: &Load,
+        kernel: &SelectedKernel,
+    ) -> Result<Treatment, Skip> {
+        let (context, process) = (self.context, self.context.process);
+        let mut launch = Launch {
+            grid_threads: packet.grid_size,
+            workgroup_size: packet.workgroup_size.map(u32::from),
+            lds_bytes: packet.group_segment_size,
+            is_cooperative: self.is_cooperative,
+            selected_workgroups: process.request.workgroups.clone(),
+            ..Launch::default()
+        };
+        process.selector.admit(&kernel.identity, &mut launch)?;
+        if packet.group_segment_size == 0 {
+            kernel.launched_without_lds(&process.journal, &load.object);
+            if !process.request.checks_global {
+                return Err(kernel.nothing_to_check(&process.journal));
+            }
+        }
+        if process.journal.has_stopped() || self.state.is_damaged() {
+            return Ok(Treatment::Unchanged);
+        }
+
+        let device =
+            context.device(self.agent).map_err(|error| kernel.refuse(&process.journal, &error, Coverage::default()))?;
+        let shape = CloneShape {
+            workgroup_size: launch.workgroup_size.into_iter().fold(1, u32::saturating_mul).min(u16::MAX.into()),
+            private_bytes: packet.private_segment_size,
+            is_cooperative: self.is_cooperative,
+            has_layers: launch.grid()[2] > 1,
+        };
+        let clone = kernel.clone_for(process, &device, &load.object, shape)?;
+        let dispatch = Dispatch { packet, load, kernel, clone: &clone, device: &device };
+        self.record(&dispatch, launch)
+            .map_err(|error| kernel.refuse(&process.journal, &error, clone.written.table().coverage))
+    }
+
+    fn record(&mut self, dispatch: &Dispatch, mut launch: Launch) -> Result<Treatment, Box<dyn Error>> {
+        let Dispatch { packet, load, kernel, clone, device } = *dispatch;
+        let Context { hsa, process, .. } = self.context;
+        let [columns, rows, _] = launch.grid();
+        let label = process.request.label_variable.as_ref().and_then(env::var_os);
+        launch.label = label.map(|label| label.to_string_lossy().into_owned());
+        // Accesses just past the requested size still reach memory, and can race.
+        launch.lds_bytes = launch.lds_bytes.checked_next_multiple_of(kernel.lds_block).unwrap_or(u32::MAX);
+        launch.grid_sync_word = self.grid_sync_word(kernel, packet);
+
+        let memory = self.memory(device)?;
+        let (selection, last_selection_bit) = device.selection(&launch)?;
+        let token = memory.feed.next_token();
+        let slot = memory.slots.take(LaunchBlock {
+            arguments: packet.kernarg_address,
+            selection,
+            workgroups: [columns, rows],
+            last_selection_bit,
+            token,
+            pool: memory.pool_start,
+            counter: memory.counter.address(),
+        })?;
+        log::trace!("dispatch {} of `{}` has the token {token}", launch.index, kernel.identity.name);
+        let dispatch = process.journal.begin(&clone.written, launch).inspect_err(|_| slot.released.fire())?;
+        let original = Packet::from(*packet);
+        // The host cannot change a signal in device memory atomically.
+        let signal_on_device = original.completion_signal().filter(|signal| hsa.is_device_memory(signal.0));
+        // SAFETY: the signal is taken out of the packet below, so nothing else completes it.
+        let complete = |signal| -> Completion { Box::new(move |stand_in| unsafe { hsa.complete(signal, stand_in) }) };
+        memory.feed.record(Recording {
+            dispatch,
+            slot,
+            completion: original.completion_signal().filter(|_| signal_on_device.is_none()).map(complete),
+            waits_for_earlier: original.waits_for_earlier(),
+            counted_in: vec![load.in_flight.add()],
+        });
+        self.unordered = Some(token);
+
+        let mut packet = *packet;
+        packet.kernel_object = clone.code.kernel_object;
+        packet.kernarg_address = slot.block_address();
+        packet.private_segment_size = packet.private_segment_size.max(clone.private_bytes);
+        packet.completion_signal = slot.event.handle();
+        // The clone must see a launch block that is reused, and the host every chunk once the signal fires.
+        Ok(Treatment::Recorded(Packet::from(packet).with_system_fences(), signal_on_device))
+    }
+
+    fn memory(&mut self, device: &Device) -> Result<&mut QueueMemory, HsaError> {
+        match &mut self.memory {
+            Some(memory) => Ok(memory),
+            none => Ok(none.insert(QueueMemory::new(self.context, device, self.state.clone())?)),
+        }
+    }
+
+    fn grid_sync_word(&self, kernel: &SelectedKernel, packet: &KernelDispatchPacket) -> Option<u64> {
+        let arguments = packet.kernarg_address;
+        let offset = kernel.metadata.multigrid_sync_offset.filter(|_| self.is_cooperative && arguments != 0)?;
+        // SAFETY: the host wrote the kernel's arguments, so it can read them, even where they are in device memory.
+        let sync = unsafe { ((arguments + u64::from(offset)) as *const u64).read_unaligned() };
+        (sync != 0).then_some(sync.wrapping_add(GRID_SYNC_WORD))
+    }
+}
