@@ -134,12 +134,15 @@ pub struct RegionCache {
 }
 
 impl RegionCache {
-    /// Forgets everything if some region has gone since the last call, or if other kernels' have piled up.
-    pub fn refresh(&mut self, space: &AddressSpace, starts_kernel: bool) {
+    /// Forgets everything if some region has gone since the last call, or if other kernels' have piled up. Says
+    /// whether one has gone.
+    pub fn refresh(&mut self, space: &AddressSpace, starts_kernel: bool) -> bool {
         let version = space.version();
-        if version != self.version || starts_kernel && self.used == self.regions.len() {
+        let has_lost_one = version != self.version;
+        if has_lost_one || starts_kernel && self.used == self.regions.len() {
             *self = Self { version, ..Self::default() };
         }
+        has_lost_one
     }
 
     #[inline(always)]

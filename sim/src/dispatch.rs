@@ -1,5 +1,6 @@
 //! One launch of a kernel.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use crate::code::{Kernel, KernelCache};
 use crate::device::Device;
 use crate::observe::Totals;
 use crate::stop::{Failure, Stop};
+use crate::sync::OwnLine;
 
 /// The room in one processor. A workgroup takes the share that its occupancy implies.
 pub const PROCESSOR_ROOM: i64 = 1 << 30;
@@ -43,13 +45,17 @@ pub struct Dispatch {
     pub id: u64,
     pub workgroups: [u32; 3],
     pub room: i64,
-    /// The workgroups that have started and not ended. It changes only under the scheduler's lock.
+    /// The workgroups that have started and not ended, and those of them whose last turn ended in a wait. These
+    /// change only under the scheduler's lock.
     pub resident: AtomicU32,
+    pub waiting: AtomicU32,
     /// How often its workgroups have come back to the scheduler.
     pub turns: AtomicU64,
     pub totals: Totals,
     workgroup_count: u64,
-    claimed: AtomicU64,
+    claimed: OwnLine<AtomicU64>,
+    /// The most workgroups that a thread claims at once.
+    longest_claim: AtomicU32,
     is_cancelled: AtomicBool,
     failure: OnceLock<FirstFailure>,
     name: OnceLock<String>,
@@ -93,10 +99,16 @@ impl Dispatch {
             workgroups,
             room: PROCESSOR_ROOM / i64::from(fitting),
             resident: AtomicU32::new(0),
+            waiting: AtomicU32::new(0),
             turns: AtomicU64::new(0),
             totals: Totals::default(),
             workgroup_count: workgroups.iter().fold(1, |total: u64, count| total.saturating_mul((*count).into())),
-            claimed: AtomicU64::new(0),
+            claimed: OwnLine::default(),
+            longest_claim: AtomicU32::new(if device.config.jobs == 1 || device.config.interleaves_finely() {
+                1
+            } else {
+                fitting
+            }),
             is_cancelled: AtomicBool::new(false),
             failure: OnceLock::new(),
             name: OnceLock::new(),
@@ -107,14 +119,29 @@ impl Dispatch {
         self.name.get_or_init(|| name_of(self.device, self.packet.descriptor))
     }
 
-    /// The number of the next workgroup to start, with x fastest.
-    pub fn claim(&self) -> Option<u64> {
-        let number = (!self.is_cancelled()).then(|| self.claimed.fetch_add(1, Ordering::Relaxed));
-        number.filter(|number| *number < self.workgroup_count)
+    /// The numbers of the next workgroups to start, with x fastest. There may be fewer than are wanted.
+    pub fn claim(&self, wanted: u64) -> Range<u64> {
+        if self.is_cancelled() {
+            return 0..0;
+        }
+        let count = wanted.clamp(1, self.longest_claim.load(Ordering::Relaxed).into());
+        let first = self.claimed.0.fetch_add(count, Ordering::Relaxed);
+        first..self.workgroup_count.min(first + count)
+    }
+
+    /// Once workgroups are known to wait for each other, they start strictly in order.
+    pub fn claim_singly(&self) {
+        if self.longest_claim.load(Ordering::Relaxed) != 1 {
+            self.longest_claim.store(1, Ordering::Relaxed);
+        }
     }
 
     pub fn unstarted(&self) -> u64 {
-        if self.is_cancelled() { 0 } else { self.workgroup_count.saturating_sub(self.claimed.load(Ordering::Relaxed)) }
+        if self.is_cancelled() {
+            0
+        } else {
+            self.workgroup_count.saturating_sub(self.claimed.0.load(Ordering::Relaxed))
+        }
     }
 
     pub fn cancel(&self) {

@@ -43,8 +43,6 @@ pub struct Registers {
 }
 
 impl Registers {
-    pub const ZEROED: Self = Self { scalars: [0; 272], rows: [[0; 64]; ROWS + STAGING_ROWS], mode: 0 };
-
     #[inline(always)]
     pub fn scalar(&self, index: u8) -> u32 {
         self.scalars[usize::from(index)]

@@ -115,6 +115,10 @@ impl Access {
         registers.mask(EXEC, self.lanes)
     }
 
+    pub fn is_in_lds(&self) -> bool {
+        matches!(self.addressing, Addressing::Lds { .. })
+    }
+
     /// The rows that the value at one address takes.
     pub fn words(&self) -> usize {
         self.bytes.div_ceil(4)

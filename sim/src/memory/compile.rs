@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 use consan_isa::{Class, Inst, MemoryKind, Op};
 
 use super::access::Access;
-use super::{exchange, fast, general, global_barrier, scalar};
+use super::{exchange, fast, general, global_barrier, poll, scalar};
 use crate::handler::{Flow, Handler, Setup, Unsupported};
 use crate::registers::ROWS;
 
@@ -30,7 +30,7 @@ pub fn compile(inst: &Inst, setup: &Setup, address: u64) -> Result<Option<Handle
     };
     let handler = fast::compile(access).unwrap_or_else(|| Box::new(move |wave| general::run(wave, &access)));
     Ok(Some(match after {
-        None => handler,
+        None => poll::guard(access, handler),
         Some(after) => Box::new(move |wave| match handler(wave) {
             Flow::Stop => Flow::Stop,
             _ => after(wave),
@@ -46,16 +46,19 @@ fn compile_other(inst: &Inst, setup: &Setup) -> Result<Option<Handler>, Unsuppor
         Op::DsGwsInit | Op::DsGwsBarrier => global_barrier::compile(inst, setup)?,
         Op::SMemtime | Op::SMemrealtime => scalar::read_clock(inst)?,
         // The host's caches are coherent, but it lets a load pass an earlier store.
+        Op::BufferWbl2 | Op::GlobalWb => Box::new(|_| {
+            fence(Ordering::SeqCst);
+            Flow::Next
+        }),
         Op::BufferInv
         | Op::BufferInvl2
         | Op::BufferWbinvl1
         | Op::BufferWbinvl1Vol
-        | Op::BufferWbl2
         | Op::BufferGl1Inv
         | Op::GlobalInv
-        | Op::GlobalWb
-        | Op::GlobalWbinv => Box::new(|_| {
+        | Op::GlobalWbinv => Box::new(|wave| {
             fence(Ordering::SeqCst);
+            wave.polls.follows_invalidation = true;
             Flow::Next
         }),
         Op::BufferGl0Inv | Op::DsNop => return Ok(None),

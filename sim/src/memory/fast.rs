@@ -8,7 +8,7 @@ use super::access::{Access, Addressing, BufferAddressing, lanes_of};
 use super::buffer::Resource;
 use super::movers::{self, Layout, Mover, Span};
 use super::survey::{Pattern, Survey, is_uniform, survey};
-use super::{contiguous, general};
+use super::{contiguous, general, poll};
 use crate::address_space::{LDS_APERTURE, PRIVATE_APERTURE, Region};
 use crate::handler::{Flow, Handler, has_avx2};
 use crate::registers::{ROWS, Row, STAGING_ROWS};
@@ -35,8 +35,6 @@ struct Plan {
     is_load: bool,
     is_atomic: bool,
     moves_one_word: bool,
-    /// It may be polling the host.
-    is_coherent_load: bool,
 }
 
 /// A register of offsets, if there is one, and what is added to them.
@@ -79,7 +77,6 @@ pub(super) fn compile(access: Access) -> Option<Handler> {
         is_load,
         is_atomic,
         moves_one_word: access.bytes == 4 && !is_pair && !is_atomic,
-        is_coherent_load: is_load && access.is_coherent,
     };
     let is_in_file = rows.iter().all(|row| row + 2 * access.words() <= ROWS + STAGING_ROWS);
     // SAFETY: the host has the features.
@@ -94,6 +91,9 @@ fn handler(access: Access, plan: Plan) -> Option<Handler> {
     macro_rules! attempt {
         (|$wave:ident, $mask:ident| $body:expr) => {
             Some(Box::new(move |$wave: &mut Wave| {
+                if $wave.polls.follows_invalidation && poll::is_futile_after_invalidation($wave, &access) {
+                    return Flow::Retry;
+                }
                 let $mask = $wave.registers.mask(crate::registers::EXEC, lanes);
                 let is_done = $mask == 0 || $wave.observations.is_none() && $body.is_some();
                 if is_done { Flow::Next } else { general::run($wave, &access) }
@@ -181,8 +181,7 @@ impl Plan {
     #[inline(always)]
     fn check_global(&self, wave: &mut Wave, start: u64, bytes: u64) -> Option<Region> {
         let region = wave.regions.find(&wave.device.address_space, start)?;
-        let may_poll_host = region.is_host && self.is_coherent_load;
-        (start + bytes <= region.end() && wave.may_hurry(&region) && !may_poll_host).then_some(region)
+        (start + bytes <= region.end() && wave.may_hurry(&region)).then_some(region)
     }
 
     /// Strict mode's stores to the host, which are common enough to deserve better than the general path.

@@ -101,6 +101,12 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
     [Some(only), None]
 }
 
+/// The address and the number of the bytes that a lane reaches, if it reaches global memory.
+pub(super) fn global_extent(wave: &Wave, access: &Access, lane: usize) -> Option<(u64, usize)> {
+    let [location, _] = locate(wave, access, lane);
+    location.filter(|at| at.space == Space::Global && at.bytes != 0).map(|at| (at.address, at.bytes))
+}
+
 /// One lane's value, of up to four words.
 type Value = [u32; 4];
 
@@ -133,27 +139,20 @@ fn exchange(wave: &mut Wave, lane: usize, location: Location, value: &mut Value,
     Ok(())
 }
 
-/// What has to wait until all lanes are done.
-#[derive(Default)]
-struct Deferred {
-    held: Vec<Piece>,
-    polled_host: Option<u64>,
-}
-
 #[inline(never)]
 pub(super) fn run(wave: &mut Wave, access: &Access) -> Flow {
-    let mut deferred = Deferred::default();
+    let mut held = Vec::new();
     wave.scoreboard.flat_lanes = [false; 2];
     for lane in lanes_of(access.exec(&wave.registers)) {
-        if let Err(stop) = run_lane(wave, access, lane, &mut deferred) {
+        if let Err(stop) = run_lane(wave, access, lane, &mut held) {
             return wave.fail(stop);
         }
     }
-    strict::store(wave, deferred.held.iter().map(Piece::as_run), access.memory.cache);
-    deferred.polled_host.map_or(Flow::Next, |address| wave.host_polls.note(address))
+    strict::store(wave, held.iter().map(Piece::as_run), access.memory.cache);
+    Flow::Next
 }
 
-fn run_lane(wave: &mut Wave, access: &Access, lane: usize, deferred: &mut Deferred) -> Result<(), Stop> {
+fn run_lane(wave: &mut Wave, access: &Access, lane: usize, held: &mut Vec<Piece>) -> Result<(), Stop> {
     // Results may replace addresses and data, so those are all read first.
     let locations = locate(wave, access, lane);
     let read = |part: usize| read_value(&wave.registers, access, access.data[part], lane);
@@ -164,7 +163,7 @@ fn run_lane(wave: &mut Wave, access: &Access, lane: usize, deferred: &mut Deferr
             _ if location.bytes == 0 => Value::default(),
             MemoryKind::Store => {
                 location.note(wave, access, lane, Operation::Write);
-                store(wave, lane, location, data[part], deferred)?;
+                store(wave, lane, location, data[part], held)?;
                 continue;
             }
             MemoryKind::Atomic(_) if location.bytes < access.bytes => Value::default(),
@@ -176,7 +175,7 @@ fn run_lane(wave: &mut Wave, access: &Access, lane: usize, deferred: &mut Deferr
             }
             _ => {
                 location.note(wave, access, lane, Operation::Read);
-                load(wave, lane, location, access.is_coherent, deferred)?
+                load(wave, lane, location, access.is_coherent)?
             }
         };
         if let Some(result) = access.result {
@@ -191,23 +190,21 @@ fn low_pair(value: Value) -> u64 {
     u64::from(value[0]) | u64::from(value[1]) << 32
 }
 
-fn load(wave: &mut Wave, lane: usize, at: Location, is_coherent: bool, after: &mut Deferred) -> Result<Value, Stop> {
+fn load(wave: &mut Wave, lane: usize, at: Location, is_coherent: bool) -> Result<Value, Stop> {
     if at.space != Space::Global {
         let mut value = Value::default();
         return exchange(wave, lane, at, &mut value, false).map(|()| value);
     }
     let mut piece = Piece { address: at.address, data: [0; 16], length: at.bytes };
-    if global::load(wave, &mut piece, is_coherent)? && is_coherent {
-        after.polled_host = Some(at.address);
-    }
+    global::load(wave, &mut piece, is_coherent)?;
     Ok(bytemuck::cast(piece.data))
 }
 
-fn store(wave: &mut Wave, lane: usize, at: Location, mut value: Value, after: &mut Deferred) -> Result<(), Stop> {
+fn store(wave: &mut Wave, lane: usize, at: Location, mut value: Value, held: &mut Vec<Piece>) -> Result<(), Stop> {
     if at.space != Space::Global {
         return exchange(wave, lane, at, &mut value, true);
     }
-    global::store(wave, &Piece { address: at.address, data: bytemuck::cast(value), length: at.bytes }, &mut after.held)
+    global::store(wave, &Piece { address: at.address, data: bytemuck::cast(value), length: at.bytes }, held)
 }
 
 fn update(wave: &mut Wave, lane: usize, at: Location, update: &Update) -> Result<u64, Stop> {

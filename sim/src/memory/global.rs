@@ -18,17 +18,17 @@ fn check(wave: &mut Wave, address: u64, bytes: usize) -> Result<bool, Stop> {
     Ok(region.is_host)
 }
 
-/// Fills `piece`, and says whether it came from the host.
-pub fn load(wave: &mut Wave, piece: &mut Piece, is_coherent: bool) -> Result<bool, Stop> {
+/// Fills `piece`.
+pub fn load(wave: &mut Wave, piece: &mut Piece, is_coherent: bool) -> Result<(), Stop> {
     let is_host = check(wave, piece.address, piece.length)?;
     if is_host && wave.device.config.is_strict {
         strict::load(wave, piece, is_coherent);
-        return Ok(true);
+        return Ok(());
     }
     // SAFETY: the range has been checked, and the piece has room for it.
     unsafe { copy_whole(piece.address as *const u8, piece.data[..piece.length].as_mut_ptr(), piece.length) };
     note_read(wave, is_host);
-    Ok(is_host)
+    Ok(())
 }
 
 fn note_read(wave: &mut Wave, is_host: bool) {

@@ -14,6 +14,7 @@ mod general;
 mod global;
 mod global_barrier;
 mod movers;
+mod poll;
 mod scalar;
 mod survey;
 

@@ -4,7 +4,7 @@ use consan_isa::{Address, Inst, Memory, MemoryKind, Reg};
 
 use super::atomic::Update;
 use super::buffer::Resource;
-use super::global;
+use super::{global, poll};
 use crate::clock;
 use crate::foreign::copy_whole;
 use crate::handler::{Flow, Handler, Unsupported};
@@ -100,7 +100,6 @@ impl ScalarAccess {
         let room = limit.map_or(bytes, |limit| limit.saturating_sub(distance).min(bytes as u64) as usize);
         let [data, data2] = [self.memory.data, self.memory.data2].map(|reg| place(reg, ZERO));
         let mut words = [0_u32; 16];
-        let mut flow = Flow::Next;
         let operation = match self.memory.kind {
             _ if room == 0 => None,
             MemoryKind::Atomic(atomic) => {
@@ -118,12 +117,14 @@ impl ScalarAccess {
             }
             _ => {
                 let is_coherent = self.is_coherent(wave.device.config.target);
+                let extents = |_: &Wave| vec![(address, room.min(16))];
+                if is_coherent && poll::is_futile(wave, self.instruction, address, extents) {
+                    return Ok(Flow::Retry);
+                }
                 let parts = bytemuck::bytes_of_mut(&mut words)[..room].chunks_mut(16);
                 for (part, start) in parts.zip((0..).step_by(16)) {
                     let mut piece = Piece { address: address.wrapping_add(start), data: [0; 16], length: part.len() };
-                    if global::load(wave, &mut piece, is_coherent)? && is_coherent {
-                        flow = wave.host_polls.note(address);
-                    }
+                    global::load(wave, &mut piece, is_coherent)?;
                     part.copy_from_slice(&piece.data[..part.len()]);
                 }
                 Some(Operation::Read)
@@ -138,7 +139,7 @@ impl ScalarAccess {
         }
         let count = bytes.div_ceil(4);
         wave.registers.scalars[usize::from(self.result)..][..count].copy_from_slice(&words[..count]);
-        Ok(flow)
+        Ok(Flow::Next)
     }
 }
 

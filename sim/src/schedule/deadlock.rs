@@ -77,6 +77,10 @@ impl Workgroup {
     /// Runs the waves for a while, and watches what they do.
     pub fn examine(&mut self) -> Finding {
         self.resume();
+        self.ignoring_polls(Self::watch_waves)
+    }
+
+    fn watch_waves(&mut self) -> Finding {
         let kernel = Arc::clone(&self.dispatch.kernel);
         let mut stretches: Vec<_> = (0..self.waves).map(|_| Stretch::new(self.device, &kernel)).collect();
         for _ in 0..WATCHED_ROUNDS {

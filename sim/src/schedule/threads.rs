@@ -1,7 +1,8 @@
 //! The threads that read queues and run workgroups.
 //!
 //! All threads are alike, so a small dispatch is read, run and completed by one of them with no hand-over. With
-//! nothing to run, one watches the queues, ever more lazily, and the others sleep until it wakes them.
+//! nothing to run, one watches the queues, ever more lazily, and the others sleep until it wakes them. A thread takes the
+//! lock once for each turn, which lasts about a millisecond unless its waves have to wait.
 
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
@@ -10,6 +11,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, RwLock};
 use std::time::{Duration, Instant};
 
 use super::residents::Residents;
+use super::waiting::SHORTEST_REST;
 use crate::code::KernelCache;
 use crate::config::Config;
 use crate::device::Device;
@@ -24,8 +26,6 @@ const SPIN_TIME: Duration = Duration::from_micros(100);
 /// After that it sleeps for this fraction of the time that it has been idle.
 const SLEEP_DIVISOR: u32 = 8;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
-/// The pause between rounds of waves that all sleep.
-const REST: Duration = Duration::from_micros(50);
 
 struct State {
     queues: BTreeMap<u32, Queue>,
@@ -35,7 +35,8 @@ struct State {
     last_activity: Instant,
     threads: usize,
     sleepers: usize,
-    has_watcher: bool,
+    /// When the watcher will next look, if there is one.
+    next_look: Option<Instant>,
 }
 
 pub struct Scheduler {
@@ -57,7 +58,7 @@ impl Scheduler {
             last_activity: Instant::now(),
             threads: 0,
             sleepers: 0,
-            has_watcher: false,
+            next_look: None,
         };
         Self { gpus, jobs: config.jobs, state: Mutex::new(state), wake: Condvar::new(), execution: RwLock::default() }
     }
@@ -84,6 +85,7 @@ impl Scheduler {
     /// Calls `change` while no wave runs.
     pub fn while_paused<T>(&self, change: impl FnOnce() -> T) -> T {
         let _alone = self.execution.write();
+        self.state.lock().unpoisoned().residents.stop_watching();
         change()
     }
 
@@ -118,35 +120,31 @@ impl Scheduler {
             drop(state);
             let running = self.execution.read();
             turn.run();
-            drop(running);
             now = Instant::now();
             state = self.state.lock().unpoisoned();
-            if state.residents.end_turn(turn, now) {
-                state = self.rest(state);
-            }
+            state.residents.end_turn(turn, now);
+            drop(running);
         }
-    }
-
-    /// One thread is enough to look after waves that all sleep.
-    fn rest<'a>(&'a self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
-        let is_last = state.sleepers + 1 == state.threads;
-        self.sleep(state, Some(if is_last { REST } else { LONGEST_SLEEP }))
     }
 
     fn idle<'a>(&'a self, mut state: MutexGuard<'a, State>, now: Instant) -> MutexGuard<'a, State> {
-        if state.has_watcher || state.queues.is_empty() {
+        let idle_time = now.saturating_duration_since(state.last_activity);
+        let longest = if state.residents.has_waiting() { SHORTEST_REST } else { LONGEST_SLEEP };
+        let pause = if idle_time < SPIN_TIME { Duration::ZERO } else { (idle_time / SLEEP_DIVISOR).min(longest) };
+        let look = now + pause;
+        let has_nothing_to_watch = state.queues.is_empty() && !state.residents.has_waiting();
+        if has_nothing_to_watch || state.next_look.is_some_and(|other| other <= look) {
             return self.sleep(state, None);
         }
-        state.has_watcher = true;
-        let idle_time = now.saturating_duration_since(state.last_activity);
-        if idle_time < SPIN_TIME {
+        state.next_look = Some(look);
+        if pause.is_zero() {
             drop(state);
             std::thread::yield_now();
             state = self.state.lock().unpoisoned();
         } else {
-            state = self.sleep(state, Some((idle_time / SLEEP_DIVISOR).min(LONGEST_SLEEP)));
+            state = self.sleep(state, Some(pause));
         }
-        state.has_watcher = false;
+        state.next_look.take_if(|other| *other == look);
         state
     }
 

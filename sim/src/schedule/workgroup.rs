@@ -1,6 +1,7 @@
 //! A resident workgroup, and the order in which its waves run.
 
 use std::mem::swap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::initial::{InitialState, JUNK};
@@ -10,11 +11,19 @@ use crate::dispatch::Dispatch;
 use crate::observe::{LoggedWave, Observations};
 use crate::stop::{Failure, Stop};
 use crate::strict;
-use crate::wave::{BarrierCounts, Wave};
+use crate::wave::{BarrierCounts, Watch, Wave};
 
 /// How many instructions a wave runs before the next has its turn.
 const QUANTUM: i64 = 2048;
 const FINE_QUANTUM: i64 = 96;
+/// A thread claims short workgroups for about this many instructions at a time, which spares their shared counter.
+const CLAIMED_WORK: i64 = 16 << 10;
+/// How many instructions the first retry of a waiting workgroup runs for, and the longest. Each doubles the last.
+const FIRST_RETRY: i64 = 64;
+const LONGEST_RETRY: i64 = 16 << 10;
+const SLEEP_COST: i64 = 256;
+/// A loop that sleeps needs this many passes to show what it polls.
+const STALLED_ROUNDS: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
@@ -25,7 +34,7 @@ enum Status {
 }
 
 pub(super) struct Member {
-    pub wave: Box<Wave>,
+    pub wave: &'static mut Wave,
     pub cursor: Cursor,
     status: Status,
 }
@@ -41,8 +50,18 @@ impl Member {
 pub enum Outcome {
     Ended,
     Paused,
-    /// Its waves only woke and went back to sleep.
-    Idle,
+    /// It seems to need something from outside.
+    Waiting,
+}
+
+/// How the waves paused, in one round of them all.
+#[derive(Default)]
+struct Round {
+    /// One reached a barrier or its end.
+    has_moved: bool,
+    has_preempted: bool,
+    has_slept: bool,
+    has_blocked: bool,
 }
 
 /// Memory that outlives the workgroups that use it.
@@ -59,11 +78,19 @@ pub struct Workgroup {
     pub dispatch: Arc<Dispatch>,
     pub storage: Storage,
     pub(super) waves: usize,
-    /// A workgroup that has been claimed and has yet to start.
-    next: Option<u64>,
+    /// The workgroups that have been claimed for it and have yet to start.
+    claimed: Range<u64>,
+    is_vacant: bool,
     id: [u32; 3],
     furthest_arrival: u64,
     random: fastrand::Rng,
+    /// Its last turn ended in a wait, after this many instructions.
+    pub waited_after: Option<i64>,
+    /// While it waits, the memory that its waves poll, and whether they also sleep, which leaves no doubt that they wait.
+    pub watches: Vec<Watch>,
+    pub is_asleep: bool,
+    /// For how many instructions its next turn ignores all signs of waiting.
+    pub retry_budget: i64,
     /// The last inquiry into deadlock that examined it.
     pub inquiry: u64,
     /// What it was spinning on then, if it was.
@@ -78,41 +105,87 @@ impl Workgroup {
             dispatch,
             storage,
             waves: 0,
-            next: Some(number),
+            claimed: number..number + 1,
+            is_vacant: true,
             id: [0; 3],
             furthest_arrival: 0,
             random,
+            waited_after: None,
+            watches: Vec::new(),
+            is_asleep: false,
+            retry_budget: 0,
             inquiry: 0,
             spin_signature: None,
         }
     }
 
     /// Runs about `budget` instructions. If the workgroup ends early and `may_refill`, the dispatch's next follows.
-    pub fn take_turn(&mut self, budget: i64, may_refill: bool) -> Outcome {
+    /// Also gives how many it ran, but for those of a retry.
+    pub fn take_turn(&mut self, budget: i64, may_refill: bool) -> (Outcome, i64) {
         let mut spent = 0;
+        self.is_asleep = false;
         loop {
             self.resume();
             // Each has a whole budget, so that a short one is never left half done.
             let mut left = budget;
-            let outcome = self.run(&mut left);
-            spent += budget - left;
-            if outcome != Outcome::Ended || spent >= budget || !may_refill {
-                return outcome;
+            let outcome = self.retry().unwrap_or_else(|| self.run(&mut left, true));
+            if outcome != Outcome::Waiting {
+                self.retry_budget = 0;
             }
-            self.next = self.dispatch.claim();
-            if self.next.is_none() {
-                return Outcome::Ended;
+            spent += budget - left;
+            self.is_vacant = outcome == Outcome::Ended;
+            if self.is_vacant && self.claimed.is_empty() && may_refill && spent < budget {
+                self.claimed = self.dispatch.claim((CLAIMED_WORK / (budget - left + 1)) as u64);
+            }
+            if !self.is_vacant || self.claimed.is_empty() {
+                return (outcome, spent);
             }
         }
     }
 
+    /// Gives an outcome only if the workgroup ends.
+    fn retry(&mut self) -> Option<Outcome> {
+        let mut budget = Some(self.retry_budget).filter(|budget| *budget != 0)?;
+        Some(self.ignoring_polls(|workgroup| workgroup.run(&mut budget, false)))
+            .filter(|outcome| *outcome == Outcome::Ended)
+    }
+
+    pub(super) fn ignoring_polls<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let set = |workgroup: &mut Self, are_ignored| {
+            workgroup.storage.members.iter_mut().for_each(|member| member.wave.polls.are_ignored = are_ignored);
+        };
+        set(self, true);
+        let result = body(self);
+        set(self, false);
+        result
+    }
+
+    /// Ends a wait, because memory has changed or else as a retry.
+    pub fn wake(&mut self, is_retry: bool) {
+        self.watches.clear();
+        self.retry_budget = if is_retry { self.next_retry_budget() } else { 0 };
+    }
+
+    pub fn next_retry_budget(&self) -> i64 {
+        (2 * self.retry_budget).clamp(FIRST_RETRY, LONGEST_RETRY)
+    }
+
+    /// The workgroups that were to follow this one.
+    pub fn give_up_claims(&mut self) -> Range<u64> {
+        std::mem::take(&mut self.claimed)
+    }
+
     pub(super) fn resume(&mut self) {
         let is_new_dispatch = self.waves == 0;
-        if let Some(number) = self.next.take() {
+        if std::mem::take(&mut self.is_vacant)
+            && let Some(number) = self.claimed.next()
+        {
             self.start(number);
         }
         for member in &mut self.storage.members[..self.waves] {
-            member.wave.regions.refresh(&self.device.address_space, is_new_dispatch);
+            if member.wave.regions.refresh(&self.device.address_space, is_new_dispatch) {
+                member.wave.polls.forget();
+            }
         }
     }
 
@@ -141,6 +214,7 @@ impl Workgroup {
             wave.scratch.resize(dispatch.packet.private_bytes.div_ceil(4) as usize, [JUNK; 64]);
             wave.barrier = BarrierCounts::default();
             wave.global_barrier = None;
+            wave.polls.forget();
             wave.instructions = 0;
             wave.observations = device.logs.are_kept().then(Observations::default);
             wave.scoreboard.reset();
@@ -157,38 +231,54 @@ impl Workgroup {
         self.storage.members[..self.waves].iter().enumerate().filter(|(_, member)| member.status != Status::Ended)
     }
 
-    fn run(&mut self, budget: &mut i64) -> Outcome {
-        let is_fine = self.device.config.interleaves_finely();
-        let mut has_worked = false;
+    fn run(&mut self, budget: &mut i64, may_wait: bool) -> Outcome {
+        let mut stalled_rounds = 0;
         while let Some(passed) = self.barriers_passed() {
             if *budget <= 0 {
                 return Outcome::Paused;
             }
-            let (first, is_backward) =
-                if is_fine { (self.random.usize(..self.waves), self.random.bool()) } else { (0, false) };
-            let (mut has_slept, mut has_run) = (false, false);
-            for place in (first..self.waves).chain(0..first) {
-                let index = if is_backward { self.waves - 1 - place } else { place };
-                if self.storage.members[index].can_run(passed) {
-                    let quantum = if is_fine { self.random.i64(1..=FINE_QUANTUM) } else { QUANTUM };
-                    let mut left = quantum;
-                    let is_asleep = self.run_wave(index, &mut left, |_, _| {}) == Pause::Sleep;
-                    *budget -= quantum - left;
-                    has_slept |= is_asleep;
-                    has_run |= !is_asleep;
-                }
-            }
-            match (has_run, has_slept) {
-                (true, _) => has_worked = true,
-                (false, true) => return if has_worked { Outcome::Paused } else { Outcome::Idle },
+            let Round { has_moved, has_preempted, has_slept, has_blocked } = self.run_round(passed, budget);
+            if !(has_moved || has_preempted || has_slept || has_blocked) {
                 // If a halted wave is what holds the others up, its failure has come first.
-                (false, false) => {
-                    self.fail_as_stuck(Stop::Deadlock);
-                    break;
-                }
+                self.fail_as_stuck(Stop::Deadlock);
+                break;
+            }
+            self.is_asleep |= has_slept;
+            // Waves that run on beside a blocked one may be spinning on LDS for it.
+            stalled_rounds = if has_moved || has_preempted && !has_blocked { 0 } else { stalled_rounds + 1 };
+            if may_wait && (stalled_rounds >= STALLED_ROUNDS || !(has_moved || has_preempted || has_slept)) {
+                self.is_asleep &= has_blocked && !has_preempted;
+                let members = &self.storage.members[..self.waves];
+                self.watches.extend(members.iter().flat_map(|member| member.wave.polls.watches()));
+                self.dispatch.claim_singly();
+                return Outcome::Waiting;
             }
         }
         Outcome::Ended
+    }
+
+    fn run_round(&mut self, barriers_passed: u64, budget: &mut i64) -> Round {
+        let is_fine = self.device.config.interleaves_finely();
+        let (first, is_backward) =
+            if is_fine { (self.random.usize(..self.waves), self.random.bool()) } else { (0, false) };
+        let mut round = Round::default();
+        for place in (first..self.waves).chain(0..first) {
+            let index = if is_backward { self.waves - 1 - place } else { place };
+            if !self.storage.members[index].can_run(barriers_passed) {
+                continue;
+            }
+            let quantum =
+                if is_fine { self.random.i64(1..=FINE_QUANTUM) } else { QUANTUM.min(*budget).max(FIRST_RETRY) };
+            let mut left = quantum;
+            match self.run_wave(index, &mut left, |_, _| {}) {
+                Pause::Preempted => round.has_preempted = true,
+                Pause::Sleep if self.storage.members[index].wave.polls.is_blocked => round.has_blocked = true,
+                Pause::Sleep => (round.has_slept, left) = (true, left - SLEEP_COST),
+                Pause::Barrier | Pause::End | Pause::Stop => round.has_moved = true,
+            }
+            *budget -= quantum - left;
+        }
+        round
     }
 
     pub(super) fn run_wave(&mut self, index: usize, budget: &mut i64, watch: impl FnMut(u64, &mut Wave)) -> Pause {
@@ -196,6 +286,7 @@ impl Workgroup {
         let member = &mut self.storage.members[index];
         let wave = &mut *member.wave;
         wave.barrier.furthest = self.furthest_arrival;
+        wave.polls.is_blocked = false;
         swap(&mut wave.lds, &mut self.storage.lds);
         let pause = kernel.run(wave, &mut member.cursor, budget, watch);
         swap(&mut wave.lds, &mut self.storage.lds);

@@ -1,9 +1,16 @@
 //! The state of one wave.
 
 mod host_view;
+mod polls;
 mod scoreboard;
 
+use std::alloc::{Layout, handle_alloc_error};
+use std::mem::ManuallyDrop;
+
+use memmap2::MmapMut;
+
 pub use host_view::{HostView, Piece};
+pub use polls::{Polls, Sighting, Watch};
 pub use scoreboard::{Scoreboard, Usage};
 
 use crate::address_space::{Region, RegionCache};
@@ -18,7 +25,7 @@ pub enum Flow {
     Next,
     /// Lets others run first, because it waits for one of them or for the host.
     Sleep,
-    /// Sleeps, and then runs the same instruction again.
+    /// Lets others run first, and then runs the same instruction again.
     Retry,
     /// Waits until its workgroup has passed [`BarrierCounts::awaited`].
     Barrier,
@@ -39,7 +46,7 @@ pub struct Wave {
     pub barrier: BarrierCounts,
     /// The generation of the global barrier at which the wave waits.
     pub global_barrier: Option<u64>,
-    pub host_polls: HostPolls,
+    pub polls: Polls,
     /// While this is present, every access takes the general path and is noted here.
     pub observations: Option<Observations>,
     pub instructions: u64,
@@ -58,47 +65,46 @@ pub struct BarrierCounts {
     pub furthest: u64,
 }
 
-/// Recognises a wave that spins on host memory without sleeping.
-#[derive(Default)]
-pub struct HostPolls {
-    address: u64,
-    repeats: u32,
-}
-
-impl HostPolls {
-    /// Notes a coherent load.
-    pub fn note(&mut self, address: u64) -> Flow {
-        const PATIENCE: u32 = 8;
-        self.repeats = if address == self.address { (self.repeats + 1) % PATIENCE } else { 0 };
-        self.address = address;
-        if self.repeats == PATIENCE - 1 { Flow::Sleep } else { Flow::Next }
-    }
-}
-
 impl Wave {
-    pub fn new(device: &'static Device) -> Box<Self> {
-        Box::new(Self {
-            registers: Registers::ZEROED,
-            device,
-            lds: Vec::new(),
-            scratch: Vec::new(),
-            regions: RegionCache::default(),
-            claimed_until: 0,
-            barrier: BarrierCounts::default(),
-            global_barrier: None,
-            host_polls: HostPolls::default(),
-            observations: None,
-            instructions: 0,
-            scoreboard: Scoreboard::new(device.config.is_strict),
-            host_view: HostView::default(),
-            stop: None,
-        })
+    /// It is never freed. Few kernels use much of the register file, so that is left to fresh pages of zeros, which
+    /// cost nothing until they are touched.
+    #[expect(clippy::mut_from_ref, reason = "the wave is new")]
+    pub fn new(device: &'static Device) -> &'static mut Self {
+        let pages = MmapMut::map_anon(size_of::<Self>()).unwrap_or_else(|_| handle_alloc_error(Layout::new::<Self>()));
+        let wave = ManuallyDrop::new(pages).as_mut_ptr().cast::<Self>();
+        macro_rules! fill_in {
+            ($($field:ident: $value:expr,)*) => {{
+                let _names_every_field = |Self { registers: _, $($field: _),* }: Self| {};
+                $((&raw mut (*wave).$field).write($value);)*
+            }};
+        }
+        // SAFETY: the pages have the size and alignment of a wave, zeros are valid registers, and the rest is written.
+        unsafe {
+            fill_in! {
+                device: device,
+                lds: Vec::new(),
+                scratch: Vec::new(),
+                regions: RegionCache::default(),
+                claimed_until: 0,
+                barrier: BarrierCounts::default(),
+                global_barrier: None,
+                polls: Polls::default(),
+                observations: None,
+                instructions: 0,
+                scoreboard: Scoreboard::new(device.config.is_strict),
+                host_view: HostView::default(),
+                stop: None,
+            }
+            &mut *wave
+        }
     }
 
     #[cfg(test)]
     pub fn for_test(target: consan_isa::Target) -> Box<Self> {
         let config = crate::config::Config::for_test(target);
-        Self::new(Box::leak(Box::new(Device::new(config, 0, Default::default(), Default::default()))))
+        let device = Box::leak(Box::new(Device::new(config, 0, Default::default(), Default::default())));
+        // SAFETY: the original is never used again, or dropped.
+        Box::new(unsafe { std::ptr::read(Self::new(device)) })
     }
 
     /// Whether an access to the region needs nothing more than its bytes moved.

@@ -1,6 +1,7 @@
 //! The software GPU beneath real runtimes: programs in `fixtures/sim` that check themselves, and each kind of stop.
 
 mod environment;
+mod waits;
 
 use std::fs;
 use std::ops::Range;
