@@ -8,7 +8,8 @@ use crate::code_objects;
 const SEED_BYTES: usize = 64;
 
 fn machines() -> impl Iterator<Item = (Target, WaveSize)> + Clone {
-    Target::ALL.into_iter().flat_map(|target| target.facts().wave_sizes.iter().map(move |&size| (target, size)))
+    Target::of_each_instruction_set()
+        .flat_map(|target| target.facts().wave_sizes.iter().map(move |&size| (target, size)))
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {

@@ -9,22 +9,28 @@ MAX_BYTES = 20
 
 @dataclass(frozen=True)
 class Variant:
-    """A target at one wave size."""
+    """An instruction set at one wave size, and a processor that has it."""
 
     target: str
     generation: str
     lanes: int
+    # Of a row's mask.
+    bit: int
 
 
-# In the order of the bits of a row's mask.
+# A processor of each instruction set, in the order of `InstructionSet`, and the set's generation.
+SETS = [
+    ("gfx90a", "cdna"),
+    ("gfx942", "cdna"),
+    ("gfx950", "cdna"),
+    ("gfx1100", "rdna3"),
+    ("gfx1150", "rdna3"),
+    ("gfx1201", "rdna4"),
+]
 VARIANTS = [
-    Variant("gfx90a", "cdna", 64),
-    Variant("gfx942", "cdna", 64),
-    Variant("gfx950", "cdna", 64),
-    Variant("gfx1100", "rdna3", 32),
-    Variant("gfx1100", "rdna3", 64),
-    Variant("gfx1201", "rdna4", 32),
-    Variant("gfx1201", "rdna4", 64),
+    Variant(target, generation, lanes, 2 * number + (lanes == 64))
+    for number, (target, generation) in enumerate(SETS)
+    for lanes in ([64] if generation == "cdna" else [32, 64])
 ]
 
 

@@ -19,7 +19,7 @@ Row = tuple[str, str, int, str, Shape]
 def probe_all() -> dict[Row, int]:
     """Each row, with a mask of the variants that have it."""
     rows: dict[Row, int] = defaultdict(int)
-    for bit, variant in enumerate(VARIANTS):
+    for variant in VARIANTS:
         disassembler = Disassembler(variant)
         for layout in FORMATS[variant.generation]:
             if layout.name == "Vopd" and variant.lanes == 64:
@@ -28,7 +28,7 @@ def probe_all() -> dict[Row, int]:
                 prober = Prober(disassembler, variant, layout, opcode)
                 if prober.exists():
                     name = prober.mnemonic
-                    rows[canonical(name), layout.name, opcode, name, prober.shape()] |= 1 << bit
+                    rows[canonical(name), layout.name, opcode, name, prober.shape()] |= 1 << variant.bit
     return rows
 
 
@@ -39,7 +39,7 @@ def slot_text(slot: Slot) -> str:
 def row_text(row: Row, mask: int, shape: int) -> str:
     name, layout, opcode, spelling, _ = row
     other_spelling = "" if spelling == name else spelling
-    return f'row({variant_name(name)}, {layout}, {opcode}, {mask:#04x}, {shape}, "{other_spelling}")'
+    return f'row({variant_name(name)}, {layout}, {opcode}, {mask:#05x}, {shape}, "{other_spelling}")'
 
 
 def write(name: str, summary: str, head: str, lines: list[str], tail: str) -> None:

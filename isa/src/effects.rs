@@ -287,6 +287,14 @@ impl Inst {
         self.op == Op::SSendmsg && self.immediate() == DEALLOC_VGPRS && self.target.generation() != Generation::Cdna
     }
 
+    /// A write to the register that turns expert scheduling on and off.
+    pub fn sets_scheduling_mode(&self) -> bool {
+        const SCHED_MODE: i32 = 26;
+        matches!(self.op, Op::SSetregB32 | Op::SSetregImm32B32)
+            && self.immediate() & 63 == SCHED_MODE
+            && self.target.facts().hazards.expert_scheduling
+    }
+
     /// `*_movrel*`, `v_swaprel_b32` and `s_set_gpr_idx_on`: M0 decides which registers are read or written.
     pub fn indexes_registers(&self) -> bool {
         self.op.has(property::INDEXES_REGISTERS)

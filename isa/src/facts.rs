@@ -8,6 +8,8 @@ use crate::{Cache, Counter, Op, WaveSize};
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub(crate) instruction_set: InstructionSet,
+    /// What generic code that loads on it is built for.
+    pub generic_name: Option<&'static str>,
     /// Linux's `AMDGPU_FAMILY_*` number.
     pub driver_family: u32,
     /// The first is the compiler's default.
@@ -47,6 +49,8 @@ pub struct Facts {
     /// Workgroup ids arrive in TTMP9 (x) and TTMP7 (y, and z in the high half).
     pub has_workgroup_ids_in_ttmps: bool,
     pub has_kernarg_preload: bool,
+    /// With XNACK on, a wave survives a page fault, and so can use any of the process's memory.
+    pub has_xnack: bool,
     pub has_split_barrier: bool,
     /// MODE has the IEEE and DX10_CLAMP bits.
     pub has_ieee_mode: bool,
@@ -123,6 +127,10 @@ pub struct Hazards {
     pub wave64_forwarding: bool,
     /// Once the VALU has read an SGPR pair, each later write to that pair must be waited for.
     pub sgpr_read: bool,
+    /// Code may turn off the waits between the VALU and memory instructions, and then has to write them itself.
+    pub expert_scheduling: bool,
+    /// Under XNACK, a page fault repeats a whole run of memory instructions, so none may overwrite another's operands.
+    pub clause_replay: bool,
 }
 
 impl Hazards {
@@ -134,11 +142,21 @@ impl Hazards {
         transcendental_use: false,
         wave64_forwarding: false,
         sgpr_read: false,
+        expert_scheduling: false,
+        clause_replay: false,
     };
+}
+
+impl Facts {
+    /// Two thirds of RDNA's usual register file.
+    pub(crate) const fn with_fewer_vgprs(self) -> Self {
+        Self { vgprs_per_simd: 512, vgpr_block: 8, ..self }
+    }
 }
 
 pub(crate) const CDNA2: Facts = Facts {
     instruction_set: InstructionSet::Cdna2,
+    generic_name: None,
     driver_family: 141,
     wave_sizes: &[WaveSize::Wave64],
     sgprs: 102,
@@ -159,6 +177,7 @@ pub(crate) const CDNA2: Facts = Facts {
     has_architected_scratch: false,
     has_workgroup_ids_in_ttmps: false,
     has_kernarg_preload: true,
+    has_xnack: true,
     has_split_barrier: false,
     has_ieee_mode: true,
     cycle_counter_bits: 0,
@@ -177,11 +196,12 @@ pub(crate) const CDNA2: Facts = Facts {
     coherence_bits: Cache::GLC,
     system_release: Release { write_back: Some(Op::BufferWbl2), cache: Cache::NONE },
     caches_host_memory: false,
-    hazards: Hazards { wait_states: true, ..Hazards::NONE },
+    hazards: Hazards { wait_states: true, clause_replay: true, ..Hazards::NONE },
 };
 
 pub(crate) const CDNA3: Facts = Facts {
     instruction_set: InstructionSet::Cdna3,
+    generic_name: Some("gfx9-4-generic"),
     has_architected_scratch: true,
     has_fnuz_fp8: true,
     system_scope: Cache::SC0.with(Cache::SC1),
@@ -204,6 +224,7 @@ pub(crate) const CDNA4: Facts = Facts {
 
 pub(crate) const RDNA3: Facts = Facts {
     instruction_set: InstructionSet::Rdna3,
+    generic_name: Some("gfx11-generic"),
     driver_family: 145,
     wave_sizes: &[WaveSize::Wave32, WaveSize::Wave64],
     sgprs: 106,
@@ -220,6 +241,7 @@ pub(crate) const RDNA3: Facts = Facts {
     lds_bytes: 128 << 10,
     has_architected_scratch: true,
     has_kernarg_preload: false,
+    has_xnack: false,
     cycle_counter_bits: 20,
     repeats_inline_floats: true,
     matrix_layout: MatrixLayout::RepeatedWmma,
@@ -233,8 +255,16 @@ pub(crate) const RDNA3: Facts = Facts {
     ..CDNA2
 };
 
+pub(crate) const RDNA3_5: Facts = Facts {
+    instruction_set: InstructionSet::Rdna3_5,
+    driver_family: 150,
+    hazards: Hazards { transcendental_use: false, ..RDNA3.hazards },
+    ..RDNA3
+};
+
 pub(crate) const RDNA4: Facts = Facts {
     instruction_set: InstructionSet::Rdna4,
+    generic_name: Some("gfx12-generic"),
     driver_family: 152,
     has_workgroup_ids_in_ttmps: true,
     has_split_barrier: true,
@@ -249,6 +279,6 @@ pub(crate) const RDNA4: Facts = Facts {
     coherence_bits: Cache::SCOPE_SYS,
     system_release: Release { write_back: Some(Op::GlobalWb), cache: Cache::SCOPE_SYS },
     caches_host_memory: true,
-    hazards: Hazards { sgpr_read: true, ..Hazards::NONE },
+    hazards: Hazards { sgpr_read: true, expert_scheduling: true, ..Hazards::NONE },
     ..RDNA3
 };

@@ -7,6 +7,8 @@ pub(crate) enum InstructionSet {
     Cdna3,
     Cdna4,
     Rdna3,
+    /// RDNA 3 with scalar floating point.
+    Rdna3_5,
     Rdna4,
 }
 
@@ -24,7 +26,7 @@ impl InstructionSet {
     pub fn generation(self) -> Generation {
         match self {
             Self::Cdna2 | Self::Cdna3 | Self::Cdna4 => Generation::Cdna,
-            Self::Rdna3 => Generation::Rdna3,
+            Self::Rdna3 | Self::Rdna3_5 => Generation::Rdna3,
             Self::Rdna4 => Generation::Rdna4,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::RwLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::sync::Unpoisoned;
 
@@ -44,6 +44,8 @@ pub struct AddressSpace {
     regions: RwLock<Regions>,
     /// Changes whenever a region shrinks or goes.
     version: AtomicU64,
+    /// Whether a page fault brings in whatever the process has mapped.
+    pub has_xnack: AtomicBool,
 }
 
 impl AddressSpace {
@@ -86,7 +88,11 @@ impl AddressSpace {
     }
 
     pub fn find(&self, address: u64) -> Option<Region> {
-        containing(&self.regions.read().unpoisoned(), address)
+        let known = || containing(&self.regions.read().unpoisoned(), address);
+        known().or_else(|| {
+            self.fill(self.has_xnack.load(Ordering::Relaxed).then(|| readable_mapping(address))??);
+            known()
+        })
     }
 
     /// Copies as much as is mapped, and returns that part of the buffer.
@@ -109,6 +115,15 @@ impl AddressSpace {
         let length = self.read(address, bytemuck::bytes_of_mut(&mut value)).len();
         (length == size_of::<T>()).then_some(value)
     }
+}
+
+#[cold]
+fn readable_mapping(address: u64) -> Option<Range<u64>> {
+    String::from_utf8_lossy(&std::fs::read("/proc/self/maps").ok()?).lines().find_map(|line| {
+        let (start, end) = line.split_once(" r")?.0.split_once('-')?;
+        Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+            .filter(|range| range.contains(&address))
+    })
 }
 
 fn containing(regions: &Regions, address: u64) -> Option<Region> {

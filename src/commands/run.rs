@@ -25,7 +25,7 @@ use crate::terminal::{self, Console};
 #[derive(Debug, Args)]
 #[command(override_usage = "consan run [OPTIONS] -- <PROGRAM>...")]
 pub struct Run {
-    /// Run on the software GPU, as gfx90a, gfx942, gfx950, gfx1100 or gfx1201 [default, if no AMD GPU is usable]
+    /// Run on the software GPU, as a target such as gfx942 or gfx1151 [default, if no AMD GPU is usable]
     #[arg(long, value_name = "TARGET", conflicts_with = "gpu")]
     sim: Option<String>,
     /// Run on this machine's AMD GPU, or fail

@@ -12,7 +12,7 @@ use crate::terminal;
 #[derive(Debug, Args)]
 #[command(override_usage = "consan sim [OPTIONS] <TARGET> -- <PROGRAM>...")]
 pub struct Sim {
-    /// gfx90a, gfx942, gfx950, gfx1100 or gfx1201
+    /// Such as gfx942 or gfx1151
     target: String,
     #[command(flatten)]
     jobs: Jobs,

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, fmt, io};
 
-use consan_instrument::object::processors;
+use consan_instrument::object::{images, processors};
 use consan_isa::Target;
 
 use super::system;
@@ -108,14 +108,26 @@ fn hardware_under(root: &Path) -> Result<Target, Lack> {
 
 /// The default, unless the program was built only for other targets. A script or an interpreter was built for none.
 pub fn software_target(program: &OsStr) -> Result<Target, Error> {
-    let mapped = locate(program).and_then(|path| system::map(&File::open(path).ok()?).ok());
-    choose_among(&mapped.and_then(|bytes| processors(&bytes).ok()).unwrap_or_default())
+    choose_among(&read_program(program, |bytes| processors(bytes).ok()).unwrap_or_default())
+}
+
+/// Whether all of the program's code for this target was built for `xnack+`.
+pub fn needs_xnack(program: &OsStr, target: Target) -> bool {
+    let all_need_it = |bytes: &[u8]| {
+        let own = images(bytes).ok()?.into_iter().filter(|image| target.loads(image.processor()));
+        own.map(|image| image.needs_xnack()).min()
+    };
+    read_program(program, all_need_it).unwrap_or(false)
+}
+
+fn read_program<T>(program: &OsStr, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+    read(&system::map(&File::open(locate(program)?).ok()?).ok()?)
 }
 
 fn choose_among(built_for: &[String]) -> Result<Target, Error> {
     let supported: Vec<Target> = built_for.iter().filter_map(|name| name.parse().ok()).collect();
-    // Generic code, and SPIR-V, load on more than one target.
-    let is_specific = |name: &&String| name.starts_with("gfx") && !name.ends_with("generic");
+    // SPIR-V loads on any target.
+    let is_specific = |name: &&String| name.starts_with("gfx");
     match (supported.first(), built_for.iter().find(is_specific)) {
         (Some(&first), _) if !supported.contains(&DEFAULT_TARGET) => Ok(first),
         (None, Some(other)) => parse_target(other)
@@ -142,7 +154,11 @@ mod tests {
         assert_eq!(chosen("").unwrap(), Target::Gfx942);
         assert_eq!(chosen("gfx90a gfx942").unwrap(), Target::Gfx942);
         assert_eq!(chosen("gfx1030 gfx1100").unwrap(), Target::Gfx1100);
-        assert!(chosen("gfx1151").unwrap_err().to_string().contains("gfx1151"));
+        assert_eq!(chosen("gfx11-generic").unwrap(), Target::Gfx1100);
+        assert_eq!(chosen("gfx12-generic gfx9-4-generic").unwrap(), Target::Gfx942);
+        for name in ["gfx1030", "gfx10-3-generic"] {
+            assert!(chosen(name).unwrap_err().to_string().contains(name));
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::process::Command;
 use clap::Args;
 use consan_isa::Target;
 
+use super::device;
 use crate::options::Jobs;
 
 #[derive(Debug, Default, Args)]
@@ -27,6 +28,9 @@ impl SimOptions {
     pub(super) fn configure(&self, command: &mut Command, target: Target, jobs: Jobs, log_path: &str) {
         command.env("CONSAN_SIM_LOG", log_path).env("CONSAN_SIM_TARGET", target.to_string());
         hide_hardware(command);
+        if device::needs_xnack(command.get_program(), target) {
+            command.env("HSA_XNACK", "1");
+        }
         let settings = [
             ("CONSAN_SIM_STRICT", self.strict.then(|| "1".to_owned())),
             ("CONSAN_SIM_SEED", self.seed.map(|seed| seed.to_string())),

@@ -95,16 +95,16 @@ fn dumped_clones_disassemble_on_every_target() {
 
 #[test]
 fn targets_are_chosen_and_unsupported_ones_named() {
-    let mixed = kernels().flags("-g0 --offload-arch=gfx1100 --offload-arch=gfx1151 --cuda-device-only -c").compile();
-    let all = inspect(&mixed).exits(CLEAN).says("left out: gfx1151");
-    assert_eq!((listed(&all).len(), &all.report["unsupported_targets"]), (6, &json!(["gfx1151"])));
+    let mixed = kernels().flags("-g0 --offload-arch=gfx1100 --offload-arch=gfx1030 --cuda-device-only -c").compile();
+    let all = inspect(&mixed).exits(CLEAN).says("left out: gfx1030");
+    assert_eq!((listed(&all).len(), &all.report["unsupported_targets"]), (6, &json!(["gfx1030"])));
     let one = inspect(&mixed).args(["--target", "gfx1100"]).exits(CLEAN);
     assert_eq!(column(listed(&one), "target"), ["gfx1100"; 3]);
 
-    inspect(&mixed).args(["--target", "gfx90a"]).exits(FAILED).says("only for gfx1100, gfx1151, gfx942");
+    inspect(&mixed).args(["--target", "gfx90a"]).exits(FAILED).says("only for gfx1030, gfx1100, gfx942");
     inspect(&mixed).args(["--target", "gfx1250"]).exits(FAILED).says("gfx1250 is not supported").says("gfx1201");
-    let other = kernels().target("gfx1151").code_object().compile();
-    inspect(other).exits(FAILED).says("gfx1151 is not supported").says("gfx1201");
+    let other = kernels().target("gfx1030").code_object().compile();
+    inspect(other).exits(FAILED).says("gfx1030 is not supported").says("gfx1201");
 }
 
 #[test]
@@ -164,4 +164,55 @@ fn a_trace_is_summarised() {
     let bytes = fs::read(run.path("trace")).unwrap();
     fs::write(run.path("cut"), &bytes[..bytes.len() - 1]).unwrap();
     inspect(run.path("cut")).exits(INCOMPLETE).says("incomplete: ");
+}
+
+/// An archive of these code objects, each under its key and target.
+fn kpack(entries: &[(&str, &str, &[u8])], is_compressed: bool) -> Vec<u8> {
+    const HEADER_BYTES: usize = 16;
+    let mut body = if is_compressed { (entries.len() as u32).to_le_bytes().to_vec() } else { Vec::new() };
+    let (mut toc, mut blobs) = (json!({}), Vec::new());
+    for (ordinal, &(key, target, code)) in entries.iter().enumerate() {
+        toc[key][target] = json!({"type": "hsaco", "ordinal": ordinal, "original_size": code.len()});
+        blobs.push(json!({"offset": HEADER_BYTES + body.len(), "size": code.len()}));
+        if is_compressed {
+            let frame = zstd::encode_all(code, 1).unwrap();
+            body.extend((frame.len() as u32).to_le_bytes().into_iter().chain(frame));
+        } else {
+            body.extend(code);
+        }
+    }
+    let contents = match is_compressed {
+        true => json!({"compression_scheme": "zstd-per-kernel", "zstd_offset": HEADER_BYTES, "toc": toc}),
+        false => json!({"compression_scheme": "none", "blobs": blobs, "toc": toc}),
+    };
+    let contents_offset = ((HEADER_BYTES + body.len()) as u64).to_le_bytes();
+    [&b"KPAK\x01\0\0\0"[..], &contents_offset, &body, &rmp_serde::to_vec(&contents).unwrap()].concat()
+}
+
+#[test]
+fn code_is_found_in_kpack_archives() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let reference = json!({"kernel_name": "lib/own.so", "kpack_search_paths": [".kpack/blas_@GFXARCH@.kpack"]});
+    fs::write(path("reference"), rmp_serde::to_vec(&reference).unwrap()).unwrap();
+    let arguments = ["--add-section", ".rocm_kpack_ref=reference", "/bin/true", "own.so"];
+    succeed(tool("llvm-objcopy-22").current_dir(&folder).args(arguments));
+    inspect(path("own.so")).exits(FAILED).says("none is at .kpack/blas_@GFXARCH@.kpack");
+
+    fs::create_dir(path(".kpack")).unwrap();
+    for (target, id, is_compressed) in [("gfx942", "gfx942:xnack-", true), ("gfx1201", "gfx1201", false)] {
+        let code = fs::read(kernels().target(target).code_object().compile()).unwrap();
+        let entries = ["lib/own.so#0", "lib/own.so.2#0"].map(|key| (key, id, &code[..]));
+        fs::write(path(&format!(".kpack/blas_{id}.kpack")), kpack(&entries, is_compressed)).unwrap();
+    }
+    let own = inspect(path("own.so")).exits(CLEAN).says("gfx942: 3 kernels").says("gfx1201: 3 kernels");
+    assert_eq!(column(listed(&own), "file"), [path("own.so").to_str().unwrap(); 6]);
+    let archive = path(".kpack/blas_gfx1201.kpack");
+    inspect(&archive).exits(CLEAN).says("gfx1201: 6 kernels");
+
+    let whole = fs::read(&archive).unwrap();
+    for length in [6, 100, whole.len() - 1] {
+        fs::write(&archive, &whole[..length]).unwrap();
+        inspect(path("own.so")).exits(FAILED).says("blas_gfx1201.kpack").says("the kpack archive's");
+    }
 }

@@ -8,6 +8,7 @@ mod inspect;
 mod model;
 mod recorder;
 mod software_gpu;
+mod targets;
 mod triton;
 mod vector_alu;
 mod witness;

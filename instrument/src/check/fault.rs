@@ -37,6 +37,8 @@ pub enum FaultKind {
     InFlight(Reg),
     #[error("a probe writes memory that may be the program's")]
     StrayStore,
+    #[error("it may turn on expert scheduling, in which the hardware no longer orders a probe's instructions")]
+    ExpertScheduling,
     #[error("it comes too soon after the instruction at offset {0:#x}")]
     TooSoon(u32),
     #[error("it reads {0} before the write to it has been waited for")]

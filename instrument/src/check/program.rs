@@ -31,9 +31,9 @@ impl Original<'_> {
         stand_in.reg().filter(|reg| reg.is_scalar() && own == node.inst)
     }
 
-    /// Hints that a clone leaves out.
+    /// What only steers speed, and which a clone leaves out.
     fn may_drop(&self, inst: &Inst) -> bool {
-        matches!(inst.op, Op::SClause | Op::SDelayAlu) || inst.frees_vgprs()
+        matches!(inst.op, Op::SClause | Op::SDelayAlu) || inst.frees_vgprs() || inst.sets_scheduling_mode()
     }
 
     /// Whether the original, going from `from` to `destination`, next does what `reached` does.
@@ -60,6 +60,9 @@ impl Original<'_> {
 
 pub fn check_instructions(original: &Original, code: &Code) -> Result<(), Fault> {
     for (index, node) in code.nodes.iter().enumerate() {
+        if node.inst.sets_scheduling_mode() {
+            return Err(node.fault(FaultKind::ExpertScheduling));
+        }
         let Some(address) = node.address() else { continue };
         let is_same = match node.origin {
             Origin::Copy(_) => {

@@ -4,6 +4,7 @@
 //!
 //! - CDNA: no vector instruction reads a scalar register for five wait states after the VALU wrote it, and no lane
 //!   is read straight after a VALU instruction.
+//! - CDNA: vector loads and stores are never adjacent, since XNACK would repeat them together.
 //! - gfx12, and gfx11 in wave64: once the VALU has read an SGPR pair, each write to it is waited for before use.
 //! - gfx11 in wave64: VALU results land before the program goes on after a change of EXEC.
 
@@ -34,6 +35,9 @@ pub struct Hazards {
     /// CDNA: how much longer they stay so.
     states_left: u8,
     follows_valu: bool,
+    replays_clauses: bool,
+    /// If the last instruction was a probe's access to vector memory: whether it had a result.
+    clause_loads: Option<bool>,
 }
 
 impl Hazards {
@@ -59,6 +63,8 @@ impl Hazards {
             unsettled: 0,
             states_left: 0,
             follows_valu: false,
+            replays_clauses: hazards.clause_replay,
+            clause_loads: None,
         }
     }
 
@@ -86,11 +92,19 @@ impl Hazards {
         match inst.op {
             _ if is_unsafe => Padding::WaitStates(self.states_left),
             Op::VReadlaneB32 | Op::VReadfirstlaneB32 if self.follows_valu => Padding::WaitStates(1),
+            _ if self.clause_loads.zip(self.clause_member(inst)).is_some_and(|(last, next)| last != next) => {
+                Padding::WaitStates(1)
+            }
             _ => Padding::None,
         }
     }
 
+    fn clause_member(&self, inst: &Inst) -> Option<bool> {
+        (self.replays_clauses && inst.class() == Class::Vmem).then(|| !inst.results().is_empty())
+    }
+
     pub fn after_probe(&mut self, inst: &Inst) {
+        self.clause_loads = self.clause_member(inst);
         let is_valu = inst.class().is_vector_alu();
         let reads_lane = matches!(inst.op, Op::VReadlaneB32 | Op::VReadfirstlaneB32);
         self.follows_valu = is_valu && !reads_lane;
@@ -108,6 +122,7 @@ impl Hazards {
 
     /// The program was compiled without knowing that probes' VALU instructions read the SGPRs that they borrow.
     pub fn after_program(&mut self, node: &Node) -> Padding {
+        self.clause_loads = None;
         self.follows_valu = node.inst.class().is_vector_alu();
         if self.counts_wait_states {
             self.pass(1);

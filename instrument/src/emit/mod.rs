@@ -110,6 +110,8 @@ impl Emitter<'_> {
         match node.inst.op {
             // Both describe the instructions that follow them, and probes may now come between.
             Op::SClause | Op::SDelayAlu => {}
+            // Probes rely on the hardware's own waits. Those that the program has written for itself stay harmless.
+            _ if node.inst.sets_scheduling_mode() => {}
             // The exit probe still needs its VGPRs.
             _ if node.inst.frees_vgprs() => {}
             Op::SGetpcB64 if let Some(pair) = node.inst.results()[0].reg() => {

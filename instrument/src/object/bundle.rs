@@ -2,103 +2,20 @@
 //!
 //! A compressed bundle is read as a stream, so only the code object that is asked for takes memory.
 
-use std::borrow::Cow;
-use std::io::{self, Read};
-
-use consan_isa::Target;
+use std::io::Read;
 
 use super::ObjectError;
 use super::error::Field;
+use super::image::{Compression, Image, MAX_INFLATED_OBJECT, Storage, read_exactly};
 
 const PLAIN_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 
 const MAX_ENTRIES: u64 = 4096;
 const MAX_ID_BYTES: u64 = 4096;
-/// Of one code object in a compressed bundle.
-const MAX_INFLATED_OBJECT: u64 = 2 << 30;
 const MAX_INFLATED_BUNDLE: u64 = 32 << 30;
 /// Far beyond what code compresses to, even for dozens of near-identical targets.
 const MAX_COMPRESSION_RATIO: u64 = 4096;
-
-/// One code object of a file, not yet read.
-#[derive(Clone, Debug)]
-pub struct Image<'a> {
-    processor: String,
-    storage: Storage<'a>,
-}
-
-#[derive(Clone, Debug)]
-enum Storage<'a> {
-    Plain(&'a [u8]),
-    Compressed { compression: Compression, stream: &'a [u8], offset: u64, size: u64 },
-}
-
-impl<'a> Image<'a> {
-    pub(super) fn bare(processor: String, bytes: &'a [u8]) -> Self {
-        Self { processor, storage: Storage::Plain(bytes) }
-    }
-
-    /// Such as `gfx942`, without features. It may not be a supported one.
-    pub fn processor(&self) -> &str {
-        &self.processor
-    }
-
-    pub fn target(&self) -> Result<Target, ObjectError> {
-        Ok(self.processor.parse()?)
-    }
-
-    /// Of the code object, once decompressed.
-    pub fn size(&self) -> u64 {
-        match self.storage {
-            Storage::Plain(bytes) => bytes.len() as u64,
-            Storage::Compressed { size, .. } => size,
-        }
-    }
-
-    /// The code object's bytes.
-    pub fn load(&self) -> Result<Cow<'a, [u8]>, ObjectError> {
-        match self.storage {
-            Storage::Plain(bytes) => Ok(Cow::Borrowed(bytes)),
-            Storage::Compressed { compression, stream, offset, size } => {
-                let inflate = || {
-                    let mut reader = compression.reader(stream)?;
-                    io::copy(&mut reader.by_ref().take(offset), &mut io::sink())?;
-                    read_exactly(&mut reader, size)
-                };
-                inflate().map(Cow::Owned).field("the compressed bundle's data")
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Compression {
-    Zlib,
-    Zstd,
-}
-
-impl Compression {
-    pub fn reader<'a>(self, stream: &'a [u8]) -> io::Result<Box<dyn Read + 'a>> {
-        Ok(match self {
-            Self::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stream)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(stream)?.single_frame()),
-        })
-    }
-
-    /// How many of these bytes one stream takes, for the oldest header, which does not say.
-    fn stream_length(self, bytes: &[u8], inflated_size: u64) -> io::Result<usize> {
-        match self {
-            Self::Zlib => {
-                let mut reader = flate2::bufread::ZlibDecoder::new(bytes);
-                io::copy(&mut reader.by_ref().take(inflated_size + 1), &mut io::sink())?;
-                Ok(reader.total_in() as usize)
-            }
-            Self::Zstd => zstd::zstd_safe::find_frame_compressed_size(bytes)
-                .map_err(|code| io::Error::other(zstd::zstd_safe::get_error_name(code))),
-        }
-    }
-}
 
 pub(super) fn is_bundle(bytes: &[u8]) -> bool {
     bytes.starts_with(PLAIN_MAGIC) || bytes.starts_with(COMPRESSED_MAGIC)
@@ -122,7 +39,7 @@ fn read_plain<'a>(bundle: &'a [u8], images: &mut Vec<Image<'a>>) -> Result<usize
     for entry in entries {
         let range = entry.offset as usize..(entry.offset + entry.size) as usize;
         length = length.max(range.end);
-        images.extend(entry.processor().map(|processor| Image::bare(processor, &bundle[range])));
+        images.extend(entry.target_id().map(|id| Image::new(id, Storage::Plain(&bundle[range]))));
     }
     Ok(length)
 }
@@ -170,13 +87,13 @@ fn read_compressed<'a>(bundle: &'a [u8], images: &mut Vec<Image<'a>>) -> Result<
     }
 
     for entry in entries(&mut compression.reader(stream).field(DATA)?, inflated_size)? {
-        let Some(processor) = entry.processor() else { continue };
+        let Some(target_id) = entry.target_id() else { continue };
         if entry.size > MAX_INFLATED_OBJECT {
             let problem = format!("{} bytes is over the limit of {MAX_INFLATED_OBJECT}", entry.size);
             return Err(ObjectError::damaged(format!("the size of bundle entry {}", entry.id), problem));
         }
         let storage = Storage::Compressed { compression, stream, offset: entry.offset, size: entry.size };
-        images.push(Image { processor, storage });
+        images.push(Image::new(target_id, storage));
     }
     Ok(header_size + stream.len())
 }
@@ -190,10 +107,9 @@ struct Entry {
 
 impl Entry {
     /// `None` for the host's entry, which is empty.
-    fn processor(&self) -> Option<String> {
+    fn target_id(&self) -> Option<String> {
         let (_, target) = self.id.split_once("-amd-amdhsa-").filter(|_| self.size > 0)?;
-        let target = target.trim_start_matches("unknown").trim_start_matches('-');
-        target.split(':').next().map(str::to_owned)
+        Some(target.trim_start_matches("unknown").trim_start_matches('-').to_owned())
     }
 }
 
@@ -224,14 +140,4 @@ fn bounded(reader: &mut dyn Read, limit: u64, field: &str) -> Result<u64, Object
 fn integer(reader: &mut dyn Read, width: u64, field: &str) -> Result<u64, ObjectError> {
     let bytes = read_exactly(reader, width).field(field)?;
     Ok(bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
-}
-
-/// Allocates as the bytes arrive, not as they were promised.
-fn read_exactly(reader: &mut dyn Read, size: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if reader.take(size).read_to_end(&mut bytes)? as u64 == size {
-        Ok(bytes)
-    } else {
-        Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it is cut short"))
-    }
 }

@@ -9,8 +9,8 @@ use object::read::elf::{CompressionHeader, SectionHeader};
 use object::{LittleEndian as LE, elf};
 use rustc_hash::FxHashMap;
 
-use super::bundle::Compression;
 use super::file::ElfFile;
+use super::image::Compression;
 use super::symbols::demangle;
 
 pub(super) type Reader = gimli::EndianArcSlice<gimli::LittleEndian>;

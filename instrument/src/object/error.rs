@@ -5,7 +5,9 @@ use consan_isa::UnsupportedTarget;
 /// Why a file's GPU code cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ObjectError {
-    #[error("not an AMD GPU code object, an offload bundle, or an executable or library that holds one")]
+    #[error(
+        "not an AMD GPU code object, an offload bundle, a kpack archive, or an executable or library that holds one"
+    )]
     NotCodeObject,
     #[error("this ELF file holds no AMD GPU code: its .hip_fatbin section is missing or empty")]
     NoDeviceCode,

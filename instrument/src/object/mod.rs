@@ -6,6 +6,8 @@ mod container;
 mod dwarf;
 mod error;
 mod file;
+mod image;
+mod kpack;
 mod lds;
 mod lds_use;
 mod metadata;
@@ -23,9 +25,10 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::FileHeader;
 
-pub use bundle::Image;
-pub use container::{images, processors};
+pub use container::{images, kpack_reference, processors};
 pub use error::ObjectError;
+pub use image::Image;
+pub use kpack::KpackReference;
 pub use lds_use::expects_lds;
 pub use metadata::Metadata;
 pub use symbols::{Function, Kernel, demangle};
@@ -76,6 +79,14 @@ impl<'a> CodeObject<'a> {
         })
     }
 
+    /// Generic code is rewritten for the processor that runs it, whose registers, LDS and hazards are the ones that
+    /// count. Other code stays as it is.
+    pub fn loaded_on(self, processor: &str) -> Result<Self, ObjectError> {
+        let is_generic = processor::name(self.file.header.e_flags(LE)) != self.target.name();
+        Ok(Self { target: if is_generic { processor.parse()? } else { self.target }, ..self })
+    }
+
+    /// For generic code, the first member of its family, or what [`Self::loaded_on`] was given.
     pub fn target(&self) -> Target {
         self.target
     }

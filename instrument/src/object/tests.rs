@@ -126,9 +126,9 @@ fn assembly_kernels_have_no_size_and_a_note_each() {
 
 #[test]
 fn another_target_is_named_beside_the_supported_ones() {
-    let error = CodeObject::parse(&assemble("gfx1151", &["s_endpgm".into()])).err().unwrap();
+    let error = CodeObject::parse(&assemble("gfx1030", &["s_endpgm".into()])).err().unwrap();
     assert!(matches!(error, ObjectError::UnsupportedTarget(_)));
-    assert!(error.to_string().contains("gfx1151") && error.to_string().contains("gfx1201"), "{error}");
+    assert!(error.to_string().contains("gfx1030") && error.to_string().contains("gfx1201"), "{error}");
 }
 
 #[test]

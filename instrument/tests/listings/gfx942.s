@@ -275,6 +275,7 @@ s_waitcnt lgkmcnt(0)
     v_writelane_b32 v5, s48, 8
     v_writelane_b32 v5, s49, 9
     scratch_store_dword off, v5, off offset:20
+    s_nop 0
     scratch_load_dword v2, off, off
     scratch_load_dword v3, off, off offset:4
     scratch_load_dword v4, off, off offset:8

@@ -1,17 +1,16 @@
 //! A kernel's site table holds what its code calls for, and no more.
 
-use consan_harness::Build;
+use consan_harness::{Build, TARGETS};
 use consan_instrument::object::CodeObject;
 use consan_instrument::{Outcome, rewrite};
-use consan_isa::Target;
 use consan_trace::table::{Access, KernelTable, Operation, Poll, Step};
 
 use crate::options;
 
 /// Calls `check` with the kernel's table on each target, and whether it was cloned.
 fn on_each_target(name: &str, checks_global: bool, check: impl Fn(&KernelTable, bool)) {
-    for target in Target::ALL {
-        let path = Build::fixture("rewriter/analysis.hip").target(target.name()).code_object().compile();
+    for target in TARGETS {
+        let path = Build::fixture("rewriter/analysis.hip").target(target).code_object().compile();
         let bytes = std::fs::read(path).unwrap();
         let object = CodeObject::parse(&bytes).unwrap();
         let kernel = object.kernels().iter().find(|kernel| kernel.name == name).unwrap();

@@ -91,7 +91,7 @@ fn hardware_register(f: &mut Formatter<'_>, target: Target, value: u16) -> fmt::
             TBA_HI TMA_LO TMA_HI XCC_ID SQ_PERF_SNAPSHOT_DATA SQ_PERF_SNAPSHOT_DATA1 \
             SQ_PERF_SNAPSHOT_PC_LO SQ_PERF_SNAPSHOT_PC_HI"
         }
-        InstructionSet::Rdna3 => {
+        InstructionSet::Rdna3 | InstructionSet::Rdna3_5 => {
             "- MODE STATUS TRAPSTS - GPR_ALLOC LDS_ALLOC IB_STS - - - - - - - SH_MEM_BASES - - \
             PERF_SNAPSHOT_PC_LO PERF_SNAPSHOT_PC_HI FLAT_SCR_LO FLAT_SCR_HI - HW_ID1 HW_ID2 - - \
             PERF_SNAPSHOT_DATA - SHADER_CYCLES"

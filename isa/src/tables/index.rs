@@ -8,16 +8,6 @@ use crate::instruction_set::InstructionSet;
 use crate::layout::{self, Field, Layout};
 use crate::{Format, Op, Target, WaveSize};
 
-const VARIANTS: [(InstructionSet, WaveSize); 7] = [
-    (InstructionSet::Cdna2, WaveSize::Wave64),
-    (InstructionSet::Cdna3, WaveSize::Wave64),
-    (InstructionSet::Cdna4, WaveSize::Wave64),
-    (InstructionSet::Rdna3, WaveSize::Wave32),
-    (InstructionSet::Rdna3, WaveSize::Wave64),
-    (InstructionSet::Rdna4, WaveSize::Wave32),
-    (InstructionSet::Rdna4, WaveSize::Wave64),
-];
-
 /// The rows of one instruction set at one wave size. It is empty if the set lacks that size.
 pub(crate) struct Table {
     /// Each layout, with its rows by opcode.
@@ -36,7 +26,7 @@ impl Table {
     }
 
     fn new(set: InstructionSet, wave_size: WaveSize) -> Self {
-        let variant = VARIANTS.iter().position(|variant| *variant == (set, wave_size)).map_or(0, |bit| 1 << bit);
+        let variant = 1 << (2 * set as u16 + wave_size as u16);
         let mut rows: Vec<_> = ROWS.iter().filter(|row| row.variants & variant != 0).collect();
         rows.sort_by_key(|row| (row.op, row.format));
         let starts = Op::ALL.iter().map(|op| rows.partition_point(|row| row.op < *op) as u16).collect();

@@ -8,14 +8,14 @@ pub(crate) struct Row {
     pub op: Op,
     pub format: Format,
     pub opcode: u16,
-    /// A bit for each of the instruction sets and wave sizes that have it.
-    pub(super) variants: u8,
+    /// Two bits for each instruction set: whether it has this row in wave32, and in wave64.
+    pub(super) variants: u16,
     shape: u16,
     /// Empty if it is the operation's own name.
     spelling: &'static str,
 }
 
-pub(super) const fn row(op: Op, format: Format, opcode: u16, variants: u8, shape: u16, spelling: &'static str) -> Row {
+pub(super) const fn row(op: Op, format: Format, opcode: u16, variants: u16, shape: u16, spelling: &'static str) -> Row {
     Row { op, format, opcode, variants, shape, spelling }
 }
 

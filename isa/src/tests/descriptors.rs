@@ -18,7 +18,7 @@ fn parsed(target: Target, vgprs: u16, more: &[&str]) -> Descriptor {
 
 #[test]
 fn growing_gives_what_the_assembler_would() {
-    for target in Target::ALL {
+    for target in Target::of_each_instruction_set() {
         for &wave_size in target.facts().wave_sizes {
             let small = bytes(target, wave_size, 5, 3, &["group_segment_fixed_size 96"]);
             let mut descriptor = Descriptor::parse(target, &small).unwrap();
@@ -76,6 +76,8 @@ fn occupancy_follows_registers_and_lds() {
     assert_eq!(occupancy(Target::Gfx942, 8, 64, 65 << 10), (8, 0));
     assert_eq!(occupancy(Target::Gfx950, 8, 64, 160 << 10), (8, 1));
     assert_eq!(occupancy(Target::Gfx1100, 96, 256, 0), (16, 8));
+    assert_eq!(occupancy(Target::Gfx1151, 100, 256, 0), (12, 6));
+    assert_eq!(occupancy(Target::Gfx1102, 100, 256, 0), (9, 4));
     assert_eq!(occupancy(Target::Gfx1201, 256, 256, 0), (5, 2));
 }
 

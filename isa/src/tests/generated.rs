@@ -9,8 +9,8 @@ use crate::layout::{Field, Words};
 use crate::tables::{Kind, Row, Table};
 use crate::{Address, Cache, Class, Extension, Format, Inst, Op, Operand, Target, WaveSize, codes, decode, encode};
 
-fn variants() -> impl Iterator<Item = (Target, WaveSize)> {
-    Target::ALL.into_iter().flat_map(|target| target.facts().wave_sizes.iter().map(move |size| (target, *size)))
+fn variants(targets: impl IntoIterator<Item = Target>) -> impl Iterator<Item = (Target, WaveSize)> {
+    targets.into_iter().flat_map(|target| target.facts().wave_sizes.iter().map(move |size| (target, *size)))
 }
 
 fn bytes_of(words: Words) -> Vec<u8> {
@@ -125,7 +125,7 @@ fn an_unused_source_may_be_the_constant_zero() {
 fn every_opcode_prints_as_llvm_does() {
     const NOP: [u8; 4] = [0, 0, 0x80, 0xbf];
     let mut differences = Vec::new();
-    for (target, wave_size) in variants() {
+    for (target, wave_size) in variants(Target::of_each_instruction_set()) {
         let found = instructions(target, wave_size);
         // LLVM goes on at the second word of what it rejects. The padding keeps that from spreading.
         let padded: Vec<_> = found.iter().flat_map(|(_, bytes)| [bytes.clone(), NOP.to_vec()]).collect();
@@ -146,7 +146,7 @@ fn every_opcode_prints_as_llvm_does() {
 
 #[test]
 fn every_opcode_encodes_again_and_describes_itself() {
-    for (target, wave_size) in variants() {
+    for (target, wave_size) in variants(Target::of_each_instruction_set()) {
         for (inst, bytes) in instructions(target, wave_size) {
             let mut encoded = Vec::new();
             assert_eq!(encode(&inst, &mut encoded), Ok(()), "{inst}");
@@ -170,7 +170,7 @@ fn every_opcode_encodes_again_and_describes_itself() {
 
 #[test]
 fn every_opcode_encodes_as_llvm_assembles_it() {
-    for (target, wave_size) in variants() {
+    for (target, wave_size) in variants(Target::ALL) {
         let table = Table::of(target, wave_size);
         let rows = Op::ALL.iter().flat_map(|op| table.rows_of(*op));
         // A seed's sources are all the same register, which a dual-issue pair's may not be.

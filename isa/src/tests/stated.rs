@@ -29,7 +29,7 @@ fn each_unit_has_its_own_formats_and_an_address_means_an_access() {
     // These have an address operand, but it names lanes, or memory that no kernel shares.
     let lacks_access =
         |op: Op| ["permute", "swizzle", "gws", "ordered_count"].iter().any(|part| op.name().contains(part));
-    for target in Target::ALL {
+    for target in Target::of_each_instruction_set() {
         let table = Table::of(target, target.default_wave_size());
         for row in Op::ALL.iter().flat_map(|op| table.rows_of(*op)) {
             let traits = row.op.traits();

@@ -29,7 +29,7 @@ pub struct Loads {
 
 impl Loads {
     pub fn add(&self, executable: Executable, placement: &Placement, file: &[u8]) {
-        let object = LoadedObject::new(file, placement.load_base);
+        let object = LoadedObject::new(file, placement.load_base, placement.processor.clone());
         log::debug!("a code object of `{}` is loaded at {:#x?}", object.library(), placement.addresses);
         let (end, kernels, in_flight) = (placement.addresses.end, Mutex::default(), InFlight::default());
         let load = Load { executable, end, object, kernels, in_flight };

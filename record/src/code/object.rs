@@ -19,12 +19,14 @@ self_cell::self_cell!(
 pub struct LoadedObject {
     /// A run-time address minus its ELF address.
     pub load_base: u64,
+    /// The agent's name.
+    processor: String,
     object: LazyObject,
 }
 
 impl LoadedObject {
-    pub fn new(file: &[u8], load_base: u64) -> Self {
-        Self { load_base, object: LazyObject::new(Image::keep(file), |_| OnceLock::new()) }
+    pub fn new(file: &[u8], load_base: u64, processor: String) -> Self {
+        Self { load_base, processor, object: LazyObject::new(Image::keep(file), |_| OnceLock::new()) }
     }
 
     /// Empty if no file is known.
@@ -34,6 +36,8 @@ impl LoadedObject {
     }
 
     pub fn read<T>(&self, read: impl FnOnce(Result<&CodeObject, &ObjectError>) -> T) -> T {
-        self.object.with_dependent(|image, parsed| read(parsed.get_or_init(|| CodeObject::parse(image)).as_ref()))
+        self.object.with_dependent(|image, parsed| {
+            read(parsed.get_or_init(|| CodeObject::parse(image)?.loaded_on(&self.processor)).as_ref())
+        })
     }
 }

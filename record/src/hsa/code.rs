@@ -13,6 +13,8 @@ pub struct Placement {
     pub addresses: Range<u64>,
     /// A run-time address minus its ELF address.
     pub load_base: u64,
+    /// The name of the agent that it was loaded on, if any.
+    pub processor: String,
 }
 
 /// A code object with one kernel, unloaded when dropped.
@@ -27,6 +29,8 @@ pub struct LoadedKernel {
 impl Hsa {
     /// Describes `code`, or else the code object that was last loaded into the executable.
     pub fn placement(&self, executable: Executable, code: Option<LoadedCodeObject>) -> Result<Placement, HsaError> {
+        const AGENT_NAME: u32 = 0;
+        const AGENT: u32 = 3;
         const FILE_START: u32 = 5;
         const FILE_BYTES: u32 = 6;
         const LOAD_DELTA: u32 = 8;
@@ -44,7 +48,12 @@ impl Hsa {
         // SAFETY: all of these attributes are 64-bit integers.
         let query = |attribute| unsafe { self.query::<_, u64>(info, code, attribute) };
         let start = query(LOAD_START)?;
+        // SAFETY: an agent is a handle, and its name has 64 bytes.
+        let name = unsafe {
+            self.query(info, code, AGENT).and_then(|agent| self.agent_info::<[[u8; 32]; 2]>(agent, AGENT_NAME))
+        };
         Ok(Placement {
+            processor: String::from_utf8_lossy(name.unwrap_or_default().as_flattened()).split('\0').take(1).collect(),
             file: ptr::slice_from_raw_parts(query(FILE_START)? as *const u8, query(FILE_BYTES)? as usize),
             addresses: start..start + query(LOAD_BYTES)?,
             load_base: query(LOAD_DELTA)?,

@@ -91,7 +91,7 @@ fn setup(target: Target, wave_size: WaveSize) -> Setup {
 
 #[test]
 fn every_opcode_has_a_handler_or_is_known_to_be_lacking() {
-    for target in Target::ALL {
+    for target in Target::of_each_instruction_set() {
         let setup = setup(target, target.default_wave_size());
         let mut forms = random_forms(target, target.default_wave_size(), &mut Rng::with_seed(1));
         // Blocks carry these out themselves.

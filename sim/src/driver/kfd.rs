@@ -1,5 +1,6 @@
 //! The compute driver's answers.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::process::Process;
@@ -22,7 +23,7 @@ pub fn answer(process: &'static Process, request: Request) -> Result<(), Errno> 
         AMDKFD_IOC_GET_VERSION => *request.argument()? = VERSION,
         AMDKFD_IOC_GET_PROCESS_APERTURES_NEW => describe_apertures(process, request.argument()?),
         AMDKFD_IOC_GET_CLOCK_COUNTERS => read_clocks(request.argument()?),
-        AMDKFD_IOC_SET_XNACK_MODE => set_xnack_mode(request.argument()?)?,
+        AMDKFD_IOC_SET_XNACK_MODE => set_xnack_mode(process, request.argument()?)?,
         AMDKFD_IOC_GET_TILE_CONFIG => describe_tiling(request.argument()?),
         AMDKFD_IOC_RUNTIME_ENABLE => enable_runtime(process, request.argument()?),
 
@@ -104,12 +105,17 @@ fn read_clocks(args: &mut kfd_ioctl_get_clock_counters_args) {
     args.system_clock_freq = clock::TICKS_PER_SECOND;
 }
 
-/// Pages are never faulted in, so XNACK stays off.
-fn set_xnack_mode(args: &mut kfd_ioctl_set_xnack_mode_args) -> Result<(), Errno> {
-    if args.xnack_enabled > 0 {
+/// XNACK starts off, as with the driver's default. A negative value only asks.
+fn set_xnack_mode(process: &Process, args: &mut kfd_ioctl_set_xnack_mode_args) -> Result<(), Errno> {
+    if args.xnack_enabled > 0 && !process.machine.config.target.facts().has_xnack {
         return Err(Errno(libc::EPERM));
     }
-    args.xnack_enabled = 0;
+    for has_xnack in process.machine.gpus.iter().map(|gpu| &gpu.address_space.has_xnack) {
+        match args.xnack_enabled {
+            ..0 => args.xnack_enabled = has_xnack.load(Ordering::Relaxed).into(),
+            wanted => has_xnack.store(wanted != 0, Ordering::Relaxed),
+        }
+    }
     Ok(())
 }
 

@@ -100,7 +100,7 @@ fn compare_hosts(target: Target, wave_size: WaveSize) -> BTreeSet<Op> {
 #[test]
 fn both_hosts_agree_and_the_manual_lists_the_opcodes_with_no_handler() {
     let mut lacking = BTreeSet::new();
-    for target in Target::ALL {
+    for target in Target::of_each_instruction_set() {
         let handled: BTreeSet<Op> =
             target.facts().wave_sizes.iter().flat_map(|&size| compare_hosts(target, size)).collect();
         let all = Op::ALL.iter().filter(|op| op.name().starts_with("v_") && op.exists_on(target));

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use consan_instrument::object::{self, CodeObject, Image, Kernel, ObjectError, demangle};
+use consan_instrument::object::{CodeObject, Image, Kernel, ObjectError, demangle};
 use consan_instrument::{Options, Outcome, rewrite};
+use consan_isa::Target;
 use consan_trace::request::KernelFilter;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -46,6 +47,8 @@ struct Job<'a> {
     index: usize,
     input: &'a Input,
     image: Image<'a>,
+    /// What generic code is rewritten for.
+    target: Target,
 }
 
 pub fn inspect(options: &Inspect, inputs: &[Input]) -> Result<Status, Error> {
@@ -107,11 +110,11 @@ fn select<'a>(
     let mut present = BTreeSet::new();
     let mut refusal = None;
     for input in inputs {
-        for image in object::images(input.bytes()).map_err(|error| unreadable(input, error))? {
+        for image in input.images().map_err(|error| unreadable(input, error))? {
             present.insert(image.processor().to_owned());
             match image.target() {
-                Ok(target) if wanted.is_none_or(|wanted| wanted == target) => {
-                    jobs.push(Job { index: jobs.len(), input, image });
+                Ok(own) if options.selects(image.processor()) => {
+                    jobs.push(Job { index: jobs.len(), input, image, target: wanted.unwrap_or(own) });
                 }
                 Err(error) if wanted.is_none() => {
                     unsupported.insert(image.processor().to_owned());
@@ -125,11 +128,11 @@ fn select<'a>(
     if !jobs.is_empty() {
         return Ok(jobs);
     }
-    Err(refusal.unwrap_or_else(|| match wanted {
+    Err(refusal.unwrap_or_else(|| match &options.target {
         Some(target) if !present.is_empty() => {
             Error::Failed(format!("there is no code for {target}, only for {}", Vec::from_iter(present).join(", ")))
         }
-        _ => Error::content(&inputs[0].path, "its bundles hold no AMD GPU code"),
+        _ => Error::content(inputs[0].named_path(), "its bundles hold no AMD GPU code"),
     }))
 }
 
@@ -155,7 +158,8 @@ fn batches<'a>(jobs: &'a [Job<'a>]) -> impl Iterator<Item = &'a [Job<'a>]> {
 impl Job<'_> {
     fn kernels(&self, options: &Inspect, filter: &KernelFilter) -> Result<Vec<KernelSummary>, Error> {
         let bytes = self.image.load().map_err(|error| self.damaged(error))?;
-        let object = CodeObject::parse(&bytes).map_err(|error| self.damaged(error))?;
+        let object = CodeObject::parse(&bytes).and_then(|object| object.loaded_on(self.target.name()));
+        let object = object.map_err(|error| self.damaged(error))?;
         (object.kernels().par_iter().enumerate())
             .filter(|(_, kernel)| !options.is_filtered() || filter.selects(&kernel.name, &demangle(&kernel.name)))
             .map(|(index, kernel)| self.kernel(options, &object, kernel, index))
@@ -182,7 +186,7 @@ impl Job<'_> {
         let summary = match rewrite(object, kernel, &launch) {
             Ok(Outcome::NothingToCheck(table)) => KernelSummary::of_table(&table, options.sites),
             Ok(Outcome::Cloned(clone)) => {
-                let name = format!("{}.{}.{}-{index}.co", file_name(&kernel.name), object.target(), self.index);
+                let name = format!("{}.{}.{}-{index}.co", file_name(&kernel.name), self.image.processor(), self.index);
                 let path = options.dump.as_ref().map(|folder| folder.join(name));
                 path.iter().try_for_each(|path| fs::write(path, &clone.elf).map_err(Error::file("write", path)))?;
                 let dump = path.map(|path| path.display().to_string());
@@ -191,13 +195,16 @@ impl Job<'_> {
             Err(error) => KernelSummary {
                 name: kernel.name.clone(),
                 demangled: demangle(&kernel.name),
-                target: object.target().to_string(),
                 coverage: error.coverage().into(),
                 problem: Some(error.to_string()),
                 ..KernelSummary::default()
             },
         };
-        Ok(KernelSummary { file: self.input.path.display().to_string(), ..summary })
+        Ok(KernelSummary {
+            file: self.input.named_path().display().to_string(),
+            target: self.image.processor().to_owned(),
+            ..summary
+        })
     }
 
     fn damaged(&self, error: ObjectError) -> Error {

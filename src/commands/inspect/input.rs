@@ -1,10 +1,12 @@
 //! A file to inspect, mapped so that its size costs no memory.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use consan_instrument::object::{self, Image, KpackReference, ObjectError};
 use consan_trace::{OpenError, Trace};
 use memmap2::{Mmap, UncheckedAdvice};
 
@@ -13,6 +15,8 @@ use crate::error::Error;
 pub struct Input {
     pub path: PathBuf,
     content: Content,
+    /// For a kpack archive that was found through a library: the library, and what it says.
+    referrer: Option<(PathBuf, KpackReference)>,
 }
 
 enum Content {
@@ -35,9 +39,42 @@ impl Input {
             } else {
                 return Err(io::Error::other(if metadata.is_dir() { "it is a folder" } else { "it is not a file" }));
             };
-            Ok(Self { path: path.to_owned(), content })
+            Ok(Self { path: path.to_owned(), content, referrer: None })
         };
         open().map_err(Error::file("read", path))
+    }
+
+    /// The file itself, or the archives that hold its GPU code.
+    pub fn into_code(self) -> Result<Vec<Self>, Error> {
+        let reference = object::kpack_reference(self.bytes()).map_err(|error| Error::content(&self.path, error))?;
+        let Some(reference) = reference else { return Ok(vec![self]) };
+        let folder = self.path.canonicalize().map_err(Error::file("read", &self.path))?.with_file_name("");
+        let mut paths = BTreeSet::new();
+        for path in reference.paths.iter().map(|path| folder.join(path)) {
+            let pattern = glob::Pattern::escape(&path.to_string_lossy()).replace(KpackReference::ANY_TARGET, "?*");
+            paths.extend(glob::glob(&pattern).into_iter().flatten().flatten().flat_map(|path| path.canonicalize()));
+        }
+        if paths.is_empty() {
+            let wanted = reference.paths.join(" or ");
+            return Err(Error::content(
+                &self.path,
+                format!("its GPU code is in kpack archives, and none is at {wanted}"),
+            ));
+        }
+        let referrer = Some((self.path, reference));
+        paths.iter().map(|path| Ok(Self { referrer: referrer.clone(), ..Self::open(path)? })).collect()
+    }
+
+    pub fn images(&self) -> Result<Vec<Image<'_>>, ObjectError> {
+        match &self.referrer {
+            Some((_, reference)) => reference.images(self.bytes()),
+            None => object::images(self.bytes()),
+        }
+    }
+
+    /// The file that the user named.
+    pub fn named_path(&self) -> &Path {
+        self.referrer.as_ref().map_or(&self.path, |(library, _)| library)
     }
 
     pub fn bytes(&self) -> &[u8] {

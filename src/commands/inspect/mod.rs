@@ -19,7 +19,8 @@ pub fn execute(options: &Inspect) -> Result<Status, Error> {
         return Err(Error::Usage("--dump cannot write to standard output; name a folder".into()));
     }
     Files { inputs: options.files.clone(), trace: None, outputs: Vec::from_iter(options.json.clone()) }.check()?;
-    let inputs: Result<Vec<_>, _> = options.files.iter().map(|path| Input::open(path)).collect();
+    let inputs: Result<Vec<_>, _> = options.files.iter().map(|path| Input::open(path)?.into_code()).collect();
+    let inputs = inputs.map(|inputs| Vec::from_iter(inputs.into_iter().flatten()));
     let result = inputs.and_then(|inputs| match inputs.iter().find(|input| Trace::has_magic(input.bytes())) {
         None => code::inspect(options, &inputs),
         Some(input) if inputs.len() == 1 => trace::inspect(options, input),

@@ -23,7 +23,7 @@ pub struct Inspect {
     /// Files that hold GPU code, or one trace
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// Only the code for this target
+    /// Only the code that loads on this target
     #[arg(long)]
     pub target: Option<String>,
     #[command(flatten)]
@@ -51,6 +51,14 @@ impl Inspect {
     /// Not parsed by clap, since an unsupported target is no usage error.
     pub fn target(&self) -> Result<Option<Target>, Error> {
         self.target.as_deref().map(str::parse::<Target>).transpose().map_err(|error| Error::Failed(error.to_string()))
+    }
+
+    /// A processor also selects the generic code that loads on it.
+    pub fn selects(&self, built_for: &str) -> bool {
+        self.target.as_deref().and_then(|id| id.split(':').next()).is_none_or(|name| {
+            name == built_for
+                || name.parse().is_ok_and(|target: Target| target.name() == name && target.loads(built_for))
+        })
     }
 
     pub fn write_json(&self, status: Status, body: &impl Serialize) -> Result<Status, Error> {

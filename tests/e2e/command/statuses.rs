@@ -175,7 +175,7 @@ fn every_ending_replaces_a_stale_report() {
         (run().env("CONSAN_OPTIONS", "--per-kernel 0"), USAGE, "CONSAN_OPTIONS"),
         (run().args(["-o", "absent/trace"]), FAILED, "absent/trace"),
         (run().args(["--html", "absent/page"]), FAILED, "absent/page"),
-        (Consan::run("gfx1151").program("true"), FAILED, "gfx942"),
+        (Consan::run("gfx1030").program("true"), FAILED, "gfx942"),
         (replay("--shard 2/2"), USAGE, "I/N"),
         (replay("--kernel clean --junit /dev/full"), FAILED, "/dev/full"),
         (Consan::replay(&text), FAILED, "not a consan trace"),

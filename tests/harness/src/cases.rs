@@ -11,7 +11,7 @@ pub struct Case {
     pub is_racy: bool,
     /// The value of `--memory` under which the label holds.
     pub memory: String,
-    /// `None` if the label holds on every target.
+    /// Processors, or the starts of their names. `None` if the label holds on every target.
     pub targets: Option<Vec<String>>,
 }
 
@@ -30,7 +30,7 @@ impl Case {
     }
 
     pub fn applies_to(&self, target: &str) -> bool {
-        self.targets.as_ref().is_none_or(|targets| targets.iter().any(|name| name == target))
+        self.targets.as_ref().is_none_or(|targets| targets.iter().any(|name| target.starts_with(name)))
     }
 
     /// `consan run` on this case.

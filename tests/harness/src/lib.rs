@@ -16,7 +16,7 @@ pub use build::{Build, assemble, cached};
 pub use cases::Case;
 pub use consan::{Consan, Outcome, Running, consan_binary};
 pub use machine::{Toolchain, fixture, repository, succeed, tool};
-pub use matrix::{Config, TARGETS, is_full_matrix};
+pub use matrix::{Config, TARGETS, all_targets, is_full_matrix};
 
 pub const CLEAN: i32 = 0;
 pub const USAGE: i32 = 2;

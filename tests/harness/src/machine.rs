@@ -55,7 +55,7 @@ pub struct Toolchain {
     pub hipcc: PathBuf,
     /// Tells a rebuilt or upgraded compiler from the old one.
     pub(crate) identity: String,
-    has_gfx950: bool,
+    has_clang_20: bool,
 }
 
 static TOOLCHAINS: LazyLock<Vec<Toolchain>> = LazyLock::new(|| {
@@ -85,7 +85,7 @@ impl Toolchain {
     }
 
     pub fn supports(&self, target: &str) -> bool {
-        target != "gfx950" || self.has_gfx950
+        !["gfx950", "gfx1153"].contains(&target) || self.has_clang_20
     }
 
     fn at(name: &'static str, hipcc: PathBuf) -> Self {
@@ -94,6 +94,6 @@ impl Toolchain {
         let clang = version.split_once("clang version ").and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
         let modified = hipcc.metadata().and_then(|metadata| metadata.modified()).ok();
         let identity = format!("{} {modified:?} {version}", hipcc.display());
-        Self { name, hipcc, identity, has_gfx950: clang.is_none_or(|major: u32| major >= 20) }
+        Self { name, hipcc, identity, has_clang_20: clang.is_none_or(|major: u32| major >= 20) }
     }
 }

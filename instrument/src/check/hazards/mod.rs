@@ -4,6 +4,7 @@
 //! A clone only moves the program's instructions further apart, so a hazard between two of them is the original's,
 //! and is not reported. For the same reason, rules that no probe's instruction can be party to are left out.
 
+mod clauses;
 mod forwarding;
 mod scalar_writes;
 mod wait_states;
@@ -18,6 +19,9 @@ pub fn check(code: &Code) -> Result<(), Fault> {
     let hazards = code.descriptor.target.facts().hazards;
     if hazards.wait_states {
         wait_states::check(code)?;
+    }
+    if hazards.clause_replay {
+        clauses::check(code)?;
     }
     if hazards.transcendental_use {
         forwarding::check_transcendentals(code)?;

@@ -1,8 +1,8 @@
 //! Real clones, each damaged in one place.
 
-use consan_isa::{Class, Descriptor, Flow, Format, Inst, Op, Operand, Reg, Target, decode, encode};
+use consan_isa::{Class, Descriptor, Flow, Format, Inst, Op, Operand, Reg, decode, encode};
 
-use super::compile;
+use super::{compile, targets};
 use crate::check::{Candidate, FaultKind, Original, check};
 use crate::object::CodeObject;
 use crate::{Options, Origin, Outcome, rewrite};
@@ -19,7 +19,7 @@ struct Subject<'a> {
 }
 
 fn on_each_target(kernel: &str, test: impl Fn(&Subject)) {
-    for target in Target::ALL {
+    for target in targets() {
         let bytes = compile("conformance/registers.hip", target, "");
         let object = CodeObject::parse(&bytes).unwrap();
         let kernel = object.kernels().iter().find(|own| own.name == kernel).unwrap();
@@ -239,6 +239,22 @@ fn a_y_index_that_takes_in_z_is_found() {
             clone.verdicts(|_, origin| matches!(origin, Origin::Renamed(_)), as_before),
             FaultKind::WrongInput(_)
         );
+    });
+}
+
+#[test]
+fn expert_scheduling_is_dropped_and_found() {
+    on_each_target("schedules_itself", |clone| {
+        if !clone.descriptor.target.facts().hazards.expert_scheduling {
+            return;
+        }
+        assert!(!clone.insts.iter().any(|(inst, _)| inst.sets_scheduling_mode()));
+        let sets_mode = |inst: Inst| {
+            let operands = [Operand::Imm(26 | 1 << 11), Reg::scalar(0, 1).into()];
+            Some(Inst::new(inst.target, inst.wave_size, Op::SSetregB32, &operands).unwrap())
+        };
+        let is_added = |inst: &Inst, origin| origin == Origin::Probe && inst.op == Op::VMovB32;
+        assert_each!(clone.verdicts(is_added, sets_mode), FaultKind::ExpertScheduling);
     });
 }
 

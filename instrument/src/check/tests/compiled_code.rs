@@ -1,8 +1,8 @@
 //! The hazard rules against the compiler: silent on what it emits, and loud once one of its waits is taken out.
 
-use consan_isa::{Descriptor, Flow, Inst, Op, Operand, Target, decode, encode};
+use consan_isa::{Descriptor, Flow, Inst, Op, Operand, Reg, Target, decode, encode};
 
-use super::compile;
+use super::{compile, targets};
 use crate::Origin;
 use crate::check::code::Code;
 use crate::check::{Candidate, Fault, hazards};
@@ -36,12 +36,12 @@ fn kernels(bytes: &[u8]) -> Vec<(String, Descriptor, Vec<Inst>)> {
 }
 
 fn variants() -> impl Iterator<Item = (Target, &'static str)> {
-    Target::ALL.into_iter().map(|target| (target, "")).chain([(Target::Gfx1100, "-mwavefrontsize64")])
+    targets().into_iter().map(|target| (target, "")).chain([(Target::Gfx1100, "-mwavefrontsize64")])
 }
 
 #[test]
 fn compiled_code_has_no_hazard() {
-    for (target, flags) in variants() {
+    for (target, flags) in variants().chain([(Target::Gfx1151, ""), (Target::Gfx1151, "-mwavefrontsize64")]) {
         for (name, descriptor, insts) in kernels(&compile("checker/hazards.hip", target, flags)) {
             check(descriptor, &insts).unwrap_or_else(|fault| panic!("{name} on {target} {flags}: {fault}"));
         }
@@ -75,5 +75,20 @@ fn each_wait_of_the_compiler_is_needed() {
             }
         }
         assert!(objections > 0, "{target} {flags}");
+    }
+}
+
+#[test]
+fn a_clause_that_xnack_cannot_repeat_is_found() {
+    let (_, descriptor, _) = kernels(&compile("checker/hazards.hip", Target::Gfx942, "")).remove(0);
+    let inst = |op, operands: &[Operand]| Inst::new(descriptor.target, descriptor.wave_size, op, operands).unwrap();
+    let (v, base) = (|index| Reg::vector(index, 1).into(), Reg::scalar(0, 2).into());
+    let store = inst(Op::GlobalStoreDword, &[v(0), v(1), base]);
+    let load = |into| inst(Op::GlobalLoadDword, &[v(into), v(0), base]);
+    let nop = inst(Op::SNop, &[Operand::Imm(0)]);
+    assert!(check(descriptor, &[store, load(2), load(3)]).is_ok());
+    for [first, second] in [[store, load(1)], [load(2), load(0)], [load(2), store]] {
+        assert!(check(descriptor, &[first, second]).is_err(), "{first}; {second}");
+        assert!(check(descriptor, &[first, nop, second]).is_ok(), "{first}; {second}");
     }
 }
