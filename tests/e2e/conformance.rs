@@ -1,7 +1,7 @@
 //! Model-labelled kernels get the verdict on their label.
 //!
-//! A clean case exits 0 with the right output and full coverage. A racy one exits 89, with an error whose accesses
-//! are both on lines marked `// race: NAME`. Replay of the trace repeats the findings.
+//! A clean case exits 0 with the right output and full coverage. A racy one exits 89, and every access of every
+//! error is on a line marked `// race: NAME`. Replay of the trace repeats the findings.
 
 use std::fs;
 use std::path::Path;
@@ -113,8 +113,9 @@ fn check_case(case: &Case, program: &Path, target: &str, seed: usize, file: &str
 
     let mark = format!("// race: {}", case.name);
     let lines: Vec<_> = (1..).zip(source.lines()).filter(|(_, text)| text.ends_with(&mark)).map(|(n, _)| n).collect();
-    let is_expected = |finding: &Value| finding["severity"] == "error" && points_at(finding, file, &lines);
-    require(!case.is_racy || run.findings().iter().any(is_expected), &format!("no error is on lines {lines:?}"))
+    let mut errors = run.findings().iter().filter(|finding| finding["severity"] == "error");
+    let stray = errors.find(|error| !points_at(error, file, &lines));
+    require(stray.is_none(), &format!("the error {} is not on lines {lines:?}", stray.unwrap_or(&Value::Null)["id"]))
 }
 
 fn points_at(finding: &Value, file: &str, lines: &[u64]) -> bool {
@@ -127,6 +128,5 @@ fn points_at(finding: &Value, file: &str, lines: &[u64]) -> bool {
         let frames = access["frames"].as_array().unwrap();
         frames.iter().any(is_marked) || frames.last().is_some_and(is_in_library)
     };
-    let accesses = finding["accesses"].as_array().unwrap();
-    accesses.len() == 2 && accesses.iter().all(is_expected)
+    finding["accesses"].as_array().unwrap().iter().all(is_expected)
 }
