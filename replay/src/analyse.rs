@@ -123,8 +123,12 @@ fn tally(traces: &[Trace], options: &Options) -> Vec<Arc<KernelWork>> {
     kernels.selected(traces, options).par_bridge().for_each(|(position, dispatch, work)| {
         // Several traces must not all start in one shard. Shards may be given them in any order, so that is no guide.
         let unit = position.dispatch as u64 + if traces.len() > 1 { dispatch.process.pid.into() } else { 0 };
-        let (tally, checked) =
-            races::check(Subject { dispatch: &dispatch, plan: &work.plan }, options.shard, unit, &advance);
+        let (tally, checked) = races::check(
+            Subject { dispatch: &dispatch, plan: &work.plan, script: None },
+            options.shard,
+            unit,
+            &advance,
+        );
         let mut results = work.results();
         results.dispatches += 1;
         results.checked.add(&checked);

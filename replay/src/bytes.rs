@@ -66,6 +66,10 @@ impl ByteSet {
         other.masks().for_each(|(line, mask)| self.add_line(line, mask));
     }
 
+    pub fn meets(&self, other: &Self) -> bool {
+        other.masks().any(|(line, mask)| self.lines.get(&line).is_some_and(|own| own & mask != 0))
+    }
+
     #[inline]
     pub fn contains(&self, byte: u64) -> bool {
         self.lines.get(&(byte / LINE_BYTES)).is_some_and(|mask| mask >> (byte % LINE_BYTES) & 1 == 1)

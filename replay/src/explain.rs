@@ -3,12 +3,13 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use consan_trace::table::{KernelTable, Site};
+use consan_trace::table::KernelTable;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::cure::Search;
 use crate::finding::{DispatchInfo, Finding, MOST_FINDINGS};
-use crate::plan::{Plan, Subject};
+use crate::plan::{Plan, Subject, first_copies};
 use crate::races;
 use crate::tally::{Key, Total, Totals};
 use crate::words::Check;
@@ -21,13 +22,31 @@ pub fn explain(totals: Totals, table: &Arc<KernelTable>, plan: &Plan) -> Vec<Fin
     if includes_copies {
         totals = fold_copies(totals, table);
     }
-    let findings = totals.par_iter().filter_map(|(key, total)| explain_one(key.check, total, table, plan));
-    findings.map(|finding| Finding { includes_copies, ..finding }).collect()
+    let explained =
+        totals.par_iter().filter_map(|(key, total)| Some((total, explain_one(key.check, total, table, plan)?)));
+    let mut findings: Vec<_> = explained.collect();
+    // What a dropped barrier lays bare is mended already.
+    if plan.dropped_barrier.is_none() {
+        diagnose(&mut findings, table, plan);
+    }
+    findings.into_iter().map(|(_, finding)| Finding { includes_copies, ..finding }).collect()
+}
+
+/// The gravest come first, since trials are rationed.
+fn diagnose(findings: &mut [(&Total, Finding)], table: &KernelTable, plan: &Plan) {
+    let mut findings = Vec::from_iter(findings);
+    findings.sort_by_key(|(_, finding)| finding.severity);
+    let mut search = None;
+    for (total, finding) in findings {
+        let subject = Subject { dispatch: &total.dispatch.1, plan, script: None };
+        let search = search.get_or_insert_with(|| Search::new(table));
+        finding.diagnosis = search.diagnose(subject, &total.faults.example, finding).unwrap_or_default();
+    }
 }
 
 /// Leaves one of the totals whose sites are copies of each other. They stay sorted.
 fn fold_copies(totals: Vec<(Key, Total)>, table: &KernelTable) -> Vec<(Key, Total)> {
-    let originals = first_copies(table);
+    let originals = first_copies(table, |site| site.instruction.split(' ').next());
     let mut kept: FxHashMap<_, (Key, Total)> = FxHashMap::default();
     for mut next in totals {
         let occurrences = next.1.faults.example.occurrences.iter();
@@ -50,16 +69,6 @@ fn fold_copies(totals: Vec<(Key, Total)>, table: &KernelTable) -> Vec<(Key, Tota
     kept
 }
 
-/// For each site, the first with the same mnemonic and the same lines of source. Without those, it is the site itself.
-fn first_copies<'a>(table: &'a KernelTable) -> Vec<usize> {
-    let mut firsts = FxHashMap::default();
-    let first_copy = |(index, Site { frames, instruction, .. }): (usize, &'a Site)| {
-        let lines = Vec::from_iter(frames.iter().map(|frame| (&frame.function, &frame.file, frame.line)));
-        if lines.is_empty() { index } else { *firsts.entry((instruction.split(' ').next(), lines)).or_insert(index) }
-    };
-    table.sites.iter().enumerate().map(first_copy).collect()
-}
-
 fn explain_one(check: Check, total: &Total, table: &Arc<KernelTable>, plan: &Plan) -> Option<Finding> {
     let (position, dispatch) = &total.dispatch;
     let info = Arc::new(DispatchInfo {
@@ -68,7 +77,7 @@ fn explain_one(check: Check, total: &Total, table: &Arc<KernelTable>, plan: &Pla
         launch: dispatch.launch.clone(),
         library: dispatch.kernel.library().to_owned(),
     });
-    let subject = Subject { dispatch, plan };
+    let subject = Subject { dispatch, plan, script: None };
     match check {
         Check::Races => races::explain(subject, &info, total),
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use consan_trace::Launch;
 use consan_trace::table::{Counter, KernelTable, SiteId};
 
+use crate::diagnosis::Diagnosis;
 use crate::words::{Cause, Kind, Memory, Operation, Severity};
 
 /// One kernel's results, over all of its dispatches in all traces.
@@ -83,10 +84,11 @@ pub struct Finding {
     pub overlap: Range<u64>,
     /// Present if the cause is [`Cause::MissingWait`].
     pub missing_wait: Option<MissingWait>,
+    pub diagnosis: Diagnosis,
 }
 
 /// Positions in the list of traces, and in that trace's list of dispatches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DispatchRef {
     pub trace: usize,
     pub dispatch: usize,

@@ -1,10 +1,13 @@
 //! What replay needs to know about a kernel before it reads any record.
 
+use std::hash::Hash;
 use std::num::NonZeroU32;
 
-use consan_trace::table::{Access, Address, KernelTable, Operation, Poll, SiteId, SiteKind, Step};
-use consan_trace::{Dispatch, Record, Resolved, active_lanes};
+use consan_trace::table::{Access, Address, KernelTable, Operation, Poll, Site, SiteId, SiteKind, Step};
+use consan_trace::{Dispatch, Record, Resolved, Workgroup, active_lanes};
+use rustc_hash::FxHashMap;
 
+use crate::script::Script;
 use crate::words::Memory;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,7 +18,7 @@ pub struct Plan {
     /// Whether any instruction polls or takes tickets.
     pub synchronises: bool,
     pub may_poll_lds: bool,
-    has_grid_arrival: bool,
+    pub has_grid_arrival: bool,
 }
 
 impl Plan {
@@ -38,6 +41,16 @@ impl Plan {
         }
         plan
     }
+}
+
+/// For each site, the first with the same lines of source and the same `detail`. Without lines, it is the site itself.
+pub fn first_copies<'a, T: Eq + Hash>(table: &'a KernelTable, detail: impl Fn(&'a Site) -> T) -> Vec<usize> {
+    let mut firsts = FxHashMap::default();
+    let first_copy = |(index, site): (usize, &'a Site)| {
+        let lines = Vec::from_iter(site.frames.iter().map(|frame| (&frame.function, &frame.file, frame.line)));
+        if lines.is_empty() { index } else { *firsts.entry((detail(site), lines)).or_insert(index) }
+    };
+    table.sites.iter().enumerate().map(first_copy).collect()
 }
 
 pub fn may_reach(access: &Access, memory: Memory) -> bool {
@@ -72,11 +85,21 @@ fn is_returning_atomic(access: &Access) -> bool {
 pub struct Subject<'a> {
     pub dispatch: &'a Dispatch,
     pub plan: &'a Plan,
+    /// In a trial, what is checked in place of the dispatch's own workgroups.
+    pub script: Option<&'a Script<'a>>,
 }
 
 impl<'a> Subject<'a> {
     pub fn table(self) -> &'a KernelTable {
         self.dispatch.table()
+    }
+
+    /// In the order of the trace.
+    pub fn workgroups(self) -> Box<dyn Iterator<Item = Workgroup> + Send + 'a> {
+        match self.script {
+            Some(script) => Box::new(script.workgroups.iter().cloned()),
+            None => Box::new(self.dispatch.workgroups()),
+        }
     }
 
     pub fn has_grid_barrier(self) -> bool {

@@ -114,6 +114,13 @@ impl Tally {
         }
     }
 
+    /// Sorted by key.
+    pub fn into_faults(self) -> Vec<Faults> {
+        let mut faults = Vec::from_iter(self.faults);
+        faults.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
+        faults.into_iter().map(|(_, faults)| faults).collect()
+    }
+
     pub fn forget(&mut self, memory: Memory) {
         self.faults.retain(|key, _| key.1 != memory);
     }

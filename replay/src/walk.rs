@@ -1,11 +1,14 @@
 //! One wave's records as a sequence of events, with its barriers counted and its waits applied.
 
+use std::slice;
+
 use consan_trace::table::{Access, Counter, SiteId, Step};
-use consan_trace::{KeptRecord, Records, Wave};
+use consan_trace::{KeptRecord, Records, Tickets, Wave};
 
 use crate::clock::Cutoff;
 use crate::flight::InFlight;
 use crate::plan::Subject;
+use crate::script::Line;
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -45,6 +48,9 @@ fn as_access(step: &Step) -> Option<&Access> {
 pub struct Walker<'a> {
     subject: Subject<'a>,
     records: Records,
+    /// In a trial, it stands in for the records.
+    script: Option<slice::Iter<'a, Line<'a>>>,
+    is_untimed: bool,
     record: Option<KeptRecord>,
     /// The rest of the record's run.
     steps: &'a [Step],
@@ -61,6 +67,8 @@ impl<'a> Walker<'a> {
         Self {
             subject,
             records: wave.records(),
+            script: subject.script.map(|script| script.lines(wave).iter()),
+            is_untimed: false,
             record: None,
             steps: &[],
             flight,
@@ -75,13 +83,12 @@ impl<'a> Walker<'a> {
     pub fn next_event(&mut self) -> Event<'a> {
         loop {
             let Some((step, rest)) = self.steps.split_first() else {
-                match self.records.next() {
-                    Some(record) => {
-                        self.steps = &self.subject.table().runs[record.get().run_id().index()].steps;
-                        self.record = Some(record);
+                match self.next_line() {
+                    Some(Line { record, steps, is_untimed }) => {
+                        (self.record, self.steps, self.is_untimed) = (Some(record), steps, is_untimed);
                         continue;
                     }
-                    None if !self.records.has_ended() => return Event::Cut(None),
+                    None if self.script.is_none() && !self.records.has_ended() => return Event::Cut(None),
                     None if self.is_signalled => return self.pass(),
                     None => return Event::End,
                 }
@@ -100,6 +107,15 @@ impl<'a> Walker<'a> {
                 Step::Unchecked(site) => return self.cut(Some(site), steps),
             }
         }
+    }
+
+    #[inline]
+    fn next_line(&mut self) -> Option<Line<'a>> {
+        if let Some(script) = &mut self.script {
+            return script.next().cloned();
+        }
+        let record = self.records.next()?;
+        Some(Line { steps: &self.subject.table().runs[record.get().run_id().index()].steps, record, is_untimed: false })
     }
 
     fn instruction(&mut self, site: SiteId, steps: &'a [Step]) -> Event<'a> {
@@ -143,6 +159,11 @@ impl<'a> Walker<'a> {
     /// That of the latest instruction.
     pub fn record(&self) -> &KeptRecord {
         self.record.as_ref().expect("an instruction comes from a record")
+    }
+
+    /// Those of the latest instruction.
+    pub fn tickets(&self) -> Option<Tickets> {
+        self.record().get().tickets().filter(|_| !self.is_untimed)
     }
 
     pub fn barriers_passed(&self) -> u32 {

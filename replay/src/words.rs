@@ -59,6 +59,12 @@ words! {
         Global = "global",
     }
 
+    /// Of a line or a column of source.
+    Side {
+        Before = "before",
+        After = "after",
+    }
+
     Operation {
         Read = "read",
         Write = "write",

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use consan_isa::Target;
-use consan_replay::{self as replay, KernelAnalysis};
+use consan_replay::{self as replay, Diagnosis, KernelAnalysis};
 use consan_trace::table::{self, Counter, KernelTable, SiteId, SiteKind};
 
 use super::finding::*;
-use super::hint::Siblings;
+use super::hint::{Context, Siblings, cures};
 use super::id::{Namer, id};
 use super::source::tidy;
 use super::wording;
@@ -29,9 +29,19 @@ pub fn describe(analysis: &KernelAnalysis) -> Vec<Finding> {
     let dropped_barrier = analysis.dropped_barrier.map(|barrier| site(&analysis.table, barrier));
     let mut findings = Vec::from_iter(analysis.findings.iter().map(|found| finding(found, &codes)));
     let siblings = Siblings::new(&findings);
-    for finding in &mut findings {
+    for (finding, found) in findings.iter_mut().zip(&analysis.findings) {
+        let table = &found.accesses[0].dispatch.table;
+        let counter = found.missing_wait.map_or(Counter::Lds, |wait| wait.counter);
+        let context = Context {
+            diagnosis: &found.diagnosis,
+            site: &|id| site(table, id),
+            wait: &|outstanding| wait_instruction(table, counter, outstanding),
+            synchronises: table.has_tickets,
+            siblings: &siblings,
+        };
+        finding.cures = cures(finding, &context);
         finding.dropped_barrier.clone_from(&dropped_barrier);
-        finding.hint = (wording::of(finding.check).hint)(finding, &siblings);
+        finding.hint = (wording::of(finding.check).hint)(finding, &context);
     }
     findings
 }
@@ -53,7 +63,7 @@ impl<'a> Code<'a> {
     }
 }
 
-/// With no hint yet.
+/// With no hint and no cure yet.
 fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
     let replay::DispatchInfo { position, table, launch, library } = &*found.accesses[0].dispatch;
     let namer = |access: &replay::Access| &codes[&Arc::as_ptr(&access.dispatch.table)].namer;
@@ -83,6 +93,11 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
         variable: variable(table, found),
         waves: launch.waves_in_workgroup([0; 3], table.wave_size) as u32,
         wait: found.missing_wait.map(|missing| wait(table, missing)),
+        cures: Vec::new(),
+        mispaired_barriers: match found.diagnosis {
+            Diagnosis::Mispaired { barriers, .. } => barriers.into_iter().flatten().map(|id| site(table, id)).collect(),
+            _ => Vec::new(),
+        },
         dropped_barrier: None,
         listing: listing(table, &codes[&Arc::as_ptr(table)].instructions, found),
         suppressed_by: None,
@@ -132,16 +147,19 @@ fn variable(table: &KernelTable, found: &replay::Finding) -> Option<Variable> {
 }
 
 fn wait(table: &KernelTable, missing: replay::MissingWait) -> Wait {
+    let instruction = wait_instruction(table, missing.counter, missing.outstanding);
+    Wait { access: missing.access, instruction, before: site(table, missing.before) }
+}
+
+fn wait_instruction(table: &KernelTable, counter: Counter, count: u32) -> String {
     // The generation that split its barrier also gave each counter its own instruction.
     let has_split_counters = table.target.parse().is_ok_and(|target: Target| target.facts().has_split_barrier);
-    let count = missing.outstanding;
-    let instruction = match (missing.counter, has_split_counters) {
+    match (counter, has_split_counters) {
         (Counter::Lds, false) => format!("s_waitcnt lgkmcnt({count})"),
         (Counter::VectorMemory, false) => format!("s_waitcnt vmcnt({count})"),
         (Counter::Lds, true) => format!("s_wait_dscnt {count}"),
         (Counter::VectorMemory, true) => format!("s_wait_loadcnt {count}"),
-    };
-    Wait { access: missing.access, instruction, before: site(table, missing.before) }
+    }
 }
 
 /// Of the accesses that were made by this kernel.

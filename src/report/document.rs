@@ -183,8 +183,10 @@ impl Report {
     /// Makes the paths beneath `root` relative to it.
     pub fn relativise(&mut self, root: &Path) {
         let roots = spellings(root);
-        for frame in self.findings.iter_mut().chain(&mut self.suppressed).flat_map(Finding::frames_mut) {
-            frame.file = relative(&frame.file, &roots).to_owned();
+        let relativise = |file: &mut String| *file = relative(file, &roots).to_owned();
+        for finding in self.findings.iter_mut().chain(&mut self.suppressed) {
+            finding.frames_mut().for_each(|frame| relativise(&mut frame.file));
+            finding.cures.iter_mut().for_each(|cure| relativise(&mut cure.file));
         }
     }
 }

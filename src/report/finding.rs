@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-pub use consan_replay::{Cause, Check, Kind, Memory, Operation, Severity};
+pub use consan_replay::{Cause, Check, Kind, Memory, Operation, Severity, Side};
 use consan_trace::table::is_in_toolchain;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -43,6 +43,12 @@ pub struct Finding {
     pub waves: u32,
     /// The wait that is missing, and the instruction that it belongs before.
     pub wait: Option<Wait>,
+    /// The statements that the hint proposes. They mend it together.
+    #[serde(default)]
+    pub cures: Vec<Cure>,
+    /// The different barriers that the accesses' waves took for the same one.
+    #[serde(default)]
+    pub mispaired_barriers: Vec<Site>,
     pub dropped_barrier: Option<Site>,
     /// The original code around the accesses and the barriers between them.
     pub listing: Vec<ListingLine>,
@@ -126,6 +132,23 @@ pub struct Wait {
     pub before: Site,
 }
 
+/// A statement, and where it goes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cure {
+    pub insert: String,
+    pub file: String,
+    pub line: u32,
+    pub position: Side,
+    /// `None` if it goes on a line of its own.
+    pub column: Option<u32>,
+    /// Whether it and the statement beside it need braces around them.
+    pub needs_braces: bool,
+    /// The line as it stands.
+    pub text: String,
+    /// Whether the example was replayed with it, and then had no such race.
+    pub tried: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ListingLine {
     pub offset: i64,
@@ -152,7 +175,7 @@ impl Finding {
             .iter_mut()
             .flat_map(|access| [Some(&mut access.site), access.barrier_before.as_mut(), access.barrier_after.as_mut()]);
         let others = [self.wait.as_mut().map(|wait| &mut wait.before), self.dropped_barrier.as_mut()];
-        accesses.chain(others).flatten().flat_map(|site| &mut site.frames)
+        accesses.chain(others).flatten().chain(&mut self.mispaired_barriers).flat_map(|site| &mut site.frames)
     }
 
     /// `a.hip:7 and a.hip:8`.

@@ -1,7 +1,9 @@
 //! Reports for the tests of this module.
 
+use consan_replay::{Barriers, Diagnosis, Extent, SourcePlace};
+
 use super::finding::*;
-use super::hint::{self, Siblings};
+use super::hint::{self, Context, Siblings};
 use super::verdict::{Policy, judge};
 use super::{Capture, Kernel, Report};
 use crate::status::Status;
@@ -35,15 +37,38 @@ fn access(operation: Operation, site: Site, thread: u32) -> Access {
     }
 }
 
-fn hinted(finding: Finding) -> Finding {
-    Finding { hint: hint::race(&finding, &Siblings::default()), ..finding }
+/// With the cures and the hint that the diagnosis gives.
+pub fn hinted(mut finding: Finding, diagnosis: &Diagnosis, siblings: &[Finding]) -> Finding {
+    let context = Context {
+        diagnosis,
+        site: &|_| Site::default(),
+        wait: &|count| format!("s_waitcnt lgkmcnt({count})"),
+        synchronises: false,
+        siblings: &Siblings::new(siblings),
+    };
+    finding.cures = hint::cures(&finding, &context);
+    Finding { hint: hint::race(&finding, &context), ..finding }
+}
+
+/// A barrier before the read of [`missing_barrier`].
+pub fn barrier() -> Diagnosis {
+    let (file, text) = ("/project/src/reduce.hip".into(), "  out[tid] = s[255 - tid];".into());
+    Diagnosis::Barriers(Barriers {
+        places: vec![SourcePlace { file, line: 8, side: Side::Before, column: None, needs_braces: false, text }],
+        spans_grid: false,
+        first: 0,
+        crosses_passes: false,
+        through: None,
+        may_diverge: false,
+        extent: Extent::Whole,
+    })
 }
 
 pub fn missing_barrier() -> Finding {
     let write = site("ds_write_b32 v1, v2", 92, 7, 10, "  s[tid] = in[tid];  // stage");
     let read = site("ds_read_b32 v2, v3", 136, 8, 14, "  out[tid] = s[255 - tid];");
     let lines = [(92, "ds_write_b32 v1, v2"), (100, "v_sub_u32_e32 v3, 0x3fc, v1"), (136, "ds_read_b32 v2, v3")];
-    hinted(Finding {
+    let finding = Finding {
         id: "9f2c41d07a6b0000".into(),
         check: Check::Races,
         kind: Kind::ReadWrite,
@@ -63,13 +88,16 @@ pub fn missing_barrier() -> Finding {
         variable: Some(Variable { name: "s".into(), bytes: [0, 1024] }),
         waves: 4,
         wait: None,
+        cures: Vec::new(),
+        mispaired_barriers: Vec::new(),
         dropped_barrier: None,
         listing: lines
             .map(|(offset, text)| ListingLine { offset, instruction: text.into(), follows_gap: offset == 136 })
             .into(),
         suppressed_by: None,
         position: [0, 0],
-    })
+    };
+    hinted(finding, &barrier(), &[])
 }
 
 /// It has no debug information.
@@ -82,7 +110,7 @@ fn missing_wait() -> Finding {
     (finding.accesses[1].barriers_passed, finding.accesses[1].barrier_before) = (1, Some(barrier.clone()));
     finding.listing.insert(2, ListingLine { offset: 108, instruction: "s_barrier".into(), follows_gap: false });
     finding.wait = Some(Wait { access: 0, instruction: "s_waitcnt lgkmcnt(0)".into(), before: barrier });
-    hinted(finding)
+    hinted(finding, &Diagnosis::Wait { place: None, outstanding: 0, tried: Some(Extent::Whole) }, &[])
 }
 
 /// Both of its accesses are one inlined store.
@@ -98,7 +126,7 @@ pub fn equal_values() -> Finding {
     };
     finding.accesses = [0, 64].map(|thread| access(Operation::Write, store.clone(), thread)).into();
     (finding.ranks, finding.dispatch.label) = ([0, 3].into(), Some("test_ops.py::test_reduce[256] (call)".into()));
-    hinted(finding)
+    hinted(finding, &Diagnosis::Unknown, &[])
 }
 
 /// A write at each of these lines, by a wave of its own.
@@ -164,7 +192,8 @@ pub fn empty() -> Report {
 /// Every free text tries to steer a terminal, forge a line and inject markup.
 pub fn hostile() -> Report {
     fn spoil(key: &str, value: &mut serde_json::Value) {
-        const WORDS: [&str; 8] = ["verdict", "checks", "check", "kind", "cause", "severity", "memory", "operation"];
+        const WORDS: [&str; 9] =
+            ["position", "verdict", "checks", "check", "kind", "cause", "severity", "memory", "operation"];
         match value {
             serde_json::Value::String(text) if !WORDS.contains(&key) => {
                 text.push_str("\x1b[2J\u{9b}\u{202e}\0\nconsan: forged</script><!--<b>]]>&\"");

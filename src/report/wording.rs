@@ -2,7 +2,7 @@
 
 use super::english::{counted, listed};
 use super::finding::{Cause, Check, Finding, Memory, by_source};
-use super::hint::{self, Siblings};
+use super::hint::{self, Context};
 
 pub struct Wording {
     /// What one finding is, as in "found 2 races".
@@ -11,7 +11,7 @@ pub struct Wording {
     pub counts: &'static str,
     /// The title, but for the kernel.
     pub heading: fn(&Finding) -> String,
-    pub hint: fn(&Finding, &Siblings) -> String,
+    pub hint: fn(&Finding, &Context) -> String,
 }
 
 pub fn of(check: Check) -> Wording {

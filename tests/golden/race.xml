@@ -14,7 +14,7 @@
   = note: read: `ds_read_b32 v2, v3` at +0x88, 4 bytes after 0 barriers
   = note: dispatch 0: 16x1x1 workgroups of 256x1x1 threads, in workgroup (0, 0, 0)
   = note: 128 racing accesses; id:9f2c41d07a6b0000
-  = help: no barrier lies between the write at reduce.hip:7 and the read at reduce.hip:8; put `__syncthreads()` between them, where every thread of the workgroup reaches it
+  = help: no barrier lies between the write at reduce.hip:7 and the read at reduce.hip:8; put `__syncthreads()` before reduce.hip:8; with this, the run has no such race in this workgroup
 
 error[missing-wait]: read-write race on LDS in `reduce(int*, int const*)`
  |
@@ -31,7 +31,7 @@ error[missing-wait]: read-write race on LDS in `reduce(int*, int const*)`
  = note: read: `ds_read_b32 v2, v3` at +0x88, 4 bytes after 1 barrier
  = note: dispatch 0: 16x1x1 workgroups of 256x1x1 threads, in workgroup (0, 0, 0)
  = note: 128 racing accesses; id:51be00c2d1170000
- = help: the write at +0x5c may still be in flight at the `s_barrier` at +0x6c; put `s_waitcnt lgkmcnt(0)` before that instruction
+ = help: the write at +0x5c may still be in flight at the `s_barrier` at +0x6c; put `s_waitcnt lgkmcnt(0)` before that instruction; with this, the run has no such race in this workgroup
  = help: compile with -g to see source lines
 
 warning[missing-barrier]: write-write race on LDS in `reduce(int*, int const*)`
@@ -51,7 +51,7 @@ warning[missing-barrier]: write-write race on LDS in `reduce(int*, int const*)`
   = note: label: test_ops.py::test_reduce[256] (call)
   = note: ranks: 0, 3
   = note: 128 racing accesses; id:07d3a9e4f5c80000
-  = help: two runs of the write at two words.h:4 are unordered, but agreed on the value this time; if they can ever differ, let one thread store and put `__syncthreads()` after it</failure></testcase>
+  = help: two runs of the write at two words.h:4 are unordered, but agreed on the value this time; if they can ever differ, let only one thread store each element</failure></testcase>
     <testcase classname="consan" name="scan"></testcase>
   </testsuite>
 </testsuites>

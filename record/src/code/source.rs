@@ -15,7 +15,7 @@ const MAX_LINES_AFTER: usize = 100;
 pub fn quote_lines<'a>(frames: impl Iterator<Item = &'a mut Frame>) -> Vec<Excerpt> {
     let mut excerpts = Vec::new();
     let mut by_file: BTreeMap<String, Vec<&mut Frame>> = BTreeMap::new();
-    for frame in frames.filter(|frame| frame.line != 0) {
+    for frame in frames {
         by_file.entry(frame.file.clone()).or_default().push(frame);
     }
     for (path, frames) in by_file {
@@ -27,9 +27,11 @@ pub fn quote_lines<'a>(frames: impl Iterator<Item = &'a mut Frame>) -> Vec<Excer
         let quote = |line: &&str| line.chars().take(MAX_LINE_CHARACTERS).collect();
         let mut functions = BTreeSet::new();
         for frame in frames {
-            frame.text = lines.get(frame.line as usize - 1).map(quote);
-            if frame.text.is_some() && (1..=frame.line).contains(&frame.function_line) && !is_in_toolchain(&path) {
-                functions.insert((frame.function_line as usize - 1, frame.line as usize - 1));
+            frame.text = (frame.line as usize).checked_sub(1).and_then(|index| lines.get(index)).map(quote);
+            // Where the compiler has lost the line, the function is still known.
+            let site = frame.line.max(frame.function_line) as usize;
+            if frame.function_line > 0 && site <= lines.len() && !is_in_toolchain(&path) {
+                functions.insert((frame.function_line as usize - 1, site - 1));
             }
         }
         let mut ranges = Vec::from_iter(functions.into_iter().map(|(start, site)| function(&lines, start, site)));

@@ -108,7 +108,8 @@ pub fn check(subject: Subject, shard: Shard, unit: u64, advance: &(dyn Fn(u64) +
         .reduce(Partial::default, Partial::merge);
     partial.footprint = Footprint::default();
 
-    let lacks_workgroups = partial.checked.workgroups < launch.workgroup_count();
+    // A trial takes nothing on trust from the workgroups that it leaves out.
+    let lacks_workgroups = subject.script.is_none() && partial.checked.workgroups < launch.workgroup_count();
     let may_lack_polls = subject.plan.synchronises && (lacks_workgroups || !partial.cut.is_empty());
     let doubts_global = !partial.between.is_empty() || may_lack_polls && !partial.within.bytes.is_empty();
     if doubts_global || !partial.undecided.is_empty() {
@@ -120,10 +121,10 @@ pub fn check(subject: Subject, shard: Shard, unit: u64, advance: &(dyn Fn(u64) +
 }
 
 /// The workgroups in the order of the trace.
-fn batches(subject: Subject) -> impl Iterator<Item = Vec<Workgroup>> + Send + use<> {
+fn batches(subject: Subject) -> impl Iterator<Item = Vec<Workgroup>> + Send {
     let share = subject.dispatch.launch.selected_workgroup_count() / (4 * rayon::current_num_threads() as u64);
     let length = share.clamp(1, MAX_BATCH) as usize;
-    let mut workgroups = subject.dispatch.workgroups();
+    let mut workgroups = subject.workgroups();
     std::iter::from_fn(move || Some(workgroups.by_ref().take(length).collect::<Vec<_>>()).filter(|it| !it.is_empty()))
 }
 
@@ -142,7 +143,7 @@ fn replay_together(subject: Subject, partial: &mut Partial, lacks_workgroups: bo
     let (no_suspicion, no_lookahead) = (Suspicion::default(), Lookahead::default());
     let mut seen = FxHashSet::default();
     // A workgroup that a damaged trace holds twice must not race with itself.
-    let workgroups = subject.dispatch.workgroups().filter(|workgroup| seen.insert(workgroup.index));
+    let workgroups = subject.workgroups().filter(|workgroup| seen.insert(workgroup.index));
     let inputs = workgroups.map(|workgroup| {
         let lookahead = lookaheads.get(&workgroup.index).unwrap_or(&no_lookahead);
         WorkgroupInput {

@@ -48,6 +48,7 @@ pub fn explain(subject: Subject, dispatch: &Arc<DispatchInfo>, total: &Total) ->
         accesses,
         overlap,
         missing_wait,
+        diagnosis: Default::default(),
     })
 }
 

@@ -70,6 +70,19 @@ impl Page<'_> {
         let quotations = self.source(finding);
         let has_source = quotations.is_some();
         elements.extend(quotations.unwrap_or_else(|| vec![disassembly(finding)]).into_iter().map(Element::from));
+        for (frame, text) in finding
+            .mispaired_barriers
+            .iter()
+            .filter_map(|site| site.own_frame())
+            .filter_map(|frame| Some((frame, clean(frame.text.as_ref()?))))
+        {
+            let mark = AnnotationKind::Context
+                .span(span(frame, &text, Operation::Write, false))
+                .label("one of the mispaired barriers");
+            elements.push(
+                Snippet::source(text).path(self.path(frame)).line_start(frame.line as usize).annotation(mark).into(),
+            );
+        }
         notes.extend(location(finding));
         notes.extend(finding.accesses.iter().map(|access| self.access(access)));
         notes.dedup();

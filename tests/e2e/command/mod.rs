@@ -5,6 +5,7 @@ mod clusters;
 mod copies;
 mod formats;
 mod guides;
+mod hints;
 mod launcher;
 mod outputs;
 mod released;

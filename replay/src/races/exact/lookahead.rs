@@ -51,7 +51,7 @@ impl Lookahead {
                 _ => continue,
             };
             let record = walker.record().get();
-            if let Some(tickets) = record.tickets() {
+            if let Some(tickets) = walker.tickets() {
                 self.first_ticket = Some(self.first_ticket.unwrap_or(u64::MAX).min(tickets.before));
             }
             for access in instruction.accesses() {

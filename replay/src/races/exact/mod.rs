@@ -232,7 +232,7 @@ impl<'a> Replay<'a> {
         match state.walker.next_event() {
             Event::Instruction(instruction) => {
                 state.next = Next::Issue(instruction);
-                state.walker.record().get().tickets().map(|tickets| tickets.before)
+                state.walker.tickets().map(|tickets| tickets.before)
             }
             event @ (Event::Signal(_) | Event::End) => {
                 let has_ended = matches!(event, Event::End);
@@ -325,7 +325,7 @@ impl<'a> Replay<'a> {
         if instruction.accesses().any(|access| subject.arrives_at_grid(record, access)) {
             return self.arrive_at_grid(group, wave);
         }
-        let tickets = record.tickets()?;
+        let tickets = group.waves[usize::from(wave)].walker.tickets()?;
         for access in instruction.accesses().filter(|access| writes(access)) {
             let wave_access = WaveAccess { subject, record, access, resolved: &subject.resolve(record, access) };
             let (in_lds, in_global) = (group.lds.is_release(&wave_access), self.global.is_release(&wave_access));

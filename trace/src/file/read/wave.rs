@@ -73,6 +73,11 @@ impl Wave {
         self.has_ended
     }
 
+    /// The same for its clones, and for no other wave with records while it lives.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.pieces).addr()
+    }
+
     pub fn records(&self) -> Records {
         Records { wave: self.clone(), next_piece: 0, block: None, unread: 0..0, next_value: 0 }
     }
