@@ -9,9 +9,6 @@ use std::sync::LazyLock;
 use consan_harness::repository;
 use regex::Regex;
 
-/// These crates still have circles.
-const KNOWN: [&str; 4] = ["instrument/", "isa/", "record/", "sim/"];
-
 /// A module or an item, from its crate's root.
 type Name = Vec<String>;
 
@@ -140,7 +137,6 @@ fn no_files_import_each_other_in_a_circle() {
         circles
             .extend(Crate::read(&repository().join(&folder)).circles().iter().map(|file| format!("{folder}/{file}")));
     }
-    circles.retain(|file| !KNOWN.iter().any(|folder| file.starts_with(folder)));
     assert!(circles.is_empty(), "these files lie on circles of imports: {circles:#?}");
 }
 
