@@ -15,6 +15,8 @@ pub enum Diagnosis {
     NoBarrier {
         /// The condition or the loop that not all threads enter, if one inside it would.
         obstacle: Option<SourcePlace>,
+        /// Whether the lines race between workgroups, even if the example is of one.
+        spans_workgroups: bool,
     },
     /// The finding's missing wait, at every copy of its instruction.
     Wait {
@@ -29,6 +31,8 @@ pub enum Diagnosis {
         number: u32,
         barriers: [Option<SiteId>; 2],
     },
+    /// The accesses' waves meet these numbers of barriers, whose lines are unknown.
+    UnevenBarriers([u32; 2]),
     /// The source has this access on the other side of this barrier.
     Moved {
         access: usize,
@@ -36,7 +40,7 @@ pub enum Diagnosis {
     },
 }
 
-/// With all of these, the example's workgroups were replayed and had no race between the finding's lines.
+/// With all of these, the finding's lines do not race.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Barriers {
     pub places: Vec<SourcePlace>,
@@ -50,7 +54,8 @@ pub struct Barriers {
     pub through: Option<SiteId>,
     /// Whether the source suggests that with other data some threads would not reach one.
     pub may_diverge: bool,
-    pub extent: Extent,
+    /// `None` if the race stayed, but may have only because it is unknown which passes of a loop some waves skipped.
+    pub tried: Option<Extent>,
 }
 
 /// How much of the example's workgroups a trial covered.

@@ -60,7 +60,7 @@ pub fn barrier() -> Diagnosis {
         crosses_passes: false,
         through: None,
         may_diverge: false,
-        extent: Extent::Whole,
+        tried: Some(Extent::Whole),
     })
 }
 

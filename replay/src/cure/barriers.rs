@@ -32,18 +32,23 @@ pub fn find(trials: &mut Trials, race: &Race, spans_grid: bool, map: &SourceMap)
     let is_local = trials.window.share_workgroup(race.events);
     // A barrier of the workgroup orders accesses of two workgroups only by way of their atomics.
     let is_direct = is_local || spans_grid;
+    // A statement that reads and writes may race with itself in one pass, which a guess at the passes would hide.
+    let is_one_statement = own[0].gaps.last().map(|gap| &gap.key) == own[1].gaps.last().map(|gap| &gap.key);
+    let may_guess = is_local && (!is_one_statement || race.lines.iter().all(|&(_, writes)| writes));
     let mut nearest = None;
     for gap in own.iter().flat_map(|location| &location.gaps) {
-        if !is_direct || trials.passes(gap, map)?.separate(race.events) {
+        let passes = trials.passes(gap, map)?;
+        if !is_direct || passes.separate(race.events) || may_guess && passes.is_guess {
             let reach = trials.reaches.of(gap, map);
             nearest = Some(nearest.map_or(reach, |known: Reach| known.min(reach)));
         }
     }
     match nearest {
-        None => return Some(Diagnosis::NoBarrier { obstacle: None }),
+        None => return Some(Diagnosis::NoBarrier { obstacle: None, spans_workgroups: !is_local }),
         Some(Reach::Some(scope)) if is_direct => {
             let holds_both = own.iter().all(|location| location.scopes.contains(&scope));
-            return Some(Diagnosis::NoBarrier { obstacle: map.scope(scope).place.clone().filter(|_| holds_both) });
+            let obstacle = map.scope(scope).place.clone().filter(|_| holds_both);
+            return Some(Diagnosis::NoBarrier { obstacle, spans_workgroups: !is_local });
         }
         _ => {}
     }
@@ -56,32 +61,33 @@ pub fn find(trials: &mut Trials, race: &Race, spans_grid: bool, map: &SourceMap)
     let best = candidates.iter().find(is_useful);
     let others = candidates.iter().filter(|other| best.is_some_and(|best| best.passes != other.passes));
     let pairs = others.take(ATTEMPTS).filter_map(|other| Some(vec![best?, other]));
-    for mut chosen in singles.chain(pairs) {
+    let describe = |trials: &Trials, mut chosen: Vec<&Candidate>, passes: &Passes, tried| {
+        let (first, through) = match is_direct {
+            true => (usize::from(chosen[0].passes.at(race.events[1]) < chosen[0].passes.at(race.events[0])), None),
+            false => relay(trials, race.events, passes).map_or((0, None), |(first, site)| (first, Some(site))),
+        };
+        let crosses_passes = is_direct && !(&own[first].key..&own[1 - first].key).contains(&&chosen[0].gap.key);
+        chosen.sort_by_key(|candidate| &candidate.gap.key);
+        let places = chosen.iter().map(|candidate| candidate.gap.place.clone()).collect();
+        let may_diverge = chosen.iter().any(|candidate| candidate.reach != Reach::All);
+        Diagnosis::Barriers(Barriers { places, spans_grid, first, crosses_passes, through, may_diverge, tried })
+    };
+    let mut spans_workgroups = !is_local;
+    for chosen in singles.chain(pairs) {
         let passes = chosen.iter().map(|it| it.passes.clone()).reduce(|sum, more| Rc::new(sum.plus(&more)))?;
         let remaining = trials.with_barriers(&passes, spans_grid)?;
         // A barrier that a spinning wave waits behind shows as a new race.
         let is_new =
             |left: &Race| left.rank.cause == Cause::MissingBarrier && !known.iter().any(|it| it.lines == left.lines);
-        if remaining.iter().any(|left| left.is_like(race) || is_new(left)) {
-            continue;
+        match remaining.iter().find(|left| left.is_like(race) || is_new(left)) {
+            None => return Some(describe(trials, chosen, &passes, Some(trials.extent()))),
+            Some(left) => spans_workgroups |= left.is_like(race) && !trials.window.share_workgroup(left.events),
         }
-        let (first, through) = match is_direct {
-            true => (usize::from(chosen[0].passes.at(race.events[1]) < chosen[0].passes.at(race.events[0])), None),
-            false => relay(trials, race.events, &passes).map_or((0, None), |(first, site)| (first, Some(site))),
-        };
-        let crosses_passes = is_direct && !(&own[first].key..&own[1 - first].key).contains(&&chosen[0].gap.key);
-        chosen.sort_by_key(|candidate| &candidate.gap.key);
-        return Some(Diagnosis::Barriers(Barriers {
-            places: chosen.iter().map(|candidate| candidate.gap.place.clone()).collect(),
-            spans_grid,
-            first,
-            crosses_passes,
-            through,
-            may_diverge: chosen.iter().any(|candidate| candidate.reach != Reach::All),
-            extent: trials.extent(),
-        }));
     }
-    Some(Diagnosis::NoBarrier { obstacle: None })
+    Some(match candidates.iter().find(|candidate| may_guess && !spans_workgroups && candidate.passes.is_guess) {
+        Some(guess) => describe(trials, vec![guess], &guess.passes, None),
+        None => Diagnosis::NoBarrier { obstacle: None, spans_workgroups },
+    })
 }
 
 fn location<'a>(window: &Window, event: EventRef, map: &'a SourceMap) -> Option<&'a Location> {

@@ -48,11 +48,12 @@ impl Pairing<'_> {
     }
 
     /// Without the barriers' lines, a difference in their numbers is the only sign that they may be mispaired.
-    pub fn is_in_doubt(&self) -> bool {
+    pub fn uneven_counts(&self) -> Option<[u32; 2]> {
         let waves = self.events.map(|(wave, ..)| &self.window.waves[wave]);
         let lacks_lines =
             waves.iter().flat_map(|wave| &wave.epochs).filter_map(|it| it.opening).any(|it| it.location.is_none());
-        lacks_lines && self.window.is_whole && waves[0].epochs.len() != waves[1].epochs.len()
+        let counts = waves.map(|wave| wave.epochs.len() as u32 - 1);
+        (lacks_lines && self.window.is_whole && counts[0] != counts[1]).then_some(counts)
     }
 
     pub fn moved(&self) -> Option<Diagnosis> {

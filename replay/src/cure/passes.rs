@@ -11,18 +11,22 @@ use rustc_hash::FxHashMap;
 use super::source::{Gap, Location, LocationId, ScopeId, SourceMap};
 use super::window::{Action, Epoch, EventRef, Visit, Window};
 
-/// For each wave, epoch and event: how many added barriers come before the event in its epoch.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Passes(pub Vec<Vec<Vec<u32>>>);
+pub struct Passes {
+    /// For each wave, epoch and event: how many added barriers come before the event in its epoch.
+    pub counts: Vec<Vec<Vec<u32>>>,
+    /// Whether a wave made some of a loop's passes but skipped others, so that it is a guess which.
+    pub is_guess: bool,
+}
 
 impl Passes {
     pub fn none(window: &Window) -> Self {
         let wave = |epochs: &[Epoch]| Vec::from_iter(epochs.iter().map(|epoch| vec![0; epoch.events.len()]));
-        Self(window.waves.iter().map(|it| wave(&it.epochs)).collect())
+        Self { counts: window.waves.iter().map(|it| wave(&it.epochs)).collect(), is_guess: false }
     }
 
     pub fn of(gap: &Gap, window: &Window, map: &SourceMap) -> Self {
-        let mut all = Vec::new();
+        let (mut all, mut is_guess) = (Vec::new(), false);
         for waves in window.waves.chunk_by(|a, b| a.workgroup == b.workgroup) {
             let mut passes = vec![Vec::new(); waves.len()];
             // Stands in for a barrier whose line is unknown.
@@ -37,15 +41,16 @@ impl Passes {
                 furthest = longest.last;
                 for (index, count) in &counts {
                     passes[*index].push(count.padded(longest.most, longest.widens));
+                    is_guess |= (1..longest.most).contains(&count.most);
                 }
             }
             all.extend(passes);
         }
-        Self(all)
+        Self { counts: all, is_guess }
     }
 
     pub fn at(&self, (wave, epoch, event): EventRef) -> u32 {
-        self.0[wave][epoch][event]
+        self.counts[wave][epoch][event]
     }
 
     /// Whether an added barrier lies between two events of one epoch.
@@ -55,13 +60,9 @@ impl Passes {
 
     /// With the barriers of both.
     pub fn plus(&self, other: &Self) -> Self {
-        let mut sum = self.clone();
-        sum.0
-            .iter_mut()
-            .flatten()
-            .flatten()
-            .zip(other.0.iter().flatten().flatten())
-            .for_each(|(sum, more)| *sum += more);
+        let mut sum = Self { is_guess: self.is_guess || other.is_guess, ..self.clone() };
+        let counts = sum.counts.iter_mut().flatten().flatten();
+        counts.zip(other.counts.iter().flatten().flatten()).for_each(|(sum, more)| *sum += more);
         sum
     }
 }
@@ -123,6 +124,12 @@ impl Counter<'_> {
             let next = map.location(id);
             let (met, is_doubtful) = counter.step(count.last, previous, visit, next, index);
             passes += met;
+            // A call that was not inlined comes after the gap that directly follows the access before it.
+            if met > 0 && previous.gaps.last().is_some_and(|own| own.key == gap.key) {
+                let calls =
+                    epoch.events[..index].iter().rev().take_while(|it| it.visit.is_none_or(|it| it.location.is_none()));
+                count.passes[index - calls.count()..].fill(count.most.max(passes.max(0) as u32));
+            }
             count.passes.push(passes.max(0) as u32);
             count.most = count.most.max(passes.max(0) as u32);
             count.doubts.extend(is_doubtful.then_some(index));

@@ -45,7 +45,7 @@ impl<'a> Search<'a> {
             return None;
         }
         let first_epoch = first.barriers_passed.min(second.barriers_passed);
-        let bounds = Bounds::around(subject, occurrences, first_epoch, root.map(str::to_owned));
+        let bounds = Bounds::around(subject, occurrences, finding.memory, first_epoch, root.map(str::to_owned));
         let key = (first.dispatch.position, bounds);
         if !self.trials.contains_key(&key) && self.trials.len() < WINDOWS {
             let window = Window::new(subject, &key.1, &mut self.map);
@@ -77,19 +77,23 @@ impl<'a> Search<'a> {
             {
                 return Some(diagnosis);
             }
-            if pairing.is_in_doubt() {
-                return None;
+            if let Some(counts) = pairing.uneven_counts() {
+                return Some(Diagnosis::UnevenBarriers(counts));
             }
-            return barriers::find(trials, &race, false, map);
         }
-        let in_workgroup = subject.plan.synchronises.then(|| barriers::find(trials, &race, false, map)).flatten();
+        let in_workgroup = match first.workgroup == second.workgroup || subject.plan.synchronises {
+            true => barriers::find(trials, &race, false, map)?,
+            false => Diagnosis::NoBarrier { obstacle: None, spans_workgroups: true },
+        };
         // Where workgroups talk through atomics, a barrier of the grid would defeat the design.
         let has_atomic = finding.accesses.iter().any(|access| access.operation == Operation::Atomic);
         let may_span_grid = !subject.plan.synchronises && !has_atomic || subject.dispatch.launch.is_cooperative;
         match in_workgroup {
-            Some(Diagnosis::Barriers(_)) => in_workgroup,
-            _ if may_span_grid => barriers::find(trials, &race, true, map),
-            _ => in_workgroup,
+            Diagnosis::NoBarrier { spans_workgroups: true, .. } if may_span_grid => {
+                let in_grid = barriers::find(trials, &race, true, map)?;
+                Some(if matches!(in_grid, Diagnosis::Barriers(_)) { in_grid } else { in_workgroup })
+            }
+            _ => Some(in_workgroup),
         }
     }
 }

@@ -169,7 +169,7 @@ fn check<'a>(subject: Subject<'a>, window: &'a Window<'a>, addition: &Addition<'
                         true if wave.number == 0 => &[BARRIER, GRID_ARRIVAL, BARRIER],
                         true => &[BARRIER, BARRIER],
                     };
-                    add_with_barriers(&mut lines, &epoch.events, &passes.0[index][number], barrier);
+                    add_with_barriers(&mut lines, &epoch.events, &passes.counts[index][number], barrier);
                 }
                 Addition::Before { steps, is_chosen } => {
                     for Event { line, visit } in &epoch.events {

@@ -8,6 +8,7 @@ use crate::bytes::{ByteSet, MEMORIES, for_each_span};
 use crate::plan::{Subject, lanes_in, writes};
 use crate::script::Line;
 use crate::tally::Occurrence;
+use crate::words::Memory;
 
 /// How many accesses and barriers a window holds. It bounds the cost of a trial.
 const CAPACITY: usize = 1 << 14;
@@ -71,13 +72,24 @@ pub struct Bounds {
 
 impl Bounds {
     /// `first_epoch` is that of the earlier occurrence.
-    pub fn around(subject: Subject, occurrences: [&Occurrence; 2], first_epoch: u32, root: Option<String>) -> Self {
+    pub fn around(
+        subject: Subject,
+        occurrences: [&Occurrence; 2],
+        memory: Memory,
+        first_epoch: u32,
+        root: Option<String>,
+    ) -> Self {
         let launch = &subject.dispatch.launch;
-        let workgroups = match occurrences.map(|occurrence| occurrence.workgroup) {
-            [one, other] if one == other => vec![one],
-            _ if launch.workgroup_count() <= FEW_WORKGROUPS => (0..launch.workgroup_count()).collect(),
-            [one, other] => vec![one.min(other), one.max(other)],
-        };
+        let workgroups =
+            match occurrences.map(|occurrence| occurrence.workgroup) {
+                // The same lines may also race between workgroups, which a barrier in each would not mend.
+                [one, other] if one == other && memory == Memory::Global && launch.workgroup_count() > 1 => {
+                    if one == 0 { vec![0, 1] } else { vec![one - 1, one] }
+                }
+                [one, other] if one == other => vec![one],
+                _ if launch.workgroup_count() <= FEW_WORKGROUPS => (0..launch.workgroup_count()).collect(),
+                [one, other] => vec![one.min(other), one.max(other)],
+            };
         let waves = workgroups.len() * launch.waves_in_workgroup([0; 3], subject.table().wave_size);
         let is_early = occurrences.iter().all(|occurrence| 2 * occurrence.time as usize * waves < CAPACITY);
         Self { workgroups, first_epoch: if is_early { 0 } else { first_epoch.saturating_sub(1) }, root }

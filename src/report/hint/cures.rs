@@ -22,7 +22,7 @@ pub fn cures(finding: &Finding, context: &Context) -> Vec<Cure> {
     match context.diagnosis {
         Diagnosis::Barriers(barriers) if language.takes_statements => {
             let statement = if barriers.spans_grid { language.grid_barrier } else { Some(language.barrier) };
-            barriers.places.iter().filter_map(|place| Some(cure(statement?, place, true))).collect()
+            barriers.places.iter().filter_map(|place| Some(cure(statement?, place, barriers.tried.is_some()))).collect()
         }
         // Only a count of zero is right however the compiler orders the instructions next time.
         Diagnosis::Wait { place: Some(place), tried, .. } if language.has_asm => {

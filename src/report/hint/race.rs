@@ -64,8 +64,17 @@ impl Race<'_> {
             Diagnosis::Moved { access, barrier } => {
                 self.moved(&finding.accesses[*access], &(self.context.site)(*barrier))
             }
+            Diagnosis::UnevenBarriers([one, other]) => format!(
+                "{earlier} and {later} are unordered, and the waves' barriers may be mispaired: they pair by count, and \
+                 wave {} meets {one} but wave {} meets {other}; unless one has returned, let every thread of the \
+                 workgroup meet the same barriers",
+                finding.accesses[0].wave, finding.accesses[1].wave
+            ),
+            Diagnosis::NoBarrier { spans_workgroups: true, .. } => self.between_workgroups(),
             _ if self.first.workgroup != self.second.workgroup => self.between_workgroups(),
-            Diagnosis::NoBarrier { obstacle: Some(obstacle) } if language.takes_statements => self.obstructed(obstacle),
+            Diagnosis::NoBarrier { obstacle: Some(obstacle), .. } if language.takes_statements => {
+                self.obstructed(obstacle)
+            }
             _ => self.untried(),
         }
     }
@@ -78,13 +87,18 @@ impl Race<'_> {
     }
 
     fn outcome(&self, tried: Option<Extent>) -> String {
-        let whose = if self.first.workgroup == self.second.workgroup { "this workgroup" } else { "these workgroups" };
+        let spans_grid = matches!(self.context.diagnosis, Diagnosis::Barriers(Barriers { spans_grid: true, .. }));
+        let whose = if self.first.workgroup == self.second.workgroup && !spans_grid {
+            "this workgroup"
+        } else {
+            "these workgroups"
+        };
         match tried {
             Some(Extent::Whole) => format!("; with this, the run has no such race in {whose}"),
             Some(Extent::Part) => {
                 format!("; with this, the run has no such race in the part of {whose} that was replayed")
             }
-            None => String::new(),
+            None => "; replay could not confirm this".into(),
         }
     }
 
@@ -93,7 +107,7 @@ impl Race<'_> {
         let pass = if barriers.crosses_passes { ", which a later pass of the loop reaches" } else { "" };
         let fault = match barriers.through.map(self.context.site) {
             _ if barriers.spans_grid => format!(
-                "{earlier} and {later}{pass}{} are in different {groups}, which no barrier orders; split the kernel in \
+                "{earlier} and {later}{pass}{} run in different {groups}, which no barrier orders; split the kernel in \
                  two, or launch it cooperatively and",
                 if pass.is_empty() { "" } else { "," }
             ),
@@ -105,14 +119,14 @@ impl Race<'_> {
             None => format!("no barrier lies between {earlier} and {later}{pass};"),
         };
         let caution = "; every thread got there this time, but the condition or loop around it depends on the thread";
-        format!("{fault} {}{}", self.put(Some(barriers.extent)), if barriers.may_diverge { caution } else { "" })
+        format!("{fault} {}{}", self.put(barriers.tried), if barriers.may_diverge { caution } else { "" })
     }
 
     fn equal_values(&self) -> String {
         let Self { earlier, later, .. } = self;
         let pair = if earlier == later { format!("two runs of {earlier}") } else { format!("{earlier} and {later}") };
         let advice = match self.context.diagnosis {
-            Diagnosis::Barriers(barriers) if !self.finding.cures.is_empty() => self.put(Some(barriers.extent)),
+            Diagnosis::Barriers(barriers) if !self.finding.cures.is_empty() => self.put(barriers.tried),
             _ => "let only one thread store each element".into(),
         };
         format!("{pair} are unordered, but agreed on the value this time; if they can ever differ, {advice}")
@@ -193,7 +207,7 @@ impl Race<'_> {
         } else {
             format!("give each its own elements, split the kernel in two, or use {atomic_update}")
         };
-        format!("{pair} are in different {groups}, which no barrier orders; {advice}")
+        format!("{pair} run in different {groups}, which no barrier orders; {advice}")
     }
 
     fn obstructed(&self, obstacle: &SourcePlace) -> String {

@@ -10,7 +10,7 @@ const FILE: &str = "command/hints.hip";
 const TRIED: &str = "with this, the run has no such race";
 
 /// What the hints of a kernel say, if it has no place or there is more to say.
-const PHRASES: [(&str, &str); 14] = [
+const PHRASES: [(&str, &str); 17] = [
     ("reused_tile", "which a later pass of the loop reaches"),
     ("unsynchronised_arrival", "orders only its own wave"),
     ("unsynchronised_wait", "orders only its own wave"),
@@ -20,15 +20,23 @@ const PHRASES: [(&str, &str); 14] = [
     ("unbraced", "(in braces with that statement)"),
     ("inside_condition", "none can go inside `if (t < 192)`"),
     ("two_branches", "no place was found"),
+    ("in_place_scan", "read into a local"),
+    ("skipped_passes", "could not confirm"),
+    ("whole_grid", "put `grid.sync()`"),
     ("in_place", "read into a local"),
-    ("mispaired", "barriers are mispaired"),
-    ("skipped_barrier", "has none"),
+    ("mispaired", "mispaired"),
+    ("skipped_barrier", "mispaired"),
     ("lock_free", "raise a flag with an atomic"),
     ("half_atomic", "`__hip_atomic_load`"),
 ];
 
 fn run(build: Build, target: &str) -> Outcome {
     Consan::run(target).args(["--memory", "lds,global", "-o", "trace"]).program(build.compile()).exits(RACE)
+}
+
+/// After one line is before the next.
+fn next_line(side: &str, line: u64) -> u64 {
+    line + u64::from(side == "after")
 }
 
 fn errors<'a>(outcome: &'a Outcome, kernel: &str) -> Vec<&'a Value> {
@@ -49,23 +57,20 @@ fn each_kernel_gets_the_place_on_its_mark() {
         for kernel in kernels.clone() {
             let marks = (1..).zip(source.lines()).flat_map(|(number, line)| {
                 let sides = line.strip_suffix(&format!(": {kernel}")).and_then(|line| line.rsplit_once("// "));
-                sides
-                    .into_iter()
-                    .flat_map(|(_, sides)| sides.split(" and "))
-                    .map(move |side| format!("{side} {number}"))
+                sides.into_iter().flat_map(|(_, sides)| sides.split(" and ")).map(move |side| next_line(side, number))
             });
             let marks = BTreeSet::from_iter(marks);
             let mut places = BTreeSet::new();
             for error in errors(&outcome, kernel).into_iter().filter(|error| error["cause"] == "missing-barrier") {
                 let (hint, cures) = (error["hint"].as_str().unwrap(), error["cures"].as_array().unwrap());
                 places.extend(
-                    cures.iter().map(|cure| format!("{} {}", cure["position"].as_str().unwrap(), cure["line"])),
+                    cures
+                        .iter()
+                        .map(|cure| next_line(cure["position"].as_str().unwrap(), cure["line"].as_u64().unwrap())),
                 );
+                let is_tried = !marks.is_empty() && kernel != "skipped_passes";
                 let says_all = PHRASES.iter().all(|&(name, phrase)| name != kernel || hint.contains(phrase));
-                if !says_all
-                    || hint.contains(TRIED) == marks.is_empty()
-                    || cures.iter().any(|cure| cure["tried"] != true)
-                {
+                if !says_all || hint.contains(TRIED) != is_tried || cures.iter().any(|cure| cure["tried"] != is_tried) {
                     faults.insert(format!("{kernel} ({config}): {hint}"));
                 }
             }
@@ -76,7 +81,8 @@ fn each_kernel_gets_the_place_on_its_mark() {
         let lines = errors(&outcome, "mispaired")[0]["mispaired_barriers"].as_array().unwrap().iter();
         let lines =
             BTreeSet::from_iter(lines.map(|site| site["frames"].as_array().unwrap().last().unwrap()["line"].as_u64()));
-        assert_eq!(lines.len(), 2, "{config}");
+        // Unoptimised, every barrier is the same instruction, in a function of its own.
+        assert_eq!(lines.len(), if config.level == "-O0" { 0 } else { 2 }, "{config}");
     }
     assert!(faults.is_empty(), "{faults:#?}");
 }
