@@ -30,6 +30,12 @@ bench *arguments:
     cargo build --locked --release --workspace --bins --examples
     @scripts/bench "${CARGO_TARGET_DIR:-target}/release" "$@"
 
+# Remove each barrier and fence of some clean kernels, and score the findings and their hints
+mutate *arguments:
+    @scripts/setup demo
+    cargo build --locked
+    @scripts/mutate "${CARGO_TARGET_DIR:-target}/debug/consan" "$@"
+
 # Run rustfmt, clippy, shellcheck, ruff and mypy
 lint: setup
     scripts/lint
