@@ -199,7 +199,9 @@ impl Race<'_> {
                 "only one of them is atomic, so use {atomic_access} for the other, or do it in an earlier or later kernel"
             )
         } else if self.is_one_line() {
-            format!("give each its own elements, or use {atomic_update}")
+            let in_place =
+                if self.first.operation == self.second.operation { "" } else { "write to a second buffer, " };
+            format!("{in_place}give each its own elements, or use {atomic_update}")
         } else if self.context.synchronises {
             format!("no atomic of the kernel orders them either; {hand_over}; or use {atomic_access} on both sides")
         } else if let (Some(_), Diagnosis::Unknown) = (language.grid_barrier, self.context.diagnosis) {
