@@ -51,11 +51,14 @@ pub struct Dispatch {
     pub waiting: AtomicU32,
     /// How often its workgroups have come back to the scheduler.
     pub turns: AtomicU64,
+    /// How many of those were cut short, to keep its workgroups in step.
+    pub lockstep_turns: AtomicU32,
     pub totals: Totals,
     workgroup_count: u64,
     claimed: OwnLine<AtomicU64>,
     /// The most workgroups that a thread claims at once.
-    longest_claim: AtomicU32,
+    longest_claim: u32,
+    has_waited: AtomicBool,
     is_cancelled: AtomicBool,
     failure: OnceLock<FirstFailure>,
     name: OnceLock<String>,
@@ -73,7 +76,7 @@ impl Dispatch {
         queue_address: u64,
         id: u64,
     ) -> Result<Self, Failure> {
-        let refuse = |stop| Failure { stop, place: format!("kernel {}", name_of(device, packet.descriptor)) };
+        let refuse = |stop| Failure::new(stop, format!("kernel {}", name_of(device, packet.descriptor)));
         let kernel = kernels.get(device, packet.descriptor).map_err(refuse)?;
         let threads: u64 = packet.workgroup_size.iter().copied().map(u64::from).product();
         let fitting = kernel.descriptor.occupancy(threads.try_into().unwrap_or(u32::MAX), packet.lds_bytes).workgroups;
@@ -101,14 +104,12 @@ impl Dispatch {
             resident: AtomicU32::new(0),
             waiting: AtomicU32::new(0),
             turns: AtomicU64::new(0),
+            lockstep_turns: AtomicU32::new(0),
             totals: Totals::default(),
             workgroup_count: workgroups.iter().fold(1, |total: u64, count| total.saturating_mul((*count).into())),
             claimed: OwnLine::default(),
-            longest_claim: AtomicU32::new(if device.config.jobs == 1 || device.config.interleaves_finely() {
-                1
-            } else {
-                fitting
-            }),
+            longest_claim: if device.config.jobs == 1 || device.config.interleaves_finely() { 1 } else { fitting },
+            has_waited: AtomicBool::new(false),
             is_cancelled: AtomicBool::new(false),
             failure: OnceLock::new(),
             name: OnceLock::new(),
@@ -124,15 +125,20 @@ impl Dispatch {
         if self.is_cancelled() {
             return 0..0;
         }
-        let count = wanted.clamp(1, self.longest_claim.load(Ordering::Relaxed).into());
+        // Workgroups that wait for each other start strictly in order.
+        let count = if self.has_waited() { 1 } else { wanted.clamp(1, self.longest_claim.into()) };
         let first = self.claimed.0.fetch_add(count, Ordering::Relaxed);
         first..self.workgroup_count.min(first + count)
     }
 
-    /// Once workgroups are known to wait for each other, they start strictly in order.
-    pub fn claim_singly(&self) {
-        if self.longest_claim.load(Ordering::Relaxed) != 1 {
-            self.longest_claim.store(1, Ordering::Relaxed);
+    /// Whether any of its workgroups has had to wait for something outside it.
+    pub fn has_waited(&self) -> bool {
+        self.has_waited.load(Ordering::Relaxed)
+    }
+
+    pub fn note_wait(&self) {
+        if !self.has_waited() {
+            self.has_waited.store(true, Ordering::Relaxed);
         }
     }
 

@@ -18,8 +18,8 @@ pub enum Stop {
     BeyondAllocation { register: String, allocated: u16, file: &'static str },
     #[error("scratch offset {offset} is beyond the {bytes} bytes that the dispatch gives each thread")]
     BeyondScratch { offset: u32, bytes: usize },
-    #[error("{0} is used before the wait for its load")]
-    UsedBeforeWait(String),
+    #[error("{register} is used before the wait for its load, which needs `{wait}`")]
+    UsedBeforeWait { register: String, load: u64, wait: String },
     #[error("{0}")]
     BadDescriptor(DescriptorError),
     #[error("a workgroup of {threads} threads with {vgprs} VGPRs and {lds_bytes} bytes of LDS does not fit")]
@@ -43,8 +43,16 @@ impl Stop {
 
 /// A stop, with words for where it happened.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{place}: {stop}")]
+#[error("{place}: {stop}{sequel}")]
 pub struct Failure {
     pub stop: Stop,
     pub place: String,
+    /// More that is known of it, with its own punctuation.
+    pub sequel: String,
+}
+
+impl Failure {
+    pub fn new(stop: Stop, place: String) -> Self {
+        Self { stop, place, sequel: String::new() }
+    }
 }

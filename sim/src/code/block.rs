@@ -148,7 +148,7 @@ impl Block {
         self.exit_address = exit.map(|_| address);
         let mut action = handler.map(|handler| Action::new(&inst, setup, handler));
         if device.config.is_strict {
-            action = strict::guard(&inst, setup, action.map(Action::into_handler)).map(Action::call);
+            action = strict::guard(&inst, setup, address, action.map(Action::into_handler)).map(Action::call);
         }
         if let Some(action) = action {
             self.push(address, action);

@@ -213,7 +213,10 @@ impl Kernel {
 
     /// The place and the text of the instruction at the cursor.
     pub fn describe(&self, device: &Device, cursor: &Cursor) -> String {
-        let address = self.block_of(cursor).address_of(cursor.step);
+        self.describe_address(device, self.block_of(cursor).address_of(cursor.step))
+    }
+
+    pub fn describe_address(&self, device: &Device, address: u64) -> String {
         let sign = if address < self.entry { '-' } else { '+' };
         let place = format!("{sign}{:#x}", address.abs_diff(self.entry));
         match self.decode(device, address) {

@@ -219,7 +219,7 @@ fn create_queue(process: &'static Process, args: &mut kfd_ioctl_create_queue_arg
     }
     let gpu = process.machine.gpu(args.gpu_id)?;
     // SAFETY: the runtime keeps a queue's memory until it has destroyed the queue.
-    let queue = unsafe { Queue::new(gpu, args) }.ok_or(Errno::INVALID)?;
+    let queue = unsafe { Queue::new(gpu, process.machine.gpus, args) }.ok_or(Errno::INVALID)?;
     args.queue_id = process.machine.scheduler.add_queue(queue).ok_or(Errno::NO_MEMORY)?;
     args.doorbell_offset = size_of::<u64>() as u64 * u64::from(args.queue_id);
     log::debug!("queue {} is on GPU {}, with a ring of {} bytes", args.queue_id, gpu.index, args.ring_size);

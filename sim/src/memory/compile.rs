@@ -28,7 +28,12 @@ pub fn compile(inst: &Inst, setup: &Setup, address: u64) -> Result<Option<Handle
         }
         MemoryKind::Irregular { .. } => return Err(Unsupported),
     };
-    let handler = fast::compile(access).unwrap_or_else(|| Box::new(move |wave| general::run(wave, &access)));
+    let handler = fast::compile(access).unwrap_or_else(|| {
+        Box::new(move |wave| match wave.polls.is_suspected() && poll::blocks_suspect(wave, &access) {
+            true => Flow::Retry,
+            false => general::run(wave, &access),
+        })
+    });
     Ok(Some(match after {
         None => poll::guard(access, handler),
         Some(after) => Box::new(move |wave| match handler(wave) {
@@ -58,7 +63,7 @@ fn compile_other(inst: &Inst, setup: &Setup) -> Result<Option<Handler>, Unsuppor
         | Op::GlobalInv
         | Op::GlobalWbinv => Box::new(|wave| {
             fence(Ordering::SeqCst);
-            wave.polls.follows_invalidation = true;
+            wave.polls.suspect();
             Flow::Next
         }),
         Op::BufferGl0Inv | Op::DsNop => return Ok(None),

@@ -91,7 +91,7 @@ fn handler(access: Access, plan: Plan) -> Option<Handler> {
     macro_rules! attempt {
         (|$wave:ident, $mask:ident| $body:expr) => {
             Some(Box::new(move |$wave: &mut Wave| {
-                if $wave.polls.follows_invalidation && poll::is_futile_after_invalidation($wave, &access) {
+                if $wave.polls.is_suspected() && poll::blocks_suspect($wave, &access) {
                     return Flow::Retry;
                 }
                 let $mask = $wave.registers.mask(crate::registers::EXEC, lanes);

@@ -101,6 +101,12 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
     [Some(only), None]
 }
 
+/// The address that a lane reaches, unless it is in scratch.
+pub(super) fn shared_address(wave: &Wave, access: &Access, lane: usize) -> Option<u64> {
+    let [location, _] = locate(wave, access, lane);
+    location.filter(|at| at.space != Space::Scratch).map(|at| at.address)
+}
+
 /// The address and the number of the bytes that a lane reaches, if it reaches global memory.
 pub(super) fn global_extent(wave: &Wave, access: &Access, lane: usize) -> Option<(u64, usize)> {
     let [location, _] = locate(wave, access, lane);

@@ -10,18 +10,20 @@ use crate::wave::{Sighting, Watch, Wave};
 /// An address in global memory, and a number of bytes.
 pub type Extent = (u64, usize);
 
-/// Whether the instruction has to wait. `extents` gives all that it reads, which begins at `address`.
+/// Notes a poll, unless they are ignored. `extents` gives all the global memory that it reads.
 #[inline]
-pub fn is_futile(wave: &mut Wave, instruction: u64, address: u64, extents: impl FnOnce(&Wave) -> Vec<Extent>) -> bool {
-    if wave.polls.are_ignored {
-        return false;
-    }
-    let sighting = wave.polls.note(instruction, address);
-    if sighting == Sighting::Repeated {
+pub fn note(
+    wave: &mut Wave,
+    instruction: u64,
+    address: u64,
+    extents: impl FnOnce(&Wave) -> Vec<Extent>,
+) -> Option<Sighting> {
+    let sighting = (!wave.polls.are_ignored).then(|| wave.polls.note(instruction, address));
+    if sighting == Some(Sighting::Repeated) {
         let extents = extents(wave);
         watch(wave, extents);
     }
-    sighting == Sighting::Futile
+    sighting
 }
 
 fn watch(wave: &mut Wave, mut extents: Vec<Extent>) {
@@ -35,51 +37,50 @@ fn watch(wave: &mut Wave, mut extents: Vec<Extent>) {
     wave.polls.watch(watches);
 }
 
-/// Adds the test to a vector access that may be a poll.
+fn note_vector(wave: &mut Wave, access: &Access) -> Option<Sighting> {
+    let exec = access.exec(&wave.registers);
+    let first = lanes_of(exec).next().filter(|lane| !moves_counter(wave, access, *lane))?;
+    let extents = |wave: &Wave| lanes_of(exec).filter_map(|lane| general::global_extent(wave, access, lane)).collect();
+    note(wave, access.instruction, general::shared_address(wave, access, first)?, extents)
+}
+
+/// Such an atomic is no poll, and threads fight over its word enough without reading it first.
+fn moves_counter(wave: &Wave, access: &Access, lane: usize) -> bool {
+    use AtomicOp::{Add, Dec, Inc, Sub};
+    matches!(access.memory.kind, MemoryKind::Atomic(Atomic { op: Add | Sub | Inc | Dec, .. }))
+        && access.data[0].is_some_and(|row| wave.registers.row(row)[lane] != 0)
+}
+
+fn returns_value(access: &Access) -> bool {
+    matches!(access.memory.kind, MemoryKind::Load | MemoryKind::Atomic(Atomic { returns: true, .. }))
+}
+
+/// Other accesses are too common to pay for a test each time.
+fn is_always_tested(access: &Access) -> bool {
+    returns_value(access) && !access.is_in_lds() && (access.is_coherent || access.memory.kind != MemoryKind::Load)
+}
+
 pub fn guard(access: Access, handler: Handler) -> Handler {
-    let atomic = match access.memory.kind {
-        _ if access.is_in_lds() => return handler,
-        MemoryKind::Load if access.is_coherent => None,
-        MemoryKind::Atomic(atomic) if atomic.returns => Some(atomic),
-        _ => return handler,
-    };
+    if !is_always_tested(&access) {
+        return handler;
+    }
     Box::new(move |wave| {
-        if atomic.is_some_and(|atomic| moves_counter(atomic, wave, &access)) {
-            return handler(wave);
-        }
-        let Some(must_wait) = test(wave, &access) else { return handler(wave) };
-        if must_wait {
+        let sighting = note_vector(wave, &access);
+        if sighting == Some(Sighting::Futile) {
             return Flow::Retry;
         }
         let flow = handler(wave);
-        if atomic.is_some() {
+        if sighting == Some(Sighting::Repeated) && access.memory.kind != MemoryKind::Load {
             wave.polls.note_atomic_done();
         }
         flow
     })
 }
 
-/// The test for the accesses that have no [`guard`], which are too common to pay for one.
+/// Whether a suspected wave has to wait before this access.
 #[cold]
-pub fn is_futile_after_invalidation(wave: &mut Wave, access: &Access) -> bool {
-    let is_plain_load = access.memory.kind == MemoryKind::Load && !access.is_coherent;
-    let Some(must_wait) = is_plain_load.then(|| test(wave, access)).flatten() else { return false };
-    wave.polls.follows_invalidation = must_wait;
-    must_wait
-}
-
-/// Whether the access has to wait, unless it is not tested.
-fn test(wave: &mut Wave, access: &Access) -> Option<bool> {
-    let exec = access.exec(&wave.registers);
-    let (address, _) =
-        general::global_extent(wave, access, lanes_of(exec).next().filter(|_| !wave.polls.are_ignored)?)?;
-    let extents = |wave: &Wave| lanes_of(exec).filter_map(|lane| general::global_extent(wave, access, lane)).collect();
-    Some(is_futile(wave, access.instruction, address, extents))
-}
-
-/// An atomic that moves a counter is no poll, and threads fight over its word enough without reading it first.
-fn moves_counter(atomic: Atomic, wave: &Wave, access: &Access) -> bool {
-    let lane = access.exec(&wave.registers).trailing_zeros() as usize % 64;
-    matches!(atomic.op, AtomicOp::Add | AtomicOp::Sub | AtomicOp::Inc | AtomicOp::Dec)
-        && access.data[0].is_some_and(|row| wave.registers.row(row)[lane] != 0)
+pub fn blocks_suspect(wave: &mut Wave, access: &Access) -> bool {
+    let sighting = (returns_value(access) && !is_always_tested(access)).then(|| note_vector(wave, access)).flatten();
+    wave.polls.weigh(sighting);
+    sighting == Some(Sighting::Futile)
 }

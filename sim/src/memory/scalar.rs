@@ -13,7 +13,7 @@ use crate::operand::scalar_destination;
 use crate::registers::{DISCARD, Registers, ZERO};
 use crate::stop::Stop;
 use crate::strict;
-use crate::wave::{Piece, Wave};
+use crate::wave::{Piece, Sighting, Wave};
 
 #[derive(Clone, Copy)]
 struct ScalarAccess {
@@ -118,7 +118,7 @@ impl ScalarAccess {
             _ => {
                 let is_coherent = self.is_coherent(wave.device.config.target);
                 let extents = |_: &Wave| vec![(address, room.min(16))];
-                if is_coherent && poll::is_futile(wave, self.instruction, address, extents) {
+                if is_coherent && poll::note(wave, self.instruction, address, extents) == Some(Sighting::Futile) {
                     return Ok(Flow::Retry);
                 }
                 let parts = bytemuck::bytes_of_mut(&mut words)[..room].chunks_mut(16);

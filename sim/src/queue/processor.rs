@@ -29,6 +29,8 @@ struct Started {
 
 pub struct Queue {
     device: &'static Device,
+    /// All the machine's, including that one.
+    gpus: &'static [Device],
     ring: u64,
     slots: u64,
     header: Foreign<amd_queue_t>,
@@ -46,7 +48,11 @@ impl Queue {
     /// # Safety
     ///
     /// The memory that the request names lasts as long as the queue.
-    pub unsafe fn new(device: &'static Device, args: &kfd_ioctl_create_queue_args) -> Option<Self> {
+    pub unsafe fn new(
+        device: &'static Device,
+        gpus: &'static [Device],
+        args: &kfd_ioctl_create_queue_args,
+    ) -> Option<Self> {
         let ring = Some(args.ring_base_address).filter(|ring| ring.is_multiple_of(align_of::<Slot>() as u64))?;
         let slots = Some((args.ring_size as usize / size_of::<Slot>()) as u64).filter(|slots| *slots != 0)?;
         let header = args.read_pointer_address.checked_sub(offset_of!(amd_queue_t, read_dispatch_id) as u64)?;
@@ -54,6 +60,7 @@ impl Queue {
         let (header, context) = unsafe { (Foreign::new(header)?, Foreign::new(args.ctx_save_restore_address)) };
         Some(Self {
             device,
+            gpus,
             ring,
             slots,
             header,
@@ -136,11 +143,22 @@ impl Queue {
                 launch(Arc::clone(dispatch.insert(started)));
             }
             PacketKind::Unsupported(what) => {
-                return Err(Failure { stop: Stop::UnsupportedPacket(what), place: format!("packet {index}") });
+                return Err(Failure::new(Stop::UnsupportedPacket(what), format!("packet {index}")));
             }
         }
         self.started.push_back(Started { packet, start_time: clock::now(), dispatch, is_complete: false });
         Ok(true)
+    }
+
+    fn describe(&self, failure: &Failure) -> String {
+        if self.gpus.len() == 1 {
+            return failure.to_string();
+        }
+        let has_address =
+            |gpu: &&Device| matches!(failure.stop, Stop::BadAddress(at) if gpu.address_space.find(at).is_some());
+        let peer = self.gpus.iter().find(has_address).map(|gpu| gpu.index);
+        let hint = peer.map(|peer| format!(" of this GPU; GPU {peer} has it, and peer access is not enabled"));
+        format!("GPU {}, {failure}{}", self.device.index, hint.unwrap_or_default())
     }
 
     /// Stops the queue for good, and tells the runtime as the driver would, so that its handlers and tools' run.
@@ -150,7 +168,7 @@ impl Queue {
         self.cancel();
         device.held_stores.land_all();
         let note = if failure.stop.is_unsupported() { launcher::note_unsupported } else { launcher::note_fault };
-        note(&if device.config.gpus == 1 { failure.to_string() } else { format!("GPU {}, {failure}", device.index) });
+        note(&self.describe(failure));
         let exception = match failure.stop {
             Stop::BadAddress(address @ ..=LAST_ADDRESS) => {
                 return device.events.report_memory_fault(device.id(), address - address % PAGE_BYTES);

@@ -15,6 +15,9 @@ use super::workgroup::Workgroup;
 use crate::observe::Traffic;
 
 const INQUIRY_INTERVAL: Duration = Duration::from_millis(400);
+/// Examining workgroups is slow, so an inquiry that finds movement puts the next off by this many times its own length.
+const REST_FACTOR: u32 = 16;
+const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(3);
 /// For waves that poll VRAM, unless other workgroups are waiting for their room.
 const PATIENCE_WITH_HOST: Duration = Duration::from_secs(10);
@@ -54,7 +57,12 @@ impl Inquiries {
     /// Whether this finding establishes a deadlock.
     pub fn note(&mut self, inquiry: u64, finding: Finding, resident: usize, is_full: bool, now: Instant) -> bool {
         let Finding::Stuck { polls_vram } = finding else {
-            self.note_progress(now);
+            if inquiry == self.number {
+                let rest = (now.saturating_duration_since(self.next_start) * REST_FACTOR).min(LONGEST_INTERVAL);
+                self.note_progress(now);
+                self.next_start = self.next_start.max(now + rest);
+            }
+            self.stuck_since = None;
             return false;
         };
         if inquiry != self.number {

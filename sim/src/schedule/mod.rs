@@ -5,6 +5,7 @@ mod initial;
 mod residents;
 mod spin;
 mod threads;
+mod turn;
 mod waiting;
 mod workgroup;
 

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::deadlock::{Finding, Inquiries};
+use super::turn::Outcome;
 use super::waiting::{Line, Waiting};
-use super::workgroup::{Outcome, Storage, Workgroup};
+use super::workgroup::{Storage, Workgroup};
 use crate::config::Config;
 use crate::dispatch::{Dispatch, PROCESSOR_ROOM};
 use crate::stop::Stop;
@@ -16,6 +17,9 @@ const TURN: i64 = 100_000;
 /// A dispatch that ends within this is not worth waking other threads for.
 const FIRST_TURN: i64 = 4000;
 const FINE_TURN: i64 = 4000;
+/// Workgroups that are all resident and wait for each other first run in step, for the same reason as the waves of one.
+const LOCKSTEP_TURN: i64 = 1;
+const LOCKSTEP_TURNS: u32 = 1024;
 const SHORT_TURN: i64 = 1000;
 /// Workgroups that wake each other are mostly getting on without more, so this many such turns count as one fruitless.
 const WOKEN_TURNS: u32 = 256;
@@ -48,6 +52,7 @@ impl Turn {
     /// Whether its dispatch has lasted long enough to be shared, and it will probably outlast waking a thread.
     pub fn is_worth_help(&self) -> bool {
         self.workgroup.dispatch.turns.load(Ordering::Relaxed) != 0
+            && self.budget != LOCKSTEP_TURN
             && self.workgroup.waited_after.is_none_or(|instructions| instructions > SHORT_TURN)
     }
 }
@@ -157,7 +162,12 @@ impl Residents {
     pub fn next_turn(&mut self, now: Instant) -> Option<Turn> {
         let workgroup = self.next_workgroup(now)?;
         let dispatch = &workgroup.dispatch;
+        let is_in_step = dispatch.has_waited()
+            && dispatch.unstarted() == 0
+            && dispatch.lockstep_turns.load(Ordering::Relaxed) < LOCKSTEP_TURNS;
+        dispatch.lockstep_turns.fetch_add(is_in_step.into(), Ordering::Relaxed);
         let budget = match &mut self.random {
+            _ if is_in_step => LOCKSTEP_TURN,
             Some(random) => random.i64(1..=FINE_TURN),
             None if dispatch.turns.load(Ordering::Relaxed) == 0 => FIRST_TURN,
             None => TURN,
@@ -249,6 +259,9 @@ impl Residents {
                 workgroup.fail_as_stuck(if unstarted == 0 { Stop::Deadlock } else { Stop::Starvation(unstarted) });
                 workgroup.dispatch.cancel();
             }
+        }
+        if turn.budget == LOCKSTEP_TURN {
+            self.waiting.wake_changed(&mut self.ready);
         }
         if turn.outcome == Outcome::Waiting {
             self.waiting.add(workgroup, if turn.is_retry { now - turn.start } else { Duration::ZERO }, now);

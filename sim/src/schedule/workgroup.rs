@@ -1,4 +1,4 @@
-//! A resident workgroup, and the order in which its waves run.
+//! A resident workgroup and its waves.
 
 use std::mem::swap;
 use std::ops::Range;
@@ -12,18 +12,6 @@ use crate::observe::{LoggedWave, Observations};
 use crate::stop::{Failure, Stop};
 use crate::strict;
 use crate::wave::{BarrierCounts, Watch, Wave};
-
-/// How many instructions a wave runs before the next has its turn.
-const QUANTUM: i64 = 2048;
-const FINE_QUANTUM: i64 = 96;
-/// A thread claims short workgroups for about this many instructions at a time, which spares their shared counter.
-const CLAIMED_WORK: i64 = 16 << 10;
-/// How many instructions the first retry of a waiting workgroup runs for, and the longest. Each doubles the last.
-const FIRST_RETRY: i64 = 64;
-const LONGEST_RETRY: i64 = 16 << 10;
-const SLEEP_COST: i64 = 256;
-/// A loop that sleeps needs this many passes to show what it polls.
-const STALLED_ROUNDS: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
@@ -45,25 +33,6 @@ impl Member {
     }
 }
 
-/// How a workgroup's turn ended.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Ended,
-    Paused,
-    /// It seems to need something from outside.
-    Waiting,
-}
-
-/// How the waves paused, in one round of them all.
-#[derive(Default)]
-struct Round {
-    /// One reached a barrier or its end.
-    has_moved: bool,
-    has_preempted: bool,
-    has_slept: bool,
-    has_blocked: bool,
-}
-
 /// Memory that outlives the workgroups that use it.
 #[derive(Default)]
 pub struct Storage {
@@ -79,11 +48,13 @@ pub struct Workgroup {
     pub storage: Storage,
     pub(super) waves: usize,
     /// The workgroups that have been claimed for it and have yet to start.
-    claimed: Range<u64>,
-    is_vacant: bool,
+    pub(super) claimed: Range<u64>,
+    pub(super) is_vacant: bool,
     id: [u32; 3],
     furthest_arrival: u64,
-    random: fastrand::Rng,
+    pub(super) random: fastrand::Rng,
+    /// For how many more instructions its waves take turns at every branch.
+    pub(super) lockstep: i64,
     /// Its last turn ended in a wait, after this many instructions.
     pub waited_after: Option<i64>,
     /// While it waits, the memory that its waves poll, and whether they also sleep, which leaves no doubt that they wait.
@@ -110,6 +81,7 @@ impl Workgroup {
             id: [0; 3],
             furthest_arrival: 0,
             random,
+            lockstep: 0,
             waited_after: None,
             watches: Vec::new(),
             is_asleep: false,
@@ -117,57 +89,6 @@ impl Workgroup {
             inquiry: 0,
             spin_signature: None,
         }
-    }
-
-    /// Runs about `budget` instructions. If the workgroup ends early and `may_refill`, the dispatch's next follows.
-    /// Also gives how many it ran, but for those of a retry.
-    pub fn take_turn(&mut self, budget: i64, may_refill: bool) -> (Outcome, i64) {
-        let mut spent = 0;
-        self.is_asleep = false;
-        loop {
-            self.resume();
-            // Each has a whole budget, so that a short one is never left half done.
-            let mut left = budget;
-            let outcome = self.retry().unwrap_or_else(|| self.run(&mut left, true));
-            if outcome != Outcome::Waiting {
-                self.retry_budget = 0;
-            }
-            spent += budget - left;
-            self.is_vacant = outcome == Outcome::Ended;
-            if self.is_vacant && self.claimed.is_empty() && may_refill && spent < budget {
-                self.claimed = self.dispatch.claim((CLAIMED_WORK / (budget - left + 1)) as u64);
-            }
-            if !self.is_vacant || self.claimed.is_empty() {
-                return (outcome, spent);
-            }
-        }
-    }
-
-    /// Gives an outcome only if the workgroup ends.
-    fn retry(&mut self) -> Option<Outcome> {
-        let mut budget = Some(self.retry_budget).filter(|budget| *budget != 0)?;
-        Some(self.ignoring_polls(|workgroup| workgroup.run(&mut budget, false)))
-            .filter(|outcome| *outcome == Outcome::Ended)
-    }
-
-    pub(super) fn ignoring_polls<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        let set = |workgroup: &mut Self, are_ignored| {
-            workgroup.storage.members.iter_mut().for_each(|member| member.wave.polls.are_ignored = are_ignored);
-        };
-        set(self, true);
-        let result = body(self);
-        set(self, false);
-        result
-    }
-
-    /// Ends a wait, because memory has changed or else as a retry.
-    pub fn wake(&mut self, is_retry: bool) {
-        self.watches.clear();
-        self.retry_budget = if is_retry { self.next_retry_budget() } else { 0 };
-    }
-
-    pub fn next_retry_budget(&self) -> i64 {
-        (2 * self.retry_budget).clamp(FIRST_RETRY, LONGEST_RETRY)
     }
 
     /// The workgroups that were to follow this one.
@@ -198,7 +119,7 @@ impl Workgroup {
         self.id = [number % width, number / width % height, number / width / height].map(|id| id as u32);
         self.random.seed(device.config.seed.rotate_left(32) ^ number);
         self.waves = storage.initial.enter_workgroup(dispatch, self.id);
-        self.furthest_arrival = 0;
+        (self.furthest_arrival, self.lockstep) = (0, 0);
 
         let lds_bytes = dispatch.packet.lds_bytes.next_multiple_of(device.config.target.facts().lds_block);
         storage.lds.clear();
@@ -231,56 +152,6 @@ impl Workgroup {
         self.storage.members[..self.waves].iter().enumerate().filter(|(_, member)| member.status != Status::Ended)
     }
 
-    fn run(&mut self, budget: &mut i64, may_wait: bool) -> Outcome {
-        let mut stalled_rounds = 0;
-        while let Some(passed) = self.barriers_passed() {
-            if *budget <= 0 {
-                return Outcome::Paused;
-            }
-            let Round { has_moved, has_preempted, has_slept, has_blocked } = self.run_round(passed, budget);
-            if !(has_moved || has_preempted || has_slept || has_blocked) {
-                // If a halted wave is what holds the others up, its failure has come first.
-                self.fail_as_stuck(Stop::Deadlock);
-                break;
-            }
-            self.is_asleep |= has_slept;
-            // Waves that run on beside a blocked one may be spinning on LDS for it.
-            stalled_rounds = if has_moved || has_preempted && !has_blocked { 0 } else { stalled_rounds + 1 };
-            if may_wait && (stalled_rounds >= STALLED_ROUNDS || !(has_moved || has_preempted || has_slept)) {
-                self.is_asleep &= has_blocked && !has_preempted;
-                let members = &self.storage.members[..self.waves];
-                self.watches.extend(members.iter().flat_map(|member| member.wave.polls.watches()));
-                self.dispatch.claim_singly();
-                return Outcome::Waiting;
-            }
-        }
-        Outcome::Ended
-    }
-
-    fn run_round(&mut self, barriers_passed: u64, budget: &mut i64) -> Round {
-        let is_fine = self.device.config.interleaves_finely();
-        let (first, is_backward) =
-            if is_fine { (self.random.usize(..self.waves), self.random.bool()) } else { (0, false) };
-        let mut round = Round::default();
-        for place in (first..self.waves).chain(0..first) {
-            let index = if is_backward { self.waves - 1 - place } else { place };
-            if !self.storage.members[index].can_run(barriers_passed) {
-                continue;
-            }
-            let quantum =
-                if is_fine { self.random.i64(1..=FINE_QUANTUM) } else { QUANTUM.min(*budget).max(FIRST_RETRY) };
-            let mut left = quantum;
-            match self.run_wave(index, &mut left, |_, _| {}) {
-                Pause::Preempted => round.has_preempted = true,
-                Pause::Sleep if self.storage.members[index].wave.polls.is_blocked => round.has_blocked = true,
-                Pause::Sleep => (round.has_slept, left) = (true, left - SLEEP_COST),
-                Pause::Barrier | Pause::End | Pause::Stop => round.has_moved = true,
-            }
-            *budget -= quantum - left;
-        }
-        round
-    }
-
     pub(super) fn run_wave(&mut self, index: usize, budget: &mut i64, watch: impl FnMut(u64, &mut Wave)) -> Pause {
         let kernel = &self.dispatch.kernel;
         let member = &mut self.storage.members[index];
@@ -302,7 +173,10 @@ impl Workgroup {
         }
         match pause {
             Pause::Preempted | Pause::Sleep => {}
-            Pause::Barrier => strict::at_barrier(wave),
+            Pause::Barrier => {
+                wave.polls.stop_suspecting();
+                strict::at_barrier(wave);
+            }
             Pause::End => {
                 strict::at_end(wave);
                 member.status = Status::Ended;
@@ -327,10 +201,17 @@ impl Workgroup {
 
     fn fail(&self, index: usize, stop: Stop) {
         self.dispatch.fail(|| {
-            let name = self.dispatch.name();
-            let instruction = self.dispatch.kernel.describe(self.device, &self.storage.members[index].cursor);
+            let (name, kernel) = (self.dispatch.name(), &self.dispatch.kernel);
+            let instruction = kernel.describe(self.device, &self.storage.members[index].cursor);
             let [x, y, z] = self.id;
-            Failure { stop, place: format!("kernel {name} at {instruction}, workgroup ({x}, {y}, {z}), wave {index}") }
+            let sequel = match stop {
+                Stop::UsedBeforeWait { load, .. } => {
+                    format!("; the load is at {}", kernel.describe_address(self.device, load))
+                }
+                _ => String::new(),
+            };
+            let place = format!("kernel {name} at {instruction}, workgroup ({x}, {y}, {z}), wave {index}");
+            Failure { stop, place, sequel }
         });
     }
 }

@@ -11,7 +11,7 @@ use memmap2::MmapMut;
 
 pub use host_view::{HostView, Piece};
 pub use polls::{Polls, Sighting, Watch};
-pub use scoreboard::{Scoreboard, Usage};
+pub use scoreboard::{Conflict, Scoreboard, Usage};
 
 use crate::address_space::{Region, RegionCache};
 use crate::device::Device;

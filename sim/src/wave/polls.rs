@@ -1,8 +1,9 @@
 //! Recognises a wave that waits for memory to change.
 //!
-//! A *poll* is a coherent load, a returning atomic, or the first load after a cache invalidation. When one comes round
-//! again at the same address, the bytes that it reads are remembered. If it comes round once more, and neither those bytes nor those of
-//! any poll in between have changed, the wave is *blocked*: it is not run until they do.
+//! A *poll* is a coherent load or a returning atomic in global memory. For a moment after a wave has invalidated its
+//! cache or used up its time slice, it is *suspected*, and any other load counts too. When a poll comes round again at
+//! the same address, the global bytes that it reads are remembered. If it comes round once more, and neither those
+//! bytes nor those of any poll in between have changed, the wave is *blocked*: it is not run until they do.
 //!
 //! That is only a guess, since a loop may do useful work between its polls. So the scheduler also retries blocked
 //! waves, for longer each time. A wrong guess costs time, and never changes what a program can compute.
@@ -11,6 +12,9 @@ use crate::foreign::copy_whole;
 
 /// Enough for a loop with a few flags, and for the polls of a routine that it seldom calls.
 const REMEMBERED: usize = 8;
+/// A wave stays suspected for this many accesses that are no polls. A poll that is new counts as several.
+const SUSPICION: u8 = 32;
+const NEW_POLL: u8 = SUSPICION / REMEMBERED as u8;
 
 /// Bytes of global memory, and the value that they had.
 #[derive(Clone, Copy)]
@@ -67,13 +71,35 @@ pub struct Polls {
     pub is_blocked: bool,
     /// While this is set, every poll goes ahead.
     pub are_ignored: bool,
-    pub follows_invalidation: bool,
+    suspicion: u8,
 }
 
 impl Polls {
     pub fn forget(&mut self) {
         self.recent.clear();
-        self.follows_invalidation = false;
+        self.stop_suspecting();
+    }
+
+    pub fn suspect(&mut self) {
+        self.suspicion = if self.are_ignored { 0 } else { SUSPICION };
+    }
+
+    pub fn stop_suspecting(&mut self) {
+        self.suspicion = 0;
+    }
+
+    #[inline(always)]
+    pub fn is_suspected(&self) -> bool {
+        self.suspicion != 0
+    }
+
+    /// Notes what an access of a suspected wave has turned out to be.
+    pub fn weigh(&mut self, sighting: Option<Sighting>) {
+        self.suspicion = match sighting {
+            None => self.suspicion.saturating_sub(1),
+            Some(Sighting::New) => self.suspicion.saturating_sub(NEW_POLL),
+            Some(Sighting::Repeated | Sighting::Futile) => SUSPICION,
+        };
     }
 
     /// Notes a poll that is about to run.
@@ -110,7 +136,7 @@ impl Polls {
         }
     }
 
-    /// What a blocked wave waits on.
+    /// What a blocked wave waits on. One that polls only LDS has nothing here.
     pub fn watches(&self) -> impl Iterator<Item = &Watch> {
         self.recent.iter().filter(|_| self.is_blocked).filter_map(|poll| poll.watches.as_ref()).flatten()
     }

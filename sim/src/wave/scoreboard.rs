@@ -21,6 +21,7 @@ struct Named {
 
 /// What one instruction needs and starts.
 pub struct Usage {
+    instruction: u64,
     scalars: u128,
     vectors: Vec<Named>,
     counters: Counters,
@@ -38,7 +39,7 @@ fn scalar_mask(regs: &[Reg]) -> u128 {
 }
 
 impl Usage {
-    pub fn of(inst: &Inst, setup: &Setup) -> Self {
+    pub fn of(inst: &Inst, setup: &Setup, instruction: u64) -> Self {
         let (reads, writes) = (inst.reads(), inst.writes());
         let is_vector_memory = inst.class().is_vector_memory();
         let counters = if is_vector_memory { inst.counters() } else { Counters::NONE };
@@ -54,6 +55,7 @@ impl Usage {
         let loaded = loaded.filter(|_| !(facts.has_half_registers && keeps_half));
         let first_row = loaded.map_or(0, |reg| usize::from(setup.row_of(reg)));
         Self {
+            instruction,
             scalars: scalar_mask(&reads) | scalar_mask(&writes),
             vectors: vectors.collect(),
             counters,
@@ -70,42 +72,68 @@ impl Usage {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Load {
+    /// Its place on its counter.
+    number: u64,
+    instruction: u64,
+}
+
+/// A register that is used too early.
+pub struct Conflict {
+    pub register: Reg,
+    /// The address of its load.
+    pub load: u64,
+    /// The least that would have been enough.
+    pub wait: Wait,
+}
+
 pub struct Scoreboard {
     /// Operations are numbered from 1 on each of the ordered counters.
     issued: [u64; 3],
     retired: [u64; 3],
     pending_scalars: u128,
+    /// For each scalar, the address of the last instruction that loaded it.
+    scalar_loads: Vec<u64>,
     /// For each row, the last operation on each counter that loads it.
-    loads: Vec<[u64; 2]>,
+    loads: Vec<[Load; 2]>,
     /// Whether the last flat instruction had lanes outside LDS, and lanes inside.
     pub flat_lanes: [bool; 2],
 }
 
 impl Scoreboard {
     pub fn new(is_used: bool) -> Self {
-        let loads = vec![[0; 2]; if is_used { ROWS } else { 0 }];
-        Self { issued: [0; 3], retired: [0; 3], pending_scalars: 0, loads, flat_lanes: [false; 2] }
+        let (rows, scalars) = if is_used { (ROWS, u128::BITS as usize) } else { (0, 0) };
+        let (loads, scalar_loads) = (vec![Default::default(); rows], vec![0; scalars]);
+        Self { issued: [0; 3], retired: [0; 3], pending_scalars: 0, scalar_loads, loads, flat_lanes: [false; 2] }
     }
 
     pub fn reset(&mut self) {
         (self.retired, self.pending_scalars) = (self.issued, 0);
     }
 
-    /// A register that the instruction may not use yet.
-    pub fn conflict(&self, usage: &Usage) -> Option<Reg> {
+    pub fn conflict(&self, usage: &Usage) -> Option<Conflict> {
         let scalars = self.pending_scalars & usage.scalars;
         if scalars != 0 {
-            return Some(Reg::scalar(scalars.trailing_zeros() as u16, 1));
+            let index = scalars.trailing_zeros() as u16;
+            let (register, load) = (Reg::scalar(index, 1), self.scalar_loads[usize::from(index)]);
+            return Some(Conflict { register, load, wait: Wait::zero(&[Counter::Scalar]) });
         }
-        let is_pending = |named: &&Named| {
-            let loads = self.loads[usize::from(named.row)];
-            (0..2).any(|queue| named.awaits[queue] && loads[queue] > self.retired[queue])
-        };
-        usage.vectors.iter().find(is_pending).map(|named| named.reg)
+        usage.vectors.iter().find_map(|named| {
+            let loads = &self.loads[usize::from(named.row)];
+            let queue = (0..2).find(|&queue| named.awaits[queue] && loads[queue].number > self.retired[queue])?;
+            let wait = Wait::default().with(ORDERED[queue], (self.issued[queue] - loads[queue].number) as u8);
+            Some(Conflict { register: named.reg, load: loads[queue].instruction, wait })
+        })
     }
 
     pub fn issue(&mut self, usage: &Usage, registers: &Registers) {
         self.pending_scalars |= usage.loaded_scalars;
+        let mut loaded = usage.loaded_scalars;
+        while loaded != 0 {
+            self.scalar_loads[loaded.trailing_zeros() as usize] = usage.instruction;
+            loaded &= loaded - 1;
+        }
         if usage.counters.is_empty() {
             return;
         }
@@ -114,7 +142,8 @@ impl Scoreboard {
             self.issued[queue] += 1;
             self.retire(queue, usage.depths[queue]);
             if queue < 2 && has_lanes && (!usage.is_flat || self.flat_lanes[queue]) {
-                self.loads[usage.loaded_rows.clone()].iter_mut().for_each(|load| load[queue] = self.issued[queue]);
+                let load = Load { number: self.issued[queue], instruction: usage.instruction };
+                self.loads[usage.loaded_rows.clone()].iter_mut().for_each(|loads| loads[queue] = load);
             }
         }
     }

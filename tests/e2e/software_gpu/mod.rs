@@ -96,7 +96,9 @@ fn resources_end_where_the_kernel_says() {
 
 #[test]
 fn only_strict_mode_demands_waits() {
-    faults(stop("early_use"), &["is used before the wait for its load"]);
+    faults(stop("early_use"), &["is used before the wait", "needs `s_waitcnt vmcnt(1)`", "load is at +0x", "`global_load_dword v"]);
+let other = Consan::sim("gfx1201").program(build("stops").target("gfx1201").compile());
+faults(other.program_args(["early_scalar_use"]), &["needs `s_wait_kmcnt 0x0`", "`s_load_b32 s"]);
     stop("early_use").env("CONSAN_OPTIONS", "").exits(CLEAN);
 }
 

@@ -1,6 +1,6 @@
 //! No wave is starved or left asleep, however workgroups wait for each other and however many threads there are.
 
-use consan_harness::{CLEAN, Config, Consan, Outcome, TARGETS};
+use consan_harness::{Build, CLEAN, Case, Config, Consan, Outcome, RACE, TARGETS};
 
 use super::build;
 
@@ -44,5 +44,16 @@ fn there_is_a_processor_for_each_thread() {
         let consan = Consan::sim(target).args(["--jobs", jobs]).program("cat");
         let outcome = consan.program_args(["/sys/class/kfd/kfd/topology/nodes/1/properties"]).exits(CLEAN);
         outcome.says(&format!("simd_count {simds}\n"));
+    }
+}
+
+/// The conformance tests are strict, which interleaves waves at random. These are the files whose races depend on that.
+#[test]
+fn the_default_schedule_finds_the_races_among_atomics() {
+    for file in ["atomics", "grid", "pipelines", "spins"] {
+        let program = Build::fixture(&format!("conformance/{file}.hip")).compile();
+        for case in Case::list(&program).iter().filter(|case| case.is_racy && case.applies_to(TARGETS[0])) {
+            case.run(&program, TARGETS[0]).env("CONSAN_OPTIONS", "--jobs 1").exits(RACE);
+        }
     }
 }
