@@ -19,11 +19,13 @@ pub struct Region {
     pub bytes: u64,
     /// The host's memory, as against VRAM.
     pub is_host: bool,
+    /// Other processes may have it too.
+    pub is_shared: bool,
 }
 
 impl Region {
     pub fn new(range: Range<u64>, is_host: bool) -> Self {
-        Self { start: range.start, bytes: range.end - range.start, is_host }
+        Self { start: range.start, bytes: range.end - range.start, is_host, is_shared: false }
     }
 
     pub fn end(&self) -> u64 {
@@ -77,7 +79,7 @@ impl AddressSpace {
         for old in overlapping(regions, &range) {
             regions.remove(&old.start);
             for rest in [old.start..range.start, range.end..old.end()].into_iter().filter(|rest| !rest.is_empty()) {
-                regions.insert(rest.start, Region::new(rest, old.is_host));
+                regions.insert(rest.start, Region { start: rest.start, bytes: rest.end - rest.start, ..old });
             }
             self.version.fetch_add(1, Ordering::Release);
         }

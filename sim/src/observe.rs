@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {
     pub wrote_host_memory: bool,
-    pub read_host_memory: bool,
+    /// The host's, or another process's, which may change it however late.
+    pub read_foreign_memory: bool,
     pub read_vram: bool,
 }
 

@@ -101,10 +101,14 @@ fn locate(wave: &Wave, access: &Access, lane: usize) -> [Option<Location>; 2] {
     [Some(only), None]
 }
 
-/// The address that a lane reaches, unless it is in scratch.
-pub(super) fn shared_address(wave: &Wave, access: &Access, lane: usize) -> Option<u64> {
+/// The flat address that a lane reaches, unless it is in scratch.
+pub(super) fn flat_address(wave: &Wave, access: &Access, lane: usize) -> Option<u64> {
     let [location, _] = locate(wave, access, lane);
-    location.filter(|at| at.space != Space::Scratch).map(|at| at.address)
+    location.and_then(|at| match at.space {
+        Space::Lds => Some(u64::from(LDS_APERTURE) << 32 | at.address),
+        Space::Scratch => None,
+        Space::Global => Some(at.address),
+    })
 }
 
 /// The address and the number of the bytes that a lane reaches, if it reaches global memory.

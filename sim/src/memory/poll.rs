@@ -4,13 +4,14 @@ use consan_isa::{Atomic, AtomicOp, MemoryKind};
 
 use super::access::{Access, lanes_of};
 use super::general;
+use crate::address_space::LDS_APERTURE;
 use crate::handler::{Flow, Handler};
 use crate::wave::{Sighting, Watch, Wave};
 
 /// An address in global memory, and a number of bytes.
 pub type Extent = (u64, usize);
 
-/// Notes a poll, unless they are ignored. `extents` gives all the global memory that it reads.
+/// Notes a poll, unless they are ignored. Its address is a flat one, and `extents` gives all the global memory that it reads.
 #[inline]
 pub fn note(
     wave: &mut Wave,
@@ -18,7 +19,8 @@ pub fn note(
     address: u64,
     extents: impl FnOnce(&Wave) -> Vec<Extent>,
 ) -> Option<Sighting> {
-    let sighting = (!wave.polls.are_ignored).then(|| wave.polls.note(instruction, address));
+    let sighting =
+        (!wave.polls.are_ignored).then(|| wave.polls.note(instruction, address, address >> 32 == LDS_APERTURE.into()));
     if sighting == Some(Sighting::Repeated) {
         let extents = extents(wave);
         watch(wave, extents);
@@ -41,7 +43,7 @@ fn note_vector(wave: &mut Wave, access: &Access) -> Option<Sighting> {
     let exec = access.exec(&wave.registers);
     let first = lanes_of(exec).next().filter(|lane| !moves_counter(wave, access, *lane))?;
     let extents = |wave: &Wave| lanes_of(exec).filter_map(|lane| general::global_extent(wave, access, lane)).collect();
-    note(wave, access.instruction, general::shared_address(wave, access, first)?, extents)
+    note(wave, access.instruction, general::flat_address(wave, access, first)?, extents)
 }
 
 /// Such an atomic is no poll, and threads fight over its word enough without reading it first.

@@ -16,8 +16,39 @@ use crate::wave::Wave;
 
 /// Long enough to take in the rare turns of a loop, such as getting a new buffer from the host.
 const STRETCH: usize = 16 << 10;
-/// The most instructions that a way out of the loop and straight back may take.
-const DETOUR: usize = 16;
+/// The most instructions that the ways out of the loop from one branch, and straight back, may take.
+const DETOUR: usize = 32;
+
+/// Words of registers, scalars first.
+#[derive(Clone, Copy, Default)]
+struct Words([u128; (Reg::SCALAR_FILE_SIZE + ROWS).div_ceil(128)]);
+
+impl Words {
+    fn combine(self, other: Self, operation: impl Fn(u128, u128) -> u128) -> Self {
+        Self(std::array::from_fn(|index| operation(self.0[index], other.0[index])))
+    }
+
+    fn with(self, other: Self) -> Self {
+        self.combine(other, |ours, theirs| ours | theirs)
+    }
+
+    fn without(self, other: Self) -> Self {
+        self.combine(other, |ours, theirs| ours & !theirs)
+    }
+
+    fn overlaps(self, other: Self) -> bool {
+        self.0.iter().zip(other.0).any(|(ours, theirs)| ours & theirs != 0)
+    }
+}
+
+/// A way that the wave never took, and that comes back to the loop.
+struct Detour {
+    rejoins_at: u64,
+    written: Words,
+}
+
+/// For each branch that cannot end the loop, its detours.
+type Detours = FxHashMap<u64, Vec<Detour>>;
 
 /// One executed instruction.
 #[derive(Clone, Copy)]
@@ -86,32 +117,56 @@ impl<'a> Stretch<'a> {
 
     pub fn spin(&self) -> Option<Spin> {
         let passes = self.whole_passes().filter(|_| !self.is_obscure)?;
-        let taken: FxHashSet<_> = passes.iter().map(|step| (step.address, step.outcome)).collect();
+        let mut harmless = self.branches_that_stay(passes);
+        loop {
+            let (spin, steering) = self.trace_back(passes, &harmless)?;
+            // A branch whose detour would change what steers the loop steers it too.
+            let steers = |detour: &Detour| steering[&detour.rejoins_at].overlaps(detour.written);
+            let before = harmless.len();
+            harmless.retain(|_, detours| !detours.iter().any(steers));
+            if harmless.len() == before {
+                return Some(spin);
+            }
+        }
+    }
+
+    fn branches_that_stay(&self, passes: &[Step]) -> Detours {
+        let outcomes: FxHashSet<_> = passes.iter().map(|step| (step.address, step.outcome)).collect();
         let visited: FxHashSet<_> = passes.iter().map(|step| step.address).collect();
-        let mut exits = FxHashMap::default();
-        let mut steers = [false; Reg::SCALAR_FILE_SIZE + ROWS];
+        let detours = |&(address, outcome): &(u64, u64)| {
+            let Flow::ConditionalBranch { displacement, .. } = self.instructions[&address].flow() else { return None };
+            let other = address.wrapping_add_signed(if outcome == 0 { displacement } else { 4 }.into());
+            let goes_both_ways = outcomes.contains(&(address, outcome ^ 1));
+            Some((address, if goes_both_ways { Vec::new() } else { self.detours(other, &visited)? }))
+        };
+        outcomes.iter().filter_map(detours).collect()
+    }
+
+    /// If all that steers the loop repeats, also gives the registers that steer it before each instruction.
+    fn trace_back(&self, passes: &[Step], harmless: &Detours) -> Option<(Spin, FxHashMap<u64, Words>)> {
+        let (mut steers, mut steering) = (Words::default(), FxHashMap::<u64, Words>::default());
         let mut halves: [FxHashSet<_>; 2] = Default::default();
         let mut polls_vram = false;
         for (position, step) in passes.iter().enumerate().rev() {
             let (inst, Step { address, outcome, traffic, .. }) = (&self.instructions[&step.address], *step);
-            let written = self.places(inst.writes());
-            let is_source = written.fold(false, |any, place| any | std::mem::take(&mut steers[place]));
+            let written = self.words(inst.writes());
+            let is_source = steers.overlaps(written);
             let (matters, must_repeat) = match inst.flow() {
-                Flow::ConditionalBranch { displacement, .. } => {
-                    let other = address.wrapping_add_signed(if outcome == 0 { displacement } else { 4 }.into());
-                    let is_exit = !taken.contains(&(address, outcome ^ 1))
-                        && *exits.entry(address).or_insert_with(|| !self.leads_back(other, &visited));
+                Flow::ConditionalBranch { .. } => {
+                    let is_exit = !harmless.contains_key(&address);
                     (is_exit, is_exit)
                 }
                 // A routine that is seldom called may be called from anywhere in the loop.
                 Flow::Call { .. } | Flow::IndirectCall { .. } | Flow::IndirectJump { .. } => (true, false),
                 _ => (is_source || stores_on_device(inst, step), is_source),
             };
+            steers = steers.without(written);
             if matters {
-                self.places(inst.reads()).for_each(|place| steers[place] = true);
+                steers = steers.with(self.words(inst.reads()));
             }
+            steering.entry(address).and_modify(|before| *before = before.with(steers)).or_insert(steers);
             if must_repeat {
-                if traffic.read_host_memory {
+                if traffic.read_foreign_memory {
                     return None;
                 }
                 polls_vram |= traffic.read_vram;
@@ -119,7 +174,7 @@ impl<'a> Stretch<'a> {
             }
         }
         let signature = halves[0].iter().fold(0, |sum: u64, value| sum.wrapping_add(FxBuildHasher.hash_one(value)));
-        (halves[0] == halves[1]).then_some(Spin { signature, polls_vram })
+        (halves[0] == halves[1]).then_some((Spin { signature, polls_vram }, steering))
     }
 
     /// The steps from the commonest instruction's first run to its last, if that is most of them.
@@ -132,35 +187,44 @@ impl<'a> Stretch<'a> {
         (4 * passes.len() >= 3 * self.steps.len()).then_some(passes)
     }
 
-    /// Whether the code at `address` does nothing but rejoin the loop.
-    fn leads_back(&self, mut address: u64, visited: &FxHashSet<u64>) -> bool {
-        let mut returns = Vec::new();
+    /// `None` unless every way from `start` soon rejoins the loop, and touches no memory before it does.
+    fn detours(&self, start: u64, visited: &FxHashSet<u64>) -> Option<Vec<Detour>> {
+        // Each way has its address, what it has written, and where a call of its would return.
+        let mut ways = vec![(start, Words::default(), None)];
+        let mut detours = Vec::new();
         for _ in 0..DETOUR {
+            let Some((address, written, after_call)) = ways.pop() else { return Some(detours) };
             if visited.contains(&address) {
-                let Some(after_call) = returns.pop() else { return true };
-                address = after_call;
+                detours.push(Detour { rejoins_at: address, written });
+                ways.extend(after_call.map(|address| (address, written, None)));
                 continue;
             }
-            let Some(inst) = self.kernel.decode(self.device, address) else { break };
+            let inst = self.kernel.decode(self.device, address).filter(|inst| inst.memory().is_none())?;
             let next = address.wrapping_add(inst.size.into());
-            address = match inst.flow() {
-                Flow::Next if inst.writes().is_empty() && inst.memory().is_none() => next,
-                Flow::Branch { displacement } => address.wrapping_add_signed(displacement.into()),
-                Flow::Call { displacement, .. } => {
-                    returns.push(next);
-                    address.wrapping_add_signed(displacement.into())
+            let relative = |displacement: i32| address.wrapping_add_signed(displacement.into());
+            match inst.flow() {
+                Flow::Next => ways.push((next, written.with(self.words(inst.writes())), after_call)),
+                Flow::Branch { displacement } => ways.push((relative(displacement), written, after_call)),
+                Flow::ConditionalBranch { displacement, .. } => {
+                    ways.extend([next, relative(displacement)].map(|address| (address, written, after_call)));
                 }
-                _ => break,
-            };
+                Flow::Call { displacement, .. } if after_call.is_none() => {
+                    ways.push((relative(displacement), written, Some(next)));
+                }
+                _ => return None,
+            }
         }
-        false
+        None
     }
 
-    /// Numbers the registers' words, scalars first.
-    fn places(&self, registers: impl IntoIterator<Item = Reg>) -> impl Iterator<Item = usize> {
-        let row = |word| Reg::SCALAR_FILE_SIZE + usize::from(self.kernel.setup.row_of(word)) % ROWS;
-        let place = move |word: Reg| if word.is_scalar() { word.index.into() } else { row(word) };
-        registers.into_iter().flat_map(Reg::words).map(place)
+    fn words(&self, registers: impl IntoIterator<Item = Reg>) -> Words {
+        let mut words = Words::default();
+        for word in registers.into_iter().flat_map(Reg::words) {
+            let row = || Reg::SCALAR_FILE_SIZE + usize::from(self.kernel.setup.row_of(word)) % ROWS;
+            let index = if word.is_scalar() { word.index.into() } else { row() };
+            words.0[index / 128] |= 1 << (index % 128);
+        }
+        words
     }
 }
 

@@ -128,10 +128,14 @@ impl Workgroup {
             if !self.storage.members[index].can_run(barriers_passed) {
                 continue;
             }
-            let quantum = match is_fine {
-                true => self.random.i64(1..=FINE_QUANTUM),
-                false if self.lockstep > 0 => 1,
-                false => QUANTUM.min(*budget).max(FIRST_RETRY),
+            let quantum = if self.lockstep > 0 {
+                1
+            } else if is_fine {
+                // No slice is long enough to be a sign of anything.
+                self.storage.members[index].wave.polls.suspect();
+                self.random.i64(1..=FINE_QUANTUM)
+            } else {
+                QUANTUM.min(*budget).max(FIRST_RETRY)
             };
             let mut left = quantum;
             let pause = self.run_slice(index, &mut left);

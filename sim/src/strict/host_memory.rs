@@ -56,7 +56,7 @@ pub fn load(wave: &mut Wave, piece: &mut Piece, is_coherent: bool) {
     unsafe { copy_whole(piece.address as *const u8, piece.data.as_mut_ptr(), piece.length) };
     wave.host_view.cached = (!is_coherent).then_some(*piece);
     if let Some(observations) = &mut wave.observations {
-        observations.traffic.read_host_memory = true;
+        observations.traffic.read_foreign_memory = true;
     }
 }
 

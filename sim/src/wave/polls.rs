@@ -102,8 +102,8 @@ impl Polls {
         };
     }
 
-    /// Notes a poll that is about to run.
-    pub fn note(&mut self, instruction: u64, address: u64) -> Sighting {
+    /// Notes a poll that is about to run. One in LDS has nothing to watch, and is futile a pass sooner.
+    pub fn note(&mut self, instruction: u64, address: u64, is_in_lds: bool) -> Sighting {
         let is_same = |poll: &Poll| (poll.instruction, poll.address) == (instruction, address);
         let Some(position) = self.recent.iter().position(is_same) else {
             if self.recent.len() == REMEMBERED {
@@ -114,7 +114,7 @@ impl Polls {
         };
         // What is left is one pass of the loop.
         self.recent.drain(..position);
-        self.is_blocked = self.recent.iter().all(Poll::is_futile);
+        self.is_blocked = self.recent[usize::from(is_in_lds)..].iter().all(Poll::is_futile);
         if self.is_blocked {
             return Sighting::Futile;
         }
@@ -150,7 +150,7 @@ mod tests {
     use super::*;
 
     fn poll(polls: &mut Polls, instruction: u64, word: &Cell<u32>) -> Sighting {
-        let sighting = polls.note(instruction, word.as_ptr() as u64);
+        let sighting = polls.note(instruction, word.as_ptr() as u64, false);
         if sighting == Repeated {
             // SAFETY: each test's words outlive its polls.
             polls.watch(vec![unsafe { Watch::new(word.as_ptr() as u64, 4) }]);
