@@ -29,7 +29,7 @@ pub struct Run {
     #[arg(long, value_name = "TARGET", conflicts_with = "gpu")]
     sim: Option<String>,
     /// Run on this machine's AMD GPU, or fail
-    #[arg(long)]
+    #[arg(long, conflicts_with = "sim_device")]
     gpu: bool,
     #[command(flatten)]
     memory: CheckedMemory,
@@ -129,7 +129,10 @@ impl Run {
 
     fn device(&self) -> Result<Device, Error> {
         if let Some(name) = &self.sim {
-            return device::parse_target(name).map(Device::Software);
+            return self.software_gpu.named_target(name).map(Device::Software);
+        }
+        if let Some(card) = self.software_gpu.sim_device {
+            return Ok(Device::Software(card.target));
         }
         match device::hardware() {
             Ok(target) => Ok(Device::Hardware(target)),

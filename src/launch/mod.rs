@@ -1,5 +1,6 @@
 //! Starts the program with the software GPU or the hook beneath it, and sees it to its end.
 
+mod cards;
 pub mod device;
 mod libraries;
 mod logs;

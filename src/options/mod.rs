@@ -75,7 +75,7 @@ impl Jobs {
 pub struct Program {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, help_heading = None, value_hint = ValueHint::CommandWithArguments)]
-    words: Vec<OsString>,
+    pub words: Vec<OsString>,
 }
 
 impl Program {

@@ -40,7 +40,8 @@ impl Allocation {
 
     fn show_to(&self, gpu: &Device) {
         if !self.addresses.is_empty() {
-            gpu.address_space.insert(Region::new(self.addresses.clone(), !self.is_vram()));
+            let region = Region::new(self.addresses.clone(), !self.is_vram());
+            gpu.address_space.insert(Region { is_shared: self.shared.is_some(), ..region });
         }
     }
 }
@@ -141,7 +142,10 @@ impl Allocations {
                 unsafe { buffer.replace(allocation.addresses.start) }
             })?;
         }
-        Ok(Arc::clone(allocation.shared.insert(Arc::new(buffer))))
+        let buffer = Arc::clone(allocation.shared.insert(Arc::new(buffer)));
+        let has_it = |gpu: &&Device| gpu.address_space.find(allocation.addresses.start).is_some();
+        machine.gpus.iter().filter(has_it).for_each(|gpu| allocation.show_to(gpu));
+        Ok(buffer)
     }
 }
 

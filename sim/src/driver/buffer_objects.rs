@@ -7,12 +7,16 @@ use std::ffi::c_int;
 use super::machine::Machine;
 use super::request::refuse;
 use super::shared_buffer::SharedBuffer;
-use super::system::{self, Errno};
+use super::system::{self, Errno, PAGE_BYTES};
 use crate::abi::drm::{AMDGPU_VA_OP_MAP, AMDGPU_VA_OP_UNMAP};
 use crate::address_space::Region;
 use crate::device::Device;
 
-/// In the device file, object N starts at N times this. Mapping any lower offset gives fresh memory.
+// Offsets in the device file. The runtime takes zero for none.
+pub const FRESH_MEMORY: u64 = PAGE_BYTES;
+/// For an import, which is in place before the runtime maps it.
+pub const MAPPED_ALREADY: u64 = 2 * PAGE_BYTES;
+/// Object N starts at N times this.
 const MAPPING_STEP: u64 = 1 << 40;
 
 pub struct BufferObject {
@@ -63,6 +67,7 @@ impl BufferObjects {
         unsafe {
             match self.get(offset / MAPPING_STEP) {
                 Ok(object) => object.buffer.map(at, offset % MAPPING_STEP, bytes, placement),
+                Err(_) if offset == MAPPED_ALREADY => Ok(at),
                 Err(_) => system::map_fresh(at, bytes, placement),
             }
         }
@@ -102,7 +107,7 @@ impl BufferObject {
             AMDGPU_VA_OP_MAP => {
                 // SAFETY: as the caller promises. If a peer uses the range, it gets the same pages again.
                 unsafe { self.buffer.map(at, offset, bytes, libc::MAP_FIXED) }?;
-                self.gpu.address_space.insert(Region::new(range, self.buffer.is_host()));
+                self.gpu.address_space.insert(Region { is_shared: true, ..Region::new(range, self.buffer.is_host()) });
             }
             AMDGPU_VA_OP_UNMAP => {
                 machine.unmap(std::slice::from_ref(self.gpu), range);

@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::buffer_objects::{FRESH_MEMORY, MAPPED_ALREADY};
 use super::process::Process;
 use super::request::{Request, array, refuse};
 use super::shared_buffer::SharedBuffer;
-use super::system::{Errno, PAGE_BYTES};
+use super::system::Errno;
 use crate::abi::kfd::*;
 use crate::address_space::{LAST_ADDRESS, LDS_APERTURE, PRIVATE_APERTURE};
 use crate::clock;
@@ -14,8 +15,6 @@ use crate::queue::Queue;
 
 /// ROCm 7 needs 1.17 for managed memory.
 const VERSION: kfd_ioctl_get_version_args = kfd_ioctl_get_version_args { major_version: 1, minor_version: 17 };
-/// An offset in the device file at which mapping gives fresh memory. The runtime takes zero for none.
-const FRESH_MEMORY: u64 = PAGE_BYTES;
 
 pub fn answer(process: &'static Process, request: Request) -> Result<(), Errno> {
     let machine = &process.machine;
@@ -186,8 +185,7 @@ fn import_handle(process: &Process, args: &mut kfd_ioctl_ipc_import_handle_args)
     let (buffer, flags) = SharedBuffer::from_ipc_handle(args.share_handle)?;
     // SAFETY: the runtime has reserved the size of the allocation that it exported.
     args.handle = unsafe { process.allocations().import(&process.machine, buffer, args.va_addr) }?;
-    // It is mapped already.
-    (args.mmap_offset, args.flags) = (0, flags);
+    (args.mmap_offset, args.flags) = (MAPPED_ALREADY, flags);
     Ok(())
 }
 

@@ -10,6 +10,10 @@ const HOST_HEAP: u64 = 0;
 const PUBLIC_HEAP: u64 = 1;
 const PCIE: u64 = 2;
 const XGMI: u64 = 11;
+/// In megabytes a second.
+const BANDWIDTH: u64 = 64_000;
+/// Libraries look a GPU up among the machine's PCI devices, and must not find another in its place.
+const PCI_DOMAIN: u64 = 0x5a11;
 
 // Bits of `capability`.
 const DOORBELLS_64_BIT: u64 = 2 << 12;
@@ -115,7 +119,7 @@ fn gpu_properties(config: &Config, index: usize, first_simd: u64) -> Properties 
         ("device_id", config.card.pci_id.into()),
         // Each has a PCI bus of its own.
         ("location_id", (index as u64 + 1) << 8),
-        ("domain", 0),
+        ("domain", PCI_DOMAIN),
         ("drm_render_minor", FIRST_RENDER_MINOR + index as u64),
         // With none the runtime divides by zero. Their queues are refused, so it copies with kernels.
         ("num_sdma_engines", 2),
@@ -139,7 +143,15 @@ fn bank(heap_type: u64, bytes: u64) -> Properties {
 /// PCIe with atomics to the host, and XGMI between GPUs.
 fn link(from: u64, to: u64) -> Properties {
     let (kind, weight) = if from == 0 || to == 0 { (PCIE, 20) } else { (XGMI, 15) };
-    vec![("type", kind), ("node_from", from), ("node_to", to), ("weight", weight), ("flags", 1)]
+    vec![
+        ("type", kind),
+        ("node_from", from),
+        ("node_to", to),
+        ("weight", weight),
+        ("flags", 1),
+        ("min_bandwidth", BANDWIDTH),
+        ("max_bandwidth", BANDWIDTH),
+    ]
 }
 
 fn cache(first_simd: u64, level: u64, kibibytes: u64) -> Properties {

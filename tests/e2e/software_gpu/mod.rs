@@ -1,6 +1,9 @@
 //! The software GPU beneath real runtimes: programs in `fixtures/sim` that check themselves, and each kind of stop.
 
+mod devices;
+mod driver;
 mod environment;
+mod memory_faults;
 mod waits;
 
 use std::fs;
@@ -96,9 +99,12 @@ fn resources_end_where_the_kernel_says() {
 
 #[test]
 fn only_strict_mode_demands_waits() {
-    faults(stop("early_use"), &["is used before the wait", "needs `s_waitcnt vmcnt(1)`", "load is at +0x", "`global_load_dword v"]);
-let other = Consan::sim("gfx1201").program(build("stops").target("gfx1201").compile());
-faults(other.program_args(["early_scalar_use"]), &["needs `s_wait_kmcnt 0x0`", "`s_load_b32 s"]);
+    faults(
+        stop("early_use"),
+        &["is used before the wait", "needs `s_waitcnt vmcnt(1)`", "load is at +0x", "`global_load_dword v"],
+    );
+    let other = Consan::sim("gfx1100").program(build("stops").target("gfx1100").compile());
+    faults(other.program_args(["early_scalar_use"]), &["needs `s_waitcnt lgkmcnt(0)`", "`s_load_b32 s"]);
     stop("early_use").env("CONSAN_OPTIONS", "").exits(CLEAN);
 }
 
@@ -121,6 +127,7 @@ fn deadlocks_are_named_while_they_are_recorded() {
 #[test]
 fn a_spin_that_will_give_up_is_no_deadlock() {
     Consan::run(TARGETS[0]).program(build("stops").compile()).program_args(["patient_spin"]).exits(CLEAN);
+    stop("patient_branch").exits(CLEAN);
 }
 
 /// Runs the kernel, and gives these fields of each of its accesses to `space`.
