@@ -9,6 +9,8 @@ pub(crate) const DPP8_FETCH_INACTIVE: u32 = 0xea;
 pub(crate) const SDWA: u32 = 0xf9;
 pub(crate) const DPP: u32 = 0xfa;
 pub(crate) const LITERAL: u32 = 0xff;
+/// The source codes after which an instruction has one more word.
+pub(crate) const ANNOUNCE_A_WORD: [u32; 5] = [DPP8, DPP8_FETCH_INACTIVE, SDWA, DPP, LITERAL];
 pub(crate) const FIRST_VGPR: u32 = 0x100;
 /// In the short formats, this bit of a 16-bit operand's VGPR number selects the high half.
 pub(crate) const HIGH_HALF: u32 = 0x80;

@@ -1,4 +1,5 @@
-//! From bytes to an instruction. Every set bit must be accounted for, so nothing is decoded by guessing.
+//! From bytes to an instruction. Every set bit must have a meaning, or lie in the field of an operand that the
+//! instruction lacks, so nothing is decoded by guessing.
 
 use crate::codes::{self, extension};
 use crate::inst::MAX_OPERANDS;
@@ -76,23 +77,37 @@ impl<'a> Decoder<'a> {
         }
         let y_start = usize::from(self.inst.operand_count);
         self.operands()?;
-        if matches!(self.inst.format, Format::Vop3 | Format::Vop3p) {
-            self.unused_sources();
-        }
+        self.ignore_absent_operands()?;
         if self.inst.second.is_some() {
             self.finish_pair(y_start)?;
         }
         (0..usize::from(self.inst.size / 4)).all(|index| self.words[index] & !self.used[index] == 0).then_some(())
     }
 
-    /// An unused source holds zero, or on RDNA, from compilers newer than LLVM 22, the code of the constant zero.
-    fn unused_sources(&mut self) {
-        const CONSTANT_ZERO: u32 = 128;
-        for field in [Field::Src0, Field::Src1, Field::Src2] {
-            if self.inst.target.generation() != Generation::Cdna && self.shape.slot(field).is_none() {
-                self.take_bits(self.layout.bits(field), CONSTANT_ZERO);
+    /// Hardware ignores these fields, and assemblers differ in what they leave there.
+    fn ignore_absent_operands(&mut self) -> Option<()> {
+        use Field::*;
+        for field in [Dst, Src0, Src1, Src2, Imm, Address, Data0, Data1, Base, ScalarOffset] {
+            if self.shape.slot(field).is_some_and(|slot| !self.inst.omits(slot)) {
+                continue;
+            }
+            let code = self.take(field);
+            let is_source = matches!(field, Src0 | Src1 | Src2) && self.inst.format != Format::Vopd;
+            // It is not documented whether such a code still makes the instruction longer.
+            if is_source && codes::ANNOUNCE_A_WORD.contains(&code) {
+                return None;
+            }
+            let is_long = matches!(self.inst.format, Format::Vop3 | Format::Vop3p);
+            if is_source && is_long && !self.inst.op.has(property::READS_RESULT) {
+                self.take_some(Neg, field.modifier_bit());
+                self.take_some(Abs, field.modifier_bit());
             }
         }
+        // The `ds_` instructions with no operands do use their offset.
+        if self.shape.slots.is_empty() && self.inst.format != Format::Ds {
+            self.take(Offset);
+        }
+        Some(())
     }
 
     fn take_bits(&mut self, bits: Bits, mask: u32) -> u32 {
@@ -219,6 +234,7 @@ impl<'a> Decoder<'a> {
         half.used = self.used;
         half.take(Field::Opcode);
         half.operands()?;
+        half.ignore_absent_operands()?;
         self.used = half.used;
         self.inst = Inst { second: Some(self.inst.op), ..half.inst };
         Some(())

@@ -109,6 +109,13 @@ pub enum MatrixLayout {
     SplitWmma,
 }
 
+impl MatrixLayout {
+    /// An integer product with `clamp` saturates each time that it has taken this many bits of a row of A.
+    pub fn bits_between_saturations(self) -> usize {
+        if self == Self::RepeatedWmma { 16 } else { 64 }
+    }
+}
+
 /// The dependencies that the hardware does not wait for by itself, after LLVM's subtarget features.
 #[derive(Clone, Copy, Debug)]
 pub struct Hazards {

@@ -141,11 +141,32 @@ fn what_does_not_fit_is_an_error() {
 }
 
 #[test]
+fn the_fields_of_absent_operands_are_ignored() {
+    for (target, words, text) in [
+        (Gfx1100, &[0xdc52_0100u32, 0x0302_0301][..], "global_load_b32 v3, v1, s[2:3] offset:256"),
+        (Gfx1100, &[0xf480_0000, 0xf800_0000], "s_gl1_inv"),
+        (Gfx1100, &[0xf484_0000, 0xf800_0000], "s_dcache_inv"),
+        (Gfx1100, &[0xd800_0000, 0x0200_010a], "ds_add_u32 v10, v1"),
+        (Gfx1100, &[0xca20_04ff, 0x0202_0300, 0x64], "v_dual_mov_b32 v2, 0x64 :: v_dual_add_nc_u32 v3, v0, v1"),
+        (Gfx1201, &[0xd444_0000, 0x0202_0402], "v_cmp_gt_i32_e64 s0, s2, v2"),
+        (Gfx1201, &[0xd503_0400, 0x8202_0501], "v_add_f32_e64 v0, v1, v2"),
+        (Gfx942, &[0xbe80_1c01], "s_getpc_b64 s[0:1]"),
+        (Gfx942, &[0xbf8a_0003], "s_barrier"),
+        (Gfx942, &[0xdd08_8000, 0x057f_0200], "global_atomic_add v[0:1], v2, off"),
+    ] {
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        assert_eq!(decode(target, target.default_wave_size(), &bytes), Ok(inst(target, text)), "{text}");
+    }
+}
+
+#[test]
 fn what_is_not_known_is_not_guessed() {
     let decoded = |target: Target, bytes: &[u8]| decode(target, target.default_wave_size(), bytes).unwrap_err();
     assert_eq!(decoded(Gfx942, &[0xff; 8]).to_string(), "unknown gfx942 instruction 0xffffffff");
-    // `s_getpc_b64`, with a bit set in the source that it does not have.
-    assert!(matches!(decoded(Gfx942, &0xbe80_1c01u32.to_le_bytes()), DecodeError::Unknown { .. }));
+    // `s_getpc_b64` with a literal as the source that it does not have, and `v_and_b32` with `clamp`.
+    for words in [[0xbe80_1cffu32, 0], [0xd113_8000, 0x0002_0501]] {
+        assert!(matches!(decoded(Gfx942, words.map(u32::to_le_bytes).as_flattened()), DecodeError::Unknown { .. }));
+    }
     assert_eq!(decoded(Gfx942, &0xbe80_00ffu32.to_le_bytes()), DecodeError::Truncated);
     for (target, text) in [
         (Gfx90a, "image_load v0, v[0:1], s[0:7] dmask:1"),

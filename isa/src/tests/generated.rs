@@ -113,15 +113,6 @@ fn is_spelled_differently(inst: &Inst) -> bool {
 }
 
 #[test]
-fn an_unused_source_may_be_the_constant_zero() {
-    // As Triton 3.9 encodes it.
-    let bytes = [0xd444_0000u32, 0x0202_0402].map(u32::to_le_bytes).concat();
-    for target in [Target::Gfx1100, Target::Gfx1201] {
-        assert_eq!(decode(target, WaveSize::Wave32, &bytes).unwrap().to_string(), "v_cmp_gt_i32_e64 s0, s2, v2");
-    }
-}
-
-#[test]
 fn every_opcode_prints_as_llvm_does() {
     const NOP: [u8; 4] = [0, 0, 0x80, 0xbf];
     let mut differences = Vec::new();
@@ -133,12 +124,15 @@ fn every_opcode_prints_as_llvm_does() {
         let mut rejected = 0;
         for ((inst, bytes), expected) in found.iter().zip(texts.iter().step_by(2)) {
             if expected.is_empty() || expected.starts_with(".long") || expected.contains("/*") {
-                rejected += 1;
+                // Unlike hardware, LLVM minds what the fields of absent operands hold.
+                let mut usual = Vec::new();
+                encode(inst, &mut usual).unwrap();
+                rejected += usize::from(usual == *bytes);
             } else if !is_spelled_differently(inst) && inst.to_string() != *expected {
                 differences.push(format!("{target} {bytes:02x?}: `{inst}`, not `{expected}`"));
             }
         }
-        // LLVM also enforces some rules that leave the meaning alone, such as the values of unused fields.
+        // LLVM also enforces some rules that leave the meaning alone.
         assert!(rejected * 50 < found.len(), "{target}: LLVM rejects {rejected} of {}", found.len());
     }
     assert!(differences.is_empty(), "{differences:#?}");

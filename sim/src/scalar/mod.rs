@@ -18,7 +18,7 @@ pub fn compile(inst: &Inst, address: u64) -> Result<Option<Handler>, Unsupported
     }
     let operands = Operands::of(inst);
     let handler = integer::compile(inst, operands)
-        .or_else(|| float::compile(operands))
+        .or_else(|| float::compile(operands, inst.target))
         .or_else(|| control::compile(inst, operands, address));
     handler.map(Some).ok_or(Unsupported)
 }

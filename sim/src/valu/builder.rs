@@ -35,7 +35,7 @@ impl<'a> Builder<'a> {
     /// Asking ties the steps to this mode.
     pub fn mode(&mut self) -> Mode {
         self.depends_on_mode = true;
-        Mode::new(self.setup.initial_mode)
+        Mode::new(self.setup.target, self.setup.initial_mode)
     }
 
     /// Returns the first of `count` new staging rows.

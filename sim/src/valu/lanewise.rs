@@ -5,7 +5,7 @@ use consan_isa::{Extension, Format, Inst, Modifiers, Op, Operand, Reg, SdwaUnuse
 use super::builder::Builder;
 use super::float::Rounding;
 use super::kernel::Operation;
-use super::ops::{self, Semantics, Shape};
+use super::ops::{self, Family, Semantics, Shape};
 use super::program::{Move, PlainMove};
 use super::source::{Field, Source, uniform};
 use super::value::{Element, Type};
@@ -63,7 +63,8 @@ fn compute(builder: &mut Builder, inst: &Inst, semantics: Semantics, part: Part)
             continue;
         }
         for &part in if is_pair { &[Part::Low, Part::High][..] } else { std::slice::from_ref(&part) } {
-            builder.fetch(source(inst, index, element, part, semantics.shape)?, &mut inputs)?;
+            let source = source(inst, index, element, part, semantics.shape)?;
+            builder.fetch(Source { keeps_signalling: semantics.family == Family::Selection, ..source }, &mut inputs)?;
         }
     }
 
@@ -77,9 +78,17 @@ fn compute(builder: &mut Builder, inst: &Inst, semantics: Semantics, part: Part)
     let first = builder.call(kernel, Some(&inputs), count);
 
     let mut rows: Vec<u16> = (first..).take(count).collect();
-    let rounding = (inst.op == Op::VCvtPkrtzF16F32).then_some(Rounding::TowardZero);
+    let is_approximation = semantics.family == Family::Approximation;
+    if result.element == Element::F16 && (is_approximation || inst.op == Op::VLdexpF16) {
+        rows[0] = builder.saturate_infinity(rows[0], inputs[0]);
+    }
+    let rounding = match inst.op {
+        Op::VCvtPkrtzF16F32 => Some(Rounding::TowardZero),
+        _ => is_approximation.then_some(Rounding::NearestEven),
+    };
     for value in rows[..result.rows()].chunks_mut(result.element.words()) {
-        builder.modify_result(value, result.element, inst.modifiers.omod, inst.modifiers.clamp);
+        builder.scale_result(value, result.element, inst.modifiers.omod, rounding);
+        builder.clamp_and_flush(value, result.element, inst.modifiers.clamp);
         value[0] = builder.narrow(value[0], result.element, rounding);
     }
     Ok(rows)

@@ -18,6 +18,8 @@ mod rows;
 mod scaled;
 mod source;
 #[cfg(test)]
+mod special_values;
+#[cfg(test)]
 mod tests;
 mod value;
 
@@ -25,7 +27,8 @@ use consan_isa::{Inst, Op};
 
 use self::builder::Builder;
 use self::kernel::Host;
-pub use self::mode::reset_host_float_mode;
+pub use self::mode::{Mode, reset_host_float_mode};
+pub use self::value::Element;
 use crate::handler::{Handler, Setup, Unsupported};
 
 pub fn compile(inst: &Inst, setup: &Setup) -> Result<Handler, Unsupported> {

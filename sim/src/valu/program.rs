@@ -79,7 +79,10 @@ pub struct ModeGuard {
 
 impl ModeGuard {
     pub fn new(inst: &Inst, setup: &Setup, compile: Compile) -> Self {
-        Self { mode: Mode::new(setup.initial_mode), other: Box::new((*inst, *setup, compile, OnceLock::new())) }
+        Self {
+            mode: Mode::new(setup.target, setup.initial_mode),
+            other: Box::new((*inst, *setup, compile, OnceLock::new())),
+        }
     }
 
     #[cold]
@@ -222,7 +225,7 @@ fn handler(program: impl Run, guard: Option<ModeGuard>, host: Host, lanes: usize
         moves: impl Moves,
     ) -> Flow {
         match guard {
-            Some(guard) if guard.mode != Mode::new(wave.registers.mode) => return guard.run_other(wave),
+            Some(guard) if !guard.mode.is_like(wave.registers.mode) => return guard.run_other(wave),
             _ => program.run::<LANES>(&mut wave.registers, moves),
         }
         Flow::Next

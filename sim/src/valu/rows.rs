@@ -203,7 +203,10 @@ pub fn narrow_f16(rounding: Rounding, saturates: bool) -> Operation {
         })
     }
 
-    let portable = Operation::rare(move |value: f32| Minifloat::F16.encode(value.into(), rounding, saturates));
+    let portable = Operation::rare(move |value: f32| {
+        let payload = if value.is_nan() { value.to_bits() >> 13 & 0x3ff } else { 0 };
+        Minifloat::F16.encode(value.into(), rounding, saturates) | payload
+    });
     let make: unsafe fn(()) -> Kernel = match rounding {
         Rounding::NearestEven if !saturates => with_f16c::<_MM_FROUND_TO_NEAREST_INT>,
         Rounding::TowardZero => with_f16c::<_MM_FROUND_TO_ZERO>,

@@ -4,6 +4,7 @@ use consan_isa::{Extension, Operand, SdwaSelect};
 
 use super::builder::Builder;
 use super::dpp::Permutation;
+use super::float::f16_to_f32;
 use super::float::ieee::flush;
 use super::kernel::Operation;
 use super::program::{Move, Uniform};
@@ -13,6 +14,11 @@ use crate::handler::Unsupported;
 use crate::operand::scalar_source;
 
 pub const LEAST_NORMAL_F16: f32 = 1.0 / 16384.0;
+
+/// Of a float that is staged as an f32.
+pub fn least_normal(element: Element) -> f32 {
+    if element == Element::F16 { LEAST_NORMAL_F16 } else { f32::MIN_POSITIVE }
+}
 
 /// Some bits of a word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +62,8 @@ pub struct Source {
     pub neg: bool,
     /// Whatever the mode.
     pub keeps_denormals: bool,
+    /// Widening an f16 may otherwise make a NaN quiet.
+    pub keeps_signalling: bool,
     pub dpp: Extension,
 }
 
@@ -72,6 +80,7 @@ impl Source {
             abs: false,
             neg: false,
             keeps_denormals: false,
+            keeps_signalling: false,
             dpp: Extension::None,
         }
     }
@@ -162,6 +171,9 @@ impl Builder<'_> {
         }
         let lift = 16 - field.shift;
         match element {
+            Element::F16 if source.keeps_signalling => {
+                self.apply(Operation::common(move |word: u32| f16_to_f32((word >> (field.shift & 31)) as u16)), &[row])
+            }
             Element::F16 => self.apply(widen_f16(field.shift), &[row]),
             Element::Bf16 => self.apply(Operation::common(move |word: u32| word << (lift & 31) & 0xffff_0000), &[row]),
             _ if element.is_16_bit() => self.extract(row, Field { bits: 16, ..field }, element == Element::I16),
@@ -180,7 +192,7 @@ impl Builder<'_> {
 
     /// Replaces the rows of a float by ones that hold no denormal.
     pub fn flush(&mut self, rows: &mut [u16], element: Element) {
-        let least = if element == Element::F16 { LEAST_NORMAL_F16 } else { f32::MIN_POSITIVE };
+        let least = least_normal(element);
         let operation = match element {
             Element::F64 => Operation::rare(flush::<f64>),
             _ => Operation::common(move |x: f32| if x.abs() < least { 0f32.copysign(x) } else { x }),

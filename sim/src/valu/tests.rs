@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use consan_isa::{Inst, Op, Reg, Target, WaveSize, decode};
+use consan_isa::{Inst, Op, Target, WaveSize, decode};
 use fastrand::Rng;
 
 use super::compile_for;
@@ -13,7 +13,7 @@ use crate::wave::Wave;
 
 const FORMS_OF_EACH_OPCODE: usize = 4;
 const ATTEMPTS: usize = 1000;
-const MODES: [u32; 4] = [0x3f0, 0x3f0, 0x3c0, 0x80_0309];
+const MODES: [u32; 4] = [0x3f0, 0x3f0, 0x3c0, 0x80_0009];
 
 /// The first word of each opcode in each vector format, with zero in its other fields, and the words before it.
 fn headers() -> impl Iterator<Item = (&'static [u32], u32)> {
@@ -113,17 +113,4 @@ fn both_hosts_agree_and_the_manual_lists_the_opcodes_with_no_handler() {
         .take_while(|line| !line.starts_with('#'))
         .filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     assert_eq!(lacking, listed.collect());
-}
-
-#[test]
-fn the_last_step_of_a_division_reads_denormals_in_any_mode() {
-    let (target, mode) = (Target::Gfx942, 0);
-    let operands = [0, 1, 2, 3].map(|index| Reg::vector(index, 1).into());
-    let inst = Inst::new(target, WaveSize::Wave64, Op::VDivFmasF32, &operands).unwrap();
-    let mut wave = Wave::for_test(target);
-    wave.registers.set_pair(EXEC, 1);
-    (wave.registers.rows[1][0], wave.registers.rows[2][0]) = (1, 2f32.powi(100).to_bits());
-    let setup = Setup { target, lanes: 64, accum_offset: 4, rows: 4, initial_mode: mode };
-    compile_for(Host::detect(), &inst, &setup).unwrap()(&mut wave);
-    assert_eq!(f32::from_bits(wave.registers.rows[0][0]), 2f32.powi(-49));
 }

@@ -10,7 +10,7 @@ fn limits<F: Float>() -> (i32, i32) {
 }
 
 /// `v_div_scale`: scales `value`, which is one of the other two, so that the iteration meets no denormal. Also tells
-/// whether the quotient changes by it, which `v_div_fmas` must undo.
+/// whether the quotient changes by it, which `v_div_fmas` must undo. That follows from the exponents, even of zeros.
 #[inline(always)]
 pub fn scale<F: Float>(value: F, denominator: F, numerator: F) -> (F, bool) {
     let (step, extreme) = limits::<F>();
@@ -27,14 +27,14 @@ pub fn scale<F: Float>(value: F, denominator: F, numerator: F) -> (F, bool) {
     };
     let scaled = value * F::power_of_two(if value == denominator { for_denominator } else { for_numerator });
     let has_zero = (numerator == F::ZERO) | (denominator == F::ZERO);
-    (if has_zero { F::NAN } else { scaled }, !has_zero & (for_denominator != for_numerator))
+    (if has_zero { -F::NAN } else { scaled }, for_denominator != for_numerator)
 }
 
 /// The power of two that undoes [`scale`]. A scaled quotient is either far above one or far below.
 #[inline(always)]
 pub fn unscaling_exponent<F: Float>(quotient: F) -> i32 {
     let (step, _) = limits::<F>();
-    if quotient.abs() > F::ONE { step } else { -step }
+    if quotient.exponent() > F::BIAS { step } else { -step }
 }
 
 #[inline(always)]

@@ -89,11 +89,12 @@ pub fn flush<F: Float>(x: F) -> F {
     if x.abs() < F::MIN_POSITIVE { F::ZERO.copysign(x) } else { x }
 }
 
-/// Clamps to [0, 1]. NaN gives 0.
+/// Clamps to [0, 1]. NaN gives 0 unless it is kept.
 #[inline(always)]
-pub fn saturate<F: Float>(x: F) -> F {
+pub fn saturate<F: Float>(x: F, keeps_nan: bool) -> F {
     let floored = if x > F::ZERO { x } else { F::ZERO };
-    if floored < F::ONE { floored } else { F::ONE }
+    let clamped = if floored < F::ONE { floored } else { F::ONE };
+    if keeps_nan & x.is_nan() { x } else { clamped }
 }
 
 /// The lesser, where -0 is less than +0 and a NaN loses to a number.
@@ -108,10 +109,11 @@ pub fn max_number<F: Float>(a: F, b: F) -> F {
     -min_number(-a, -b)
 }
 
-/// The lesser, where -0 is less than +0 and a NaN wins.
+/// The lesser, where -0 is less than +0 and a NaN wins: the first that signals, or else the first.
 #[inline(always)]
 pub fn minimum<F: Float>(a: F, b: F) -> F {
-    if a.is_nan() | b.is_nan() { a + b } else { min_number(a, b) }
+    let takes_b = b.is_nan() & (!a.is_nan() | (b.is_signalling() & !a.is_signalling()));
+    if a.is_nan() | b.is_nan() { (if takes_b { b } else { a }).quiet() } else { min_number(a, b) }
 }
 
 #[inline(always)]
@@ -119,14 +121,38 @@ pub fn maximum<F: Float>(a: F, b: F) -> F {
     -minimum(-a, -b)
 }
 
-/// With a NaN among them, the least of the others.
-#[inline(always)]
-pub fn median(a: f32, b: f32, c: f32) -> f32 {
-    let low = min_number(a, b);
-    if a.is_nan() | b.is_nan() | c.is_nan() {
-        min_number(low, c)
-    } else {
-        max_number(low, min_number(max_number(a, b), c))
+/// What becomes of a signalling NaN in `v_min` and `v_max`, where a quiet one loses to a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignallingNan {
+    /// It is the result, made quiet.
+    Wins,
+    /// It is made quiet if it is the result.
+    LosesToNumber,
+    IsLikeQuiet,
+}
+
+impl SignallingNan {
+    #[inline(always)]
+    pub fn min<F: Float>(self, a: F, b: F) -> F {
+        let wins = self == Self::Wins;
+        let chosen = if wins & b.is_signalling() { b } else { min_number(a, b) };
+        let chosen = if wins & a.is_signalling() { a } else { chosen };
+        if chosen.is_nan() & (self != Self::IsLikeQuiet) { chosen.quiet() } else { chosen }
+    }
+
+    #[inline(always)]
+    pub fn max<F: Float>(self, a: F, b: F) -> F {
+        -self.min(-a, -b)
+    }
+
+    /// With a NaN among them, the least.
+    #[inline(always)]
+    pub fn median(self, a: f32, b: f32, c: f32) -> f32 {
+        if a.is_nan() | b.is_nan() | c.is_nan() {
+            self.min(self.min(a, b), c)
+        } else {
+            max_number(min_number(a, b), min_number(max_number(a, b), c))
+        }
     }
 }
 

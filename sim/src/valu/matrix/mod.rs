@@ -11,7 +11,7 @@ use consan_isa::{Inst, MatrixLayout, Operand};
 
 use self::form::{Factor, Form};
 use self::layout::{A, B, Position};
-use self::product::Block;
+use self::product::{Block, Product};
 use super::builder::Builder;
 use super::float::ieee::truncate;
 use super::float::{Minifloat, Rounding};
@@ -179,34 +179,50 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// Returns the rows of D's elements.
-    fn multiply(&mut self, factors: &[Vec<u16>; 2], addends: &[u16]) -> Vec<u16> {
+    fn blocks(&self, factors: &[Vec<u16>; 2], addends: &[u16]) -> Vec<Block> {
         let form = self.form;
-        let words = form.sum.words();
-        let zeros = (form.sum == Element::I32).then(|| self.builder.splat(Uniform::constant(0)));
         let factor = |side: usize, block, k| {
             let position = form.factor_position(side, block, k);
             usize::from(factors[side][position.element]) * 64 + position.first_lane
         };
         let sum = |Position { element, first_lane }| {
-            [usize::from(zeros.unwrap_or(addends[element])), element * words].map(|row| row * 64 + first_lane)
+            [usize::from(addends[element]), element * form.sum.words()].map(|row| row * 64 + first_lane)
         };
-        let blocks = (0..form.blocks).map(|block| Block {
+        let block = |block| Block {
             factors: (0..form.depth).map(|k| [factor(A, block, k), factor(B, block, k)]).collect(),
             sums: (0..form.size).map(|row| sum(form.sum_position(block, row))).collect(),
-        });
-        let kernel = match form.sum {
-            Element::F64 => product::of_f64(blocks.collect()),
-            _ => product::of_f32(blocks.collect(), self.builder.host),
         };
-        let count = form.sums() * words;
-        let mut rows: Vec<u16> = (self.builder.apply_across_lanes(count, kernel)..).take(count).collect();
-        if zeros.is_some() {
-            for (row, &addend) in rows.iter_mut().zip(addends) {
-                *row = self.builder.apply(add_whole_number(self.inst.modifiers.clamp), &[*row, addend]);
-            }
+        (0..form.blocks).map(block).collect()
+    }
+
+    /// Returns the rows of D's elements.
+    fn run(&mut self, product: Product) -> Vec<u16> {
+        let count = self.form.sums() * self.form.sum.words();
+        (self.builder.apply_across_lanes(count, product)..).take(count).collect()
+    }
+
+    fn multiply(&mut self, factors: &[Vec<u16>; 2], addends: &[u16]) -> Vec<u16> {
+        let host = self.builder.host;
+        match self.form.sum {
+            Element::I32 => self.multiply_integers(factors, addends),
+            Element::F64 => self.run(product::of_f64(self.blocks(factors, addends), host)),
+            _ => self.run(product::of_f32(self.blocks(factors, addends), host)),
         }
-        rows
+    }
+
+    fn multiply_integers(&mut self, factors: &[Vec<u16>; 2], addends: &[u16]) -> Vec<u16> {
+        let zeros = vec![self.builder.splat(Uniform::constant(0)); addends.len()];
+        let mut rows = self.run(product::of_f32(self.blocks(factors, &zeros), self.builder.host));
+        for (row, &addend) in rows.iter_mut().zip(addends) {
+            let add = Operation::common(|sum: f32, addend: i32| addend.wrapping_add(truncate(sum)));
+            *row = self.builder.apply(add, &[*row, addend]);
+        }
+        if !self.inst.modifiers.clamp {
+            return rows;
+        }
+        let Form { layout, lanes, factors: [a, _], is_sparse, .. } = self.form;
+        let depth = (layout.bits_between_saturations() / a.bits() as usize) << u32::from(is_sparse);
+        self.run(product::saturating(self.blocks(factors, addends), depth, addends.to_vec(), rows, lanes))
     }
 
     fn write(&mut self, destination: Operand, mut rows: Vec<u16>) -> Result<(), Unsupported> {
@@ -246,13 +262,4 @@ fn unpacker(factor: Factor, shift: u32) -> Option<Operation> {
             Operation::common(move |word: i32| (word << (left & 31) >> (right & 31) & kept) as f32)
         }
     })
-}
-
-/// Adds an f32 that holds a whole number to an integer.
-fn add_whole_number(clamps: bool) -> Operation {
-    if clamps {
-        Operation::rare(|sum: f32, addend: i32| addend.saturating_add(sum as i32))
-    } else {
-        Operation::common(|sum: f32, addend: i32| addend.wrapping_add(truncate(sum)))
-    }
 }

@@ -28,39 +28,122 @@ const TILE_COLUMNS: usize = 16;
 pub fn of_f32(blocks: Vec<Block>, host: Host) -> Product {
     if host.has_avx2() && blocks.iter().all(|block| block.sums.len() % TILE_COLUMNS == 0) {
         // SAFETY: the host has the features.
-        return unsafe { in_tiles(blocks) };
+        return unsafe { in_wide_tiles(blocks) };
     }
-    let read = |file: &[u32], offset: Offset| f32::from_bits(file[offset]);
-    one_by_one(blocks, read, f32::mul_add, |out, offset, sum| out[offset] = sum.to_bits())
+    in_square_tiles::<f32>(blocks, host)
 }
 
-/// The high word of each value is in the row after its low word.
-pub fn of_f64(blocks: Vec<Block>) -> Product {
-    let read =
-        |file: &[u32], offset: Offset| f64::from_bits(u64::from(file[offset]) | u64::from(file[offset + 64]) << 32);
-    one_by_one(blocks, read, f64::mul_add, |out, offset, sum| {
-        (out[offset], out[offset + 64]) = (sum.to_bits() as u32, (sum.to_bits() >> 32) as u32);
-    })
+pub fn of_f64(blocks: Vec<Block>, host: Host) -> Product {
+    in_square_tiles::<f64>(blocks, host)
 }
 
-fn one_by_one<F>(
-    blocks: Vec<Block>,
-    read: impl Fn(&[u32], Offset) -> F + Send + Sync + 'static,
-    multiply_add: impl Fn(F, F, F) -> F + Send + Sync + 'static,
-    write: impl Fn(&mut [u32], Offset, F) + Send + Sync + 'static,
-) -> Product {
+/// Integer sums that saturate after each `depth` products. Where no addend is near enough to a limit for that to
+/// matter, which is nearly always, they are copied from the rows of `wrapped`.
+pub fn saturating(blocks: Vec<Block>, depth: usize, addends: Vec<u16>, wrapped: Vec<u16>, lanes: usize) -> Product {
+    const SAFE: u32 = (1 << 31) - (1 << 24);
     Box::new(move |out, file| {
+        let largest = |&row: &u16| file[usize::from(row)][..lanes].iter().map(|&x| (x as i32).unsigned_abs()).max();
+        if addends.iter().filter_map(largest).all(|magnitude| magnitude < SAFE) {
+            return out.iter_mut().zip(&wrapped).for_each(|(to, &from)| *to = file[usize::from(from)]);
+        }
         let (out, file) = (out.as_flattened_mut(), file.as_flattened());
+        let factor = |offset: Offset| f32::from_bits(file[offset]) as i32;
         for Block { factors, sums } in &blocks {
             for (row, &[c, d]) in sums.iter().enumerate() {
                 for column in 0..sums.len() {
-                    let step =
-                        |sum, &[a, b]: &[Offset; 2]| multiply_add(read(file, a + row), read(file, b + column), sum);
-                    write(out, d + column, factors.iter().fold(read(file, c + column), step));
+                    let add = |sum: i32, group: &[[Offset; 2]]| {
+                        sum.saturating_add(group.iter().map(|&[a, b]| factor(a + row) * factor(b + column)).sum())
+                    };
+                    out[d + column] = factors.chunks(depth).fold(file[c + column] as i32, add) as u32;
                 }
             }
         }
     })
+}
+
+/// A float of which four neighbours are moved together.
+trait Staged: Copy + 'static {
+    fn read(file: &[u32], offset: Offset) -> [Self; 4];
+    fn write(values: [Self; 4], out: &mut [u32], offset: Offset);
+    fn multiply_add(self, factor: Self, addend: Self) -> Self;
+}
+
+impl Staged for f32 {
+    #[inline(always)]
+    fn read(file: &[u32], offset: Offset) -> [Self; 4] {
+        cast(words::<4>(file, offset))
+    }
+
+    #[inline(always)]
+    fn write(values: [Self; 4], out: &mut [u32], offset: Offset) {
+        out[offset..][..4].copy_from_slice(&cast::<_, [u32; 4]>(values));
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, factor: Self, addend: Self) -> Self {
+        self.mul_add(factor, addend)
+    }
+}
+
+/// The high word of each value is in the row after its low word.
+impl Staged for f64 {
+    #[inline(always)]
+    fn read(file: &[u32], offset: Offset) -> [Self; 4] {
+        let (low, high) = (words::<4>(file, offset), words::<4>(file, offset + 64));
+        cast([low[0], high[0], low[1], high[1], low[2], high[2], low[3], high[3]])
+    }
+
+    #[inline(always)]
+    fn write(values: [Self; 4], out: &mut [u32], offset: Offset) {
+        let halves: [u32; 8] = cast(values);
+        out[offset..][..4].copy_from_slice(&[halves[0], halves[2], halves[4], halves[6]]);
+        out[offset + 64..][..4].copy_from_slice(&[halves[1], halves[3], halves[5], halves[7]]);
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, factor: Self, addend: Self) -> Self {
+        self.mul_add(factor, addend)
+    }
+}
+
+/// In tiles of 4 by 4, which the compiler vectorises.
+fn in_square_tiles<F: Staged>(blocks: Vec<Block>, host: Host) -> Product {
+    #[inline(always)]
+    fn multiply<F: Staged>(blocks: &[Block], out: &mut [Row], file: &[Row]) {
+        let (out, file) = (out.as_flattened_mut(), file.as_flattened());
+        for Block { factors, sums } in blocks {
+            for (tile, rows) in sums.as_chunks::<4>().0.iter().enumerate() {
+                for column in (0..sums.len()).step_by(4) {
+                    let mut totals = [F::read(file, rows[0][0] + column); 4];
+                    for row in 1..4 {
+                        totals[row] = F::read(file, rows[row][0] + column);
+                    }
+                    for &[a, b] in factors {
+                        let (a, b) = (F::read(file, a + 4 * tile), F::read(file, b + column));
+                        for (total, a) in totals.iter_mut().zip(a) {
+                            for (sum, b) in total.iter_mut().zip(b) {
+                                *sum = a.multiply_add(b, *sum);
+                            }
+                        }
+                    }
+                    for row in 0..4 {
+                        F::write(totals[row], out, rows[row][1] + column);
+                    }
+                }
+            }
+        }
+    }
+
+    #[target_feature(enable = "avx2,fma")]
+    fn with_fma<F: Staged>(blocks: Vec<Block>) -> Product {
+        Box::new(move |out: &mut [Row], file: &[Row]| multiply::<F>(&blocks, out, file))
+    }
+
+    if host.has_avx2() {
+        // SAFETY: the host has the features.
+        return unsafe { with_fma::<F>(blocks) };
+    }
+    Box::new(move |out, file| multiply::<F>(&blocks, out, file))
 }
 
 #[inline(always)]
@@ -69,7 +152,7 @@ fn words<const N: usize>(file: &[u32], offset: Offset) -> [u32; N] {
 }
 
 #[target_feature(enable = "avx2,fma")]
-fn in_tiles(blocks: Vec<Block>) -> Product {
+fn in_wide_tiles(blocks: Vec<Block>) -> Product {
     Box::new(move |out: &mut [Row], file: &[Row]| {
         let (out, file) = (out.as_flattened_mut(), file.as_flattened());
         for Block { factors, sums } in &blocks {

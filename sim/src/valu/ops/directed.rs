@@ -1,49 +1,20 @@
-//! Arithmetic that rounds up, down or toward zero. The host's own rounding cannot be changed beneath compiled code, so
-//! this is done in software, which is slow; few kernels ask for it.
+//! The operations that follow MODE's rounding, in the directions other than to nearest.
 //!
 //! An f16 result is rounded twice, first to f32. In one direction that is the same as rounding once.
 
 use consan_isa::Op::{self, *};
-use rustc_apfloat::ieee::{Double, Single};
-use rustc_apfloat::{Float as _, FloatConvert, Round};
 
 use crate::valu::float::Rounding;
 use crate::valu::float::division::unscaling_exponent;
-use crate::valu::float::ieee::{Float, flush, legacy_factors};
+use crate::valu::float::ieee::{flush, legacy_factors};
+use crate::valu::float::soft::{Round, Soft, add, direction, fused, multiply, of_double, of_integer, scale};
 use crate::valu::kernel::{Operation, rare};
 use crate::valu::value::{F16, Value};
 
-/// A host float and its counterpart in software.
-trait Soft: Float + Value {
-    type Exact: rustc_apfloat::Float;
-
-    fn soft(self) -> Self::Exact {
-        Self::Exact::from_bits(self.bits().into())
-    }
-
-    fn hard(value: Self::Exact) -> Self {
-        Self::with_bits(value.to_bits() as u64)
-    }
-}
-
-impl Soft for f32 {
-    type Exact = Single;
-}
-
-impl Soft for f64 {
-    type Exact = Double;
-}
-
 /// What replaces the usual operation, with the same types. `None` if the direction makes no difference to it.
 pub fn with_directed_rounding(op: Op, rounding: Rounding) -> Option<Operation> {
-    let round = match rounding {
-        Rounding::Down => Round::TowardNegative,
-        Rounding::Up => Round::TowardPositive,
-        Rounding::TowardZero => Round::TowardZero,
-        Rounding::NearestEven | Rounding::Stochastic(_) => return None,
-    };
+    let round = direction(rounding)?;
     let unfused = move |a: f32, b: f32, c: f32| flush(add(flush(multiply(flush(a), flush(b), round)), flush(c), round));
-    let of_integer = move |x: i128| f32::hard(Single::from_i128_r(x, round).value);
     Some(match op {
         VAddF32 | VAddF16 | VPkAddF32 | VPkAddF16 => rare(move |a: f32, b: f32| add(a, b, round)),
         VAddF64 => rare(move |a: f64, b: f64| add(a, b, round)),
@@ -68,30 +39,14 @@ pub fn with_directed_rounding(op: Op, rounding: Rounding) -> Option<Operation> {
         VLdexpF64 => rare(move |x: f64, exponent: i32| scale(x, exponent, round)),
         VDivFmasF32 => end_of_division::<f32>(round),
         VDivFmasF64 => end_of_division::<f64>(round),
-        VCvtF32I32 => rare(move |x: i32| of_integer(x.into())),
-        VCvtF32U32 => rare(move |x: u32| of_integer(x.into())),
-        VCvtF32F64 => rare(move |x: f64| f32::hard(x.soft().convert_r(round, &mut false).value)),
+        VCvtF32I32 => rare(move |x: i32| of_integer(x.into(), round)),
+        VCvtF32U32 => rare(move |x: u32| of_integer(x.into(), round)),
+        VCvtF32F64 => rare(move |x: f64| of_double(x, round)),
         _ => return None,
     })
 }
 
-fn add<F: Soft>(a: F, b: F, round: Round) -> F {
-    F::hard(a.soft().add_r(b.soft(), round).value)
-}
-
-fn multiply<F: Soft>(a: F, b: F, round: Round) -> F {
-    F::hard(a.soft().mul_r(b.soft(), round).value)
-}
-
-fn fused<F: Soft>(a: F, b: F, c: F, round: Round) -> F {
-    F::hard(a.soft().mul_add_r(b.soft(), c.soft(), round).value)
-}
-
-fn scale<F: Soft>(x: F, exponent: i32, round: Round) -> F {
-    F::hard(x.soft().scalbn_r(exponent, round))
-}
-
-fn end_of_division<F: Soft>(round: Round) -> Operation {
+fn end_of_division<F: Soft + Value>(round: Round) -> Operation {
     rare(move |a: F, b: F, quotient: F, was_scaled: bool| {
         scale(fused(a, b, quotient, round), if was_scaled { unscaling_exponent(quotient) } else { 0 }, round)
     })

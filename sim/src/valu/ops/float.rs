@@ -3,16 +3,16 @@
 use consan_isa::{Inst, Op::*};
 
 use crate::valu::float::ieee::{
-    flush, fma_to_odd, fraction, frexp, ldexp_f32, ldexp_f64, legacy_factors, max_number, maximum, median, min_number,
-    minimum,
+    flush, fma_to_odd, fraction, frexp, ldexp_f32, ldexp_f64, legacy_factors, maximum, minimum,
 };
 use crate::valu::float::transcendental::{cos_of_turns, exp2, log2, sin_of_turns, two_over_pi_segment};
 use crate::valu::float::{Minifloat, Rounding, division};
 use crate::valu::kernel::{Operation, common, rare};
+use crate::valu::mode::Mode;
 use crate::valu::value::F16;
 
 pub fn arithmetic(inst: &Inst) -> Option<Operation> {
-    single(inst).or_else(|| selection(inst)).or_else(|| approximation(inst)).or_else(|| double(inst))
+    single(inst).or_else(|| double(inst))
 }
 
 pub fn mixed(inst: &Inst) -> Option<Operation> {
@@ -94,24 +94,38 @@ fn single(inst: &Inst) -> Option<Operation> {
     })
 }
 
-fn selection(inst: &Inst) -> Option<Operation> {
+/// Minima and maxima, which tell signalling NaNs from quiet ones.
+pub fn selection(inst: &Inst, mode: &mut impl FnMut() -> Mode) -> Option<Operation> {
+    macro_rules! by_mode {
+        ($kind:ident, |$nans:ident, $($value:ident),*: $float:ty| $body:expr) => {{
+            let $nans = mode().signalling_nan();
+            $kind(
+                #[inline(always)]
+                move |$($value: $float),*| $body,
+            )
+        }};
+    }
     type Choice = fn(f32, f32) -> f32;
     let chain = |first: Choice, second: Choice| rare(move |a: f32, b: f32, c: f32| second(first(a, b), c));
     Some(match inst.op {
-        VMinF32 | VMinF16 | VPkMinF16 => common(min_number::<f32>),
-        VMaxF32 | VMaxF16 | VPkMaxF16 => common(max_number::<f32>),
-        VMin3F32 | VMin3F16 => common(|a: f32, b: f32, c: f32| min_number(min_number(a, b), c)),
-        VMax3F32 | VMax3F16 => common(|a: f32, b: f32, c: f32| max_number(max_number(a, b), c)),
-        VMed3F32 | VMed3F16 => common(
-            #[inline(always)]
-            |a: f32, b: f32, c: f32| median(a, b, c),
-        ),
-        VMinmaxF32 | VMinmaxF16 => chain(min_number, max_number),
-        VMaxminF32 | VMaxminF16 => chain(max_number, min_number),
+        VMinF32 | VMinF16 | VPkMinF16 => by_mode!(common, |nans, a, b: f32| nans.min(a, b)),
+        VMaxF32 | VMaxF16 | VPkMaxF16 => by_mode!(common, |nans, a, b: f32| nans.max(a, b)),
+        VMinF64 => by_mode!(common, |nans, a, b: f64| nans.min(a, b)),
+        VMaxF64 => by_mode!(common, |nans, a, b: f64| nans.max(a, b)),
+        VMin3F32 | VMin3F16 => by_mode!(common, |nans, a, b, c: f32| nans.min(nans.min(a, b), c)),
+        VMax3F32 | VMax3F16 => by_mode!(common, |nans, a, b, c: f32| nans.max(nans.max(a, b), c)),
+        VMed3F32 | VMed3F16 => by_mode!(common, |nans, a, b, c: f32| nans.median(a, b, c)),
+        VMinmaxF32 | VMinmaxF16 => by_mode!(rare, |nans, a, b, c: f32| nans.max(nans.min(a, b), c)),
+        VMaxminF32 | VMaxminF16 => by_mode!(rare, |nans, a, b, c: f32| nans.min(nans.max(a, b), c)),
         VMinimumF32 | VMinimumF16 | VPkMinimumF16 => rare(minimum::<f32>),
         VMaximumF32 | VMaximumF16 | VPkMaximumF16 => common(maximum::<f32>),
+        VMinimumF64 => rare(minimum::<f64>),
+        VMaximumF64 => rare(maximum::<f64>),
         VMinimum3F32 | VMinimum3F16 | VPkMinimum3F16 => chain(minimum, minimum),
-        VMaximum3F32 | VMaximum3F16 | VPkMaximum3F16 => common(|a: f32, b: f32, c: f32| maximum(maximum(a, b), c)),
+        VMaximum3F32 | VMaximum3F16 | VPkMaximum3F16 => common(
+            #[inline(always)]
+            |a: f32, b: f32, c: f32| maximum(maximum(a, b), c),
+        ),
         VMinimummaximumF32 | VMinimummaximumF16 => chain(minimum, maximum),
         VMaximumminimumF32 | VMaximumminimumF16 => chain(maximum, minimum),
         _ => return None,
@@ -119,7 +133,7 @@ fn selection(inst: &Inst) -> Option<Operation> {
 }
 
 /// These have no f32 denormals in any mode. An f16 denormal is a normal f32.
-fn approximation(inst: &Inst) -> Option<Operation> {
+pub fn approximation(inst: &Inst) -> Option<Operation> {
     Some(match inst.op {
         VRcpF32 | VRcpIflagF32 | VRcpF16 | VSRcpF32 | VSRcpF16 => common(|x: f32| flush(1.0 / flush(x))),
         VSqrtF32 | VSqrtF16 | VSSqrtF32 | VSSqrtF16 => common(|x: f32| flush(x).sqrt()),
@@ -137,10 +151,6 @@ fn double(inst: &Inst) -> Option<Operation> {
         VAddF64 => common(|a: f64, b: f64| a + b),
         VMulF64 => common(|a: f64, b: f64| a * b),
         VFmaF64 | VFmacF64 => common(f64::mul_add),
-        VMinF64 => common(min_number::<f64>),
-        VMaxF64 => common(max_number::<f64>),
-        VMinimumF64 => rare(minimum::<f64>),
-        VMaximumF64 => rare(maximum::<f64>),
         VFloorF64 => common(f64::floor),
         VCeilF64 => rare(f64::ceil),
         VTruncF64 => rare(f64::trunc),

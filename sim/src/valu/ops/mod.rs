@@ -25,9 +25,20 @@ pub enum Shape {
     Mixed,
 }
 
+/// Operations whose floats need care of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    General,
+    /// A signalling NaN must reach the operation as one.
+    Selection,
+    /// Rounds to nearest in any mode.
+    Approximation,
+}
+
 pub struct Semantics {
     pub operation: Operation,
     pub shape: Shape,
+    pub family: Family,
     /// The operation's 32-bit types stand for 16-bit ones.
     is_narrow: bool,
 }
@@ -48,18 +59,21 @@ impl Semantics {
 }
 
 /// Calls `mode` only if the operation depends on it.
-pub fn semantics(inst: &Inst, mode: impl FnOnce() -> Mode) -> Option<Semantics> {
+pub fn semantics(inst: &Inst, mut mode: impl FnMut() -> Mode) -> Option<Semantics> {
     let name = inst.op.name();
-    // In these families all operands have one width, which ends the name.
-    if let Some(operation) =
-        integer::arithmetic(inst).or_else(|| float::arithmetic(inst)).or_else(|| compare::compare(name))
-    {
+    let general = |operation: Option<Operation>| operation.map(|operation| (operation, Family::General));
+    // In these all operands have one width, which ends the name.
+    let of_one_width = general(integer::arithmetic(inst).or_else(|| float::arithmetic(inst)))
+        .or_else(|| Some((float::selection(inst, &mut mode)?, Family::Selection)))
+        .or_else(|| Some((float::approximation(inst)?, Family::Approximation)))
+        .or_else(|| general(compare::compare(name)));
+    if let Some((operation, family)) = of_one_width {
         let shape = if name.starts_with("v_pk_") { Shape::Packed } else { Shape::Plain };
-        return Some(Semantics { operation, shape, is_narrow: name.ends_with("16") });
+        return Some(Semantics { operation, shape, family, is_narrow: name.ends_with("16") });
     }
     let (operation, shape) = match float::mixed(inst) {
         Some(operation) => (operation, Shape::Mixed),
         None => (dot::sum(inst).or_else(|| convert::conversion(inst, mode))?, Shape::Plain),
     };
-    Some(Semantics { operation, shape, is_narrow: false })
+    Some(Semantics { operation, shape, family: Family::General, is_narrow: false })
 }
