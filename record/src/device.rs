@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use consan_trace::Launch;
+use consan_trace::{Gpu, Launch};
 
 use crate::hsa::abi::Agent;
 use crate::hsa::{Allocation, Counter, Hsa, HsaError, MemoryPools};
@@ -12,6 +12,7 @@ use crate::support::lock;
 pub struct Device {
     pub hsa: &'static Hsa,
     pub agent: Agent,
+    pub identity: Gpu,
     pub pools: MemoryPools,
     pub resident_waves: u32,
     pub ticket_counter: Counter,
@@ -25,6 +26,10 @@ impl Device {
         Ok(Self {
             hsa,
             agent,
+            identity: Gpu {
+                number: hsa.gpus.iter().take_while(|&&gpu| gpu != agent).count() as u32,
+                name: hsa.product_name(agent)?,
+            },
             pools,
             resident_waves: hsa.resident_waves(agent)?,
             ticket_counter: pools.counter(0)?,

@@ -8,7 +8,7 @@ use std::{env, fs, io, process};
 
 use consan_trace::request::{Request, Status};
 use consan_trace::table::KernelTable;
-use consan_trace::{Launch, Note, OpenDispatch, Process, Tally, WriteError, Writer, WrittenKernel};
+use consan_trace::{CallStack, Launch, Note, OpenDispatch, Process, StackId, Tally, WriteError, Writer, WrittenKernel};
 
 use crate::status::StatusFile;
 use crate::support::{lock, without_file_size_signal};
@@ -27,6 +27,7 @@ const TALLY_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Skip {
     Kernel,
+    Library,
     Dispatches,
     PerKernel,
     Workgroups,
@@ -95,6 +96,10 @@ impl Journal {
         self.write(&mut lock(&self.state), |writer| writer.kernel(table, library))
     }
 
+    pub fn stack(&self, stack: &CallStack) -> Result<StackId, WriteError> {
+        self.write(&mut lock(&self.state), |writer| writer.stack(stack))
+    }
+
     pub fn begin(&self, kernel: &WrittenKernel, mut launch: Launch) -> Result<Arc<OpenDispatch>, WriteError> {
         launch.label = launch.label.map(|label| label.chars().take(MAX_LABEL_CHARACTERS).collect());
         self.write(&mut lock(&self.state), |writer| OpenDispatch::begin(writer, kernel, launch))
@@ -104,6 +109,7 @@ impl Journal {
         let mut state = lock(&self.state);
         let count = match skip {
             Skip::Kernel => &mut state.tally.skipped_by_kernel,
+            Skip::Library => &mut state.tally.skipped_by_library,
             Skip::Dispatches => &mut state.tally.skipped_by_dispatches,
             Skip::PerKernel => &mut state.tally.skipped_by_per_kernel,
             Skip::Workgroups => &mut state.tally.skipped_by_workgroups,

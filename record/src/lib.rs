@@ -10,6 +10,7 @@
 //! | [`context`], [`code`], [`device`] | Loaded code objects, their kernels' clones, and each GPU's memory |
 //! | [`fatal_signals`], [`process`] | What lasts as long as the process, and how it ends |
 //! | [`drain`] | Moves the clones' records into the trace, on threads of its own |
+//! | [`stack`] | The host's call stack at a launch |
 //! | [`selection`], [`journal`], [`status`] | The filters, and what the program's threads write |
 //! | [`hsa`], [`support`] | The runtime's interface, and the system's |
 
@@ -25,5 +26,6 @@ mod process;
 mod queue;
 mod selection;
 mod session;
+mod stack;
 mod status;
 mod support;

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{env, ptr};
 
 use consan_trace::Note;
-use consan_trace::request::{REQUEST_VARIABLE, Request, RequestError};
+use consan_trace::request::{FilterError, REQUEST_VARIABLE, Request, RequestError};
 use env_logger::Env;
 
 use crate::drain::Drain;
 use crate::journal::Journal;
 use crate::selection::Selector;
+use crate::stack::Stacks;
 use crate::status::StatusFile;
 use crate::support::{catch_panic, own_library};
 
@@ -21,6 +22,7 @@ pub struct Process {
     pub request: Request,
     pub selector: Selector,
     pub journal: Journal,
+    pub stacks: Stacks,
     pub drain: Drain,
 }
 
@@ -31,7 +33,7 @@ enum StartError {
     #[error("cannot start the recorder's thread: {0}")]
     Thread(io::Error),
     #[error("bad kernel filter: {0}")]
-    Filter(#[from] regex::Error),
+    Filter(#[from] FilterError),
 }
 
 /// `None` in a forked child. It is safe in a signal handler.
@@ -66,7 +68,7 @@ impl Process {
         let journal = Journal::open(&request, status.clone()).map_err(StartError::Trace)?;
         stay_loaded();
         let drain = Drain::start(journal.another_writer(), status.clone(), request.jobs).map_err(StartError::Thread)?;
-        Ok(Self { pid: std::process::id(), request, selector, journal, drain })
+        Ok(Self { pid: std::process::id(), request, selector, journal, stacks: Stacks::new(), drain })
     }
 
     pub fn is_current(&self) -> bool {

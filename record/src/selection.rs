@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use consan_trace::Launch;
-use consan_trace::request::{KernelFilter, Ranges, Request};
+use consan_trace::request::{FilterError, KernelFilter, Ranges, Request};
 use rustc_hash::FxHashMap;
 
 use crate::journal::Skip;
@@ -38,9 +38,10 @@ pub struct KernelIdentity {
 }
 
 impl Selector {
-    pub fn new(request: &Request) -> Result<Self, regex::Error> {
+    pub fn new(request: &Request) -> Result<Self, FilterError> {
         Ok(Self {
-            kernels: KernelFilter::new(&request.kernels, &request.skipped_kernels)?,
+            kernels: KernelFilter::new(&request.kernels, &request.skipped_kernels)?
+                .with_libraries(&request.libraries, &request.skipped_libraries)?,
             dispatches: request.dispatches.clone(),
             per_kernel: request.per_kernel,
             counts: Mutex::default(),

@@ -7,7 +7,7 @@ use std::{mem, ptr};
 use rustc_hash::FxHashMap;
 
 use crate::context::Context;
-use crate::hsa::abi::{Agent, ERROR, QueueHandle, SUCCESS, Status};
+use crate::hsa::abi::{Agent, QueueHandle, SUCCESS, Status};
 use crate::hsa::tables::Tables;
 use crate::queue::Queue;
 use crate::support::{catch_panic, lock};
@@ -36,8 +36,8 @@ pub fn with_current<T>(work: impl FnOnce(&'static Session) -> T) -> Option<T> {
 }
 
 /// Passes a hooked call on to the runtime.
-pub fn forward(call: impl FnOnce(&Tables) -> Status) -> Status {
-    latest().map_or(ERROR, |session| call(&session.context.hsa.original))
+pub fn forward<T>(call: impl FnOnce(&Tables) -> T) -> T {
+    call(&latest().expect("calls are hooked only once a session has started").context.hsa.original)
 }
 
 impl Session {
@@ -88,6 +88,10 @@ impl Session {
 
     pub fn knows_queue(&self, handle: QueueHandle) -> bool {
         lock(&self.queues).contains_key(&handle)
+    }
+
+    pub fn queue(&self, handle: QueueHandle) -> Option<Arc<Queue>> {
+        lock(&self.queues).get(&handle)?.clone()
     }
 
     pub fn remove_queue(&self, handle: QueueHandle, destroy: impl FnOnce() -> Status) -> Status {

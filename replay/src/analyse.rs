@@ -86,7 +86,7 @@ impl Kernels {
                 work
             })
         };
-        let select = || (kernel.clone(), options.selects_kernel.is_none_or(|selects| selects(table)).then(add));
+        let select = || (kernel.clone(), options.selects_kernel.is_none_or(|selects| selects(kernel)).then(add));
         self.by_address.entry(Arc::as_ptr(kernel).addr()).or_insert_with(select).1.clone()
     }
 
@@ -140,7 +140,10 @@ fn tally(traces: &[Trace], options: &Options) -> Vec<Arc<KernelWork>> {
 /// Leaves what is found only, or more gravely, for want of the dropped barrier.
 fn remove_known(kernels: &mut [Arc<KernelWork>], traces: &[Trace], options: &Options) {
     let suspects: Vec<_> = kernels.iter().filter(|kernel| !kernel.results().totals.by_key.is_empty()).collect();
-    let selects = |table: &KernelTable| suspects.iter().any(|kernel| *kernel.table == *table);
+    let selects = |kernel: &Kernel| {
+        options.selects_kernel.is_none_or(|selects| selects(kernel))
+            && suspects.iter().any(|suspect| *suspect.table == *kernel.table())
+    };
     // What is known must be the same for every shard, so it comes from the whole.
     let intact =
         Options { selects_kernel: Some(&selects), drop_barrier: None, shard: Shard::WHOLE, progress: None, ..*options };

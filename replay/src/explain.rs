@@ -61,6 +61,7 @@ fn fold_copies(totals: Vec<(Key, Total)>, table: &KernelTable) -> Vec<(Key, Tota
                 }
                 kept.1.faults.count += next.1.faults.count;
                 kept.1.ranks.extend(next.1.ranks);
+                kept.1.labels.add(next.1.labels);
             }
         }
     }
@@ -75,6 +76,7 @@ fn explain_one(check: Check, total: &Total, table: &Arc<KernelTable>, plan: &Pla
         position: *position,
         table: table.clone(),
         launch: dispatch.launch.clone(),
+        launched_from: dispatch.launched_from.clone(),
         library: dispatch.kernel.library().to_owned(),
     });
     let subject = Subject { dispatch, plan, script: None };

@@ -5,10 +5,11 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use consan_trace::Launch;
 use consan_trace::table::{Counter, KernelTable, SiteId};
+use consan_trace::{CallStack, Launch};
 
 use crate::diagnosis::Diagnosis;
+use crate::labels::Labels;
 use crate::words::{Cause, Kind, Memory, Operation, Severity};
 
 /// One kernel's results, over all of its dispatches in all traces.
@@ -78,6 +79,7 @@ pub struct Finding {
     pub includes_copies: bool,
     /// The ranks of the processes in which it occurs, where they have one.
     pub ranks: BTreeSet<u32>,
+    pub labels: Labels,
     /// One or more. A race has two: a write before a read; two writes by site, and then by workgroup, wave and lane.
     pub accesses: Vec<Access>,
     /// The bytes at fault, which all accesses touch.
@@ -101,6 +103,7 @@ pub struct DispatchInfo {
     /// The access's sites are indices into this.
     pub table: Arc<KernelTable>,
     pub launch: Launch,
+    pub launched_from: Option<Arc<CallStack>>,
     /// The file that the kernel was loaded from. Empty if there was none.
     pub library: String,
 }

@@ -2,12 +2,12 @@
 
 use std::num::{NonZeroU32, NonZeroUsize};
 
-use consan_trace::table::KernelTable;
+use consan_trace::Kernel;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
     /// Kernels for which this is false are left out.
-    pub selects_kernel: Option<&'a (dyn Fn(&KernelTable) -> bool + Sync)>,
+    pub selects_kernel: Option<&'a (dyn Fn(&Kernel) -> bool + Sync)>,
     /// Treat each kernel's nth barrier, by address, as absent, and report only the findings that this adds.
     pub drop_barrier: Option<NonZeroU32>,
     pub shard: Shard,

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::finding::DispatchRef;
+use crate::labels::Labels;
 use crate::words::{Cause, Check, Memory, Severity};
 
 /// What has one key becomes one finding.
@@ -132,6 +133,7 @@ pub struct Total {
     /// The example's.
     pub dispatch: (DispatchRef, Arc<Dispatch>),
     pub ranks: BTreeSet<u32>,
+    pub labels: Labels,
 }
 
 /// One kernel's faults.
@@ -145,7 +147,8 @@ impl Totals {
         let dispatch = Arc::new(dispatch);
         for ((key, _), faults) in tally.faults {
             let ranks = dispatch.process.rank.into_iter().collect();
-            self.add(key, Total { faults, dispatch: (position, dispatch.clone()), ranks });
+            let labels = Labels::from_iter(dispatch.launch.label.clone());
+            self.add(key, Total { faults, dispatch: (position, dispatch.clone()), ranks, labels });
         }
     }
 
@@ -158,6 +161,7 @@ impl Totals {
                     total.dispatch = other.dispatch;
                 }
                 total.ranks.extend(other.ranks);
+                total.labels.add(other.labels);
             }
         }
     }

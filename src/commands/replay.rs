@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::error::Error;
 use crate::launch::TraceFile;
-use crate::options::{Jobs, KernelFilters};
+use crate::options::{Jobs, KernelFilters, LibraryFilters};
 use crate::output::Files;
 use crate::publish::Publisher;
 use crate::report::{Selection, assemble};
@@ -26,6 +26,8 @@ pub struct Replay {
     jobs: Jobs,
     #[command(flatten)]
     kernels: KernelFilters,
+    #[command(flatten)]
+    libraries: LibraryFilters,
     /// Analyse one of N disjoint parts (zero-based), for `consan merge`
     #[arg(long, value_name = "I/N", value_parser = shard)]
     shard: Option<(u32, u32)>,
@@ -38,12 +40,12 @@ pub struct Replay {
 
 impl Replay {
     pub fn execute(self) -> Result<Status, Error> {
-        let Self { traces, drop_barrier, jobs, kernels, shard, mut publisher, expect_race } = self;
+        let Self { traces, drop_barrier, jobs, kernels, libraries, shard, mut publisher, expect_race } = self;
         publisher.policy.expects_race = expect_race;
         publisher.check_paths(Files { inputs: traces.clone(), ..Files::default() })?;
         // Each lock costs a descriptor, and a cluster's traces can outnumber those.
         let _locks: Vec<_> = traces.iter().take(256).map(|path| TraceFile::hold_for_reading(path)).collect();
-        let selection = Selection { kernels, drop_barrier, shard, jobs, skips_analysis: false };
+        let selection = Selection { kernels, libraries, drop_barrier, shard, jobs, skips_analysis: false };
         publisher.publish(&publisher.console(), || assemble(&traces, &selection))
     }
 }

@@ -13,7 +13,7 @@ use consan_trace::request::{Ranges, Request};
 use crate::error::Error;
 use crate::launch::device::{self, Device, Lack};
 use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile};
-use crate::options::{CheckedMemory, Jobs, KernelFilters, Program, output_path, size};
+use crate::options::{CheckedMemory, Jobs, KernelFilters, LibraryFilters, Program, output_path, size};
 use crate::output::Files;
 use crate::publish::Publisher;
 use crate::report::english::counted;
@@ -52,6 +52,8 @@ pub struct Run {
     jobs: Jobs,
     #[command(flatten)]
     kernels: KernelFilters,
+    #[command(flatten)]
+    libraries: LibraryFilters,
     /// Record only these dispatches, as in 0-9,20,100-: zero-based, in each process, after the kernel filters
     #[arg(long, value_name = "RANGE")]
     dispatches: Option<Ranges>,
@@ -150,6 +152,8 @@ impl Run {
             checks_global: self.memory.checks_global(),
             kernels: self.kernels.kernel.clone(),
             skipped_kernels: self.kernels.skip_kernel.clone(),
+            libraries: self.libraries.library.clone(),
+            skipped_libraries: self.libraries.skip_library.clone(),
             dispatches: self.dispatches.clone(),
             workgroups: self.workgroups.clone(),
             per_kernel: self.per_kernel.map(NonZeroU64::get),

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::thread;
 
 use clap::{Args, ValueHint};
-use consan_trace::request::{KernelFilter, NamePattern};
+use consan_trace::request::{FilterError, KernelFilter, NamePattern, PathPattern};
 
 pub use self::output_path::{expand, output_path};
 use crate::error::Error;
@@ -51,6 +51,27 @@ impl KernelFilters {
     pub fn compile(&self) -> Result<KernelFilter, Error> {
         KernelFilter::new(&self.kernel, &self.skip_kernel).map_err(|error| Error::Usage(error.to_string()))
     }
+}
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Selection")]
+pub struct LibraryFilters {
+    /// Check only kernels from a file that matches, such as 'libmine*.so'; leading folders may be left out; repeatable
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
+    pub library: Vec<String>,
+    /// Leave out kernels from a file that matches, such as 'libtorch*', whatever else selects them; repeatable
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
+    pub skip_library: Vec<String>,
+}
+
+impl LibraryFilters {
+    pub fn add_to(&self, filter: KernelFilter) -> Result<KernelFilter, Error> {
+        filter.with_libraries(&self.library, &self.skip_library).map_err(|error| Error::Usage(error.to_string()))
+    }
+}
+
+fn glob(text: &str) -> Result<String, FilterError> {
+    Ok(PathPattern::new(text).map(|_| text.to_owned())?)
 }
 
 fn pattern(text: &str) -> Result<String, regex::Error> {

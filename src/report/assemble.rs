@@ -7,16 +7,17 @@ use consan_replay::{self as replay, KernelAnalysis};
 use consan_trace::Trace;
 
 use super::english::counted;
-use super::survey::Survey;
+use super::survey::{Survey, left_out_by};
 use super::{Check, Kernel, Report, Shard, describe, id};
 use crate::error::Error;
-use crate::options::{Jobs, KernelFilters};
+use crate::options::{Jobs, KernelFilters, LibraryFilters};
 use crate::terminal::Progress;
 
 /// What to analyse, and how.
 #[derive(Default)]
 pub struct Selection {
     pub kernels: KernelFilters,
+    pub libraries: LibraryFilters,
     pub drop_barrier: Option<NonZeroU32>,
     /// An index, and a greater count.
     pub shard: Option<(u32, u32)>,
@@ -25,7 +26,7 @@ pub struct Selection {
 }
 
 pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Error> {
-    let filter = selection.kernels.compile()?;
+    let filter = selection.libraries.add_to(selection.kernels.compile()?)?;
     let mut surveys = Vec::new();
     for path in paths {
         let trace = Trace::open(path).map_err(|error| Error::content(path, error))?;
@@ -38,7 +39,10 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
     let mut report = Report::new();
     let identities = surveys.iter().map(|(survey, ..)| format!("{:?}", survey.identity));
     let choices = format!("{:?}", (&selection.kernels.kernel, &selection.kernels.skip_kernel, selection.drop_barrier));
-    report.analysis = Some(id::digest(identities.chain([choices, selection.skips_analysis.to_string()])));
+    let LibraryFilters { library, skip_library } = &selection.libraries;
+    let libraries = library.iter().map(|glob| format!("+{glob}")).chain(skip_library.iter().cloned());
+    report.analysis =
+        Some(id::digest(identities.chain([choices, selection.skips_analysis.to_string()]).chain(libraries)));
     report.capture =
         surveys.iter().map(|(survey, ..)| survey.capture.clone()).reduce(|sum, next| sum + next).unwrap_or_default();
     report.capture.is_unanalysed = selection.skips_analysis;
@@ -48,7 +52,7 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
     if !selection.skips_analysis {
         let progress = Progress::new("checking workgroups");
         let options = replay::Options {
-            selects_kernel: Some(&|table| filter.selects(&table.name, &table.demangled)),
+            selects_kernel: Some(&|kernel| left_out_by(&filter, kernel).is_none()),
             drop_barrier: selection.drop_barrier,
             shard: selection.shard.and_then(|(index, count)| replay::Shard::new(index, count)).unwrap_or_default(),
             jobs: Some(selection.jobs.count()),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use consan_isa::Target;
 use consan_replay::{self as replay, Diagnosis, KernelAnalysis};
+use consan_trace::Launch;
 use consan_trace::table::{self, Counter, KernelTable, SiteId, SiteKind};
 
 use super::finding::*;
@@ -65,7 +66,7 @@ impl<'a> Code<'a> {
 
 /// With no hint and no cure yet.
 fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
-    let replay::DispatchInfo { position, table, launch, library } = &*found.accesses[0].dispatch;
+    let replay::DispatchInfo { position, table, launch, launched_from, library } = &*found.accesses[0].dispatch;
     let namer = |access: &replay::Access| &codes[&Arc::as_ptr(&access.dispatch.table)].namer;
     let check = found.cause.check();
     Finding {
@@ -82,15 +83,19 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
         count: found.count,
         includes_copies: found.includes_copies,
         ranks: found.ranks.clone(),
+        labels: found.labels.clone(),
         dispatch: Dispatch {
             index: launch.index,
             grid: launch.grid(),
             workgroup_size: launch.workgroup_size,
             label: launch.label.clone(),
+            device: launch.device.as_ref().map(|gpu| Device { number: gpu.number, name: gpu.name.clone() }),
+            launched_from: launched_from.iter().flat_map(|stack| &stack.frames).map(frame).collect(),
         },
         accesses: found.accesses.iter().map(access).collect(),
         overlap: bytes(&found.overlap),
         variable: variable(table, found),
+        argument: argument(launch, found),
         waves: launch.waves_in_workgroup([0; 3], table.wave_size) as u32,
         wait: found.missing_wait.map(|missing| wait(table, missing)),
         cures: Vec::new(),
@@ -107,14 +112,17 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
 
 pub fn site(table: &KernelTable, id: SiteId) -> Site {
     let site = &table.sites[id.index()];
-    let frame = |frame: &table::Frame| Frame {
+    Site { instruction: site.instruction.clone(), offset: site.offset, frames: site.frames.iter().map(frame).collect() }
+}
+
+fn frame(frame: &table::Frame) -> Frame {
+    Frame {
         function: frame.function.clone(),
         file: tidy(&frame.file),
         line: frame.line,
         column: frame.column,
         text: frame.text.clone(),
-    };
-    Site { instruction: site.instruction.clone(), offset: site.offset, frames: site.frames.iter().map(frame).collect() }
+    }
 }
 
 fn access(access: &replay::Access) -> Access {
@@ -144,6 +152,11 @@ fn variable(table: &KernelTable, found: &replay::Finding) -> Option<Variable> {
     };
     let variable = table.variables.iter().find(|variable| extent(variable).contains(&found.overlap.start))?;
     (found.memory == Memory::Lds).then(|| Variable { name: variable.name.clone(), bytes: bytes(&extent(variable)) })
+}
+
+fn argument(launch: &Launch, found: &replay::Finding) -> Option<Argument> {
+    let pointer = launch.pointer_to(found.overlap.start).filter(|_| found.memory == Memory::Global)?;
+    Some(Argument { index: pointer.index, offset: found.overlap.start - pointer.address, name: pointer.name.clone() })
 }
 
 fn wait(table: &KernelTable, missing: replay::MissingWait) -> Wait {

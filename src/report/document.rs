@@ -218,6 +218,7 @@ fn absorb(kept: &mut Finding, other: &mut Finding) -> bool {
     kept.count = kept.count.saturating_add(other.count);
     kept.includes_copies |= other.includes_copies;
     kept.ranks.append(&mut other.ranks);
+    kept.labels.add(std::mem::take(&mut other.labels));
     kept.suppressed_by = kept.suppressed_by.take().or(other.suppressed_by.take());
     true
 }

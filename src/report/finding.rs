@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-pub use consan_replay::{Cause, Check, Kind, Memory, Operation, Severity, Side};
+pub use consan_replay::{Cause, Check, Kind, Labels, Memory, Operation, Severity, Side};
 use consan_trace::table::is_in_toolchain;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -31,6 +31,8 @@ pub struct Finding {
     #[serde(default)]
     pub includes_copies: bool,
     pub ranks: BTreeSet<u32>,
+    #[serde(default)]
+    pub labels: Labels,
     /// That of the first access, as are the kernel and the library.
     pub dispatch: Dispatch,
     /// The places at fault.
@@ -39,6 +41,8 @@ pub struct Finding {
     /// The bytes at fault, which all accesses touch. Empty if the fault is not about memory.
     pub overlap: Bytes,
     pub variable: Option<Variable>,
+    /// The pointer that leads to `overlap`, in global memory.
+    pub argument: Option<Argument>,
     /// How many waves a workgroup has.
     pub waves: u32,
     /// The wait that is missing, and the instruction that it belongs before.
@@ -80,6 +84,25 @@ pub struct Dispatch {
     pub grid: [u32; 3],
     pub workgroup_size: [u32; 3],
     pub label: Option<String>,
+    pub device: Option<Device>,
+    /// The host's call stack, innermost first.
+    #[serde(default)]
+    pub launched_from: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    pub number: u32,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Argument {
+    pub index: u32,
+    /// In bytes, from where it points.
+    pub offset: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -175,7 +198,8 @@ impl Finding {
             .iter_mut()
             .flat_map(|access| [Some(&mut access.site), access.barrier_before.as_mut(), access.barrier_after.as_mut()]);
         let others = [self.wait.as_mut().map(|wait| &mut wait.before), self.dropped_barrier.as_mut()];
-        accesses.chain(others).flatten().chain(&mut self.mispaired_barriers).flat_map(|site| &mut site.frames)
+        let sites = accesses.chain(others).flatten().chain(&mut self.mispaired_barriers);
+        sites.flat_map(|site| &mut site.frames).chain(&mut self.dispatch.launched_from)
     }
 
     /// `a.hip:7 and a.hip:8`.
@@ -218,6 +242,20 @@ impl Frame {
 
     pub fn is_in_toolchain(&self) -> bool {
         is_in_toolchain(&self.file)
+    }
+}
+
+impl fmt::Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "byte {} of argument {}", self.offset, self.index)?;
+        self.name.iter().try_for_each(|name| write!(f, ", `{name}`"))
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "device {}", self.number)?;
+        if self.name.is_empty() { Ok(()) } else { write!(f, " ({})", self.name) }
     }
 }
 

@@ -82,7 +82,9 @@ pub fn missing_barrier() -> Finding {
         count: 128,
         includes_copies: false,
         ranks: [].into(),
-        dispatch: Dispatch { index: 0, grid: [16, 1, 1], workgroup_size: [256, 1, 1], label: None },
+        dispatch: Dispatch { index: 0, grid: [16, 1, 1], workgroup_size: [256, 1, 1], ..Dispatch::default() },
+        labels: Labels::default(),
+        argument: None,
         accesses: vec![access(Operation::Write, write, 128), access(Operation::Read, read, 127)],
         overlap: [512, 516],
         variable: Some(Variable { name: "s".into(), bytes: [0, 1024] }),
@@ -126,6 +128,19 @@ pub fn equal_values() -> Finding {
     };
     finding.accesses = [0, 64].map(|thread| access(Operation::Write, store.clone(), thread)).into();
     (finding.ranks, finding.dispatch.label) = ([0, 3].into(), Some("test_ops.py::test_reduce[256] (call)".into()));
+    finding.labels.add(finding.dispatch.label.clone().into_iter().chain(["test_ops.py::test_sum (call)".into()]));
+    finding.dispatch.device = Some(Device { number: 1, name: "AMD Instinct MI300X".into() });
+    let caller = |function: &str, file: &str, line, text: Option<&str>| Frame {
+        function: function.into(),
+        file: file.into(),
+        line,
+        column: 0,
+        text: text.map(Into::into),
+    };
+    finding.dispatch.launched_from = vec![
+        caller("launch(int*)", "/project/build/libkernels.so", 0, None),
+        caller("test_reduce", "/project/test_ops.py", 12, Some("    reduce(x)")),
+    ];
     hinted(finding, &Diagnosis::Unknown, &[])
 }
 

@@ -1,11 +1,10 @@
 //! Suppression files: findings that are known, and no longer decide the status.
 
 use std::fmt::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, iter};
 
-use consan_trace::request::NamePattern;
-use glob::Pattern;
+use consan_trace::request::{NamePattern, PathPattern};
 
 use super::{Finding, Report, id, wording};
 use crate::error::Error;
@@ -26,8 +25,8 @@ enum Rule {
     Id(String),
     Kernel(NamePattern),
     Function(NamePattern),
-    File(Pattern),
-    Library(Pattern),
+    File(PathPattern),
+    Library(PathPattern),
 }
 
 impl Suppressions {
@@ -110,10 +109,7 @@ impl Rule {
                 format!("`{value}` is not a regular expression ({})", cause.lines().last().unwrap_or_default())
             })
         };
-        let glob = || {
-            Pattern::new(value.trim_start_matches("./"))
-                .map_err(|error| format!("`{value}` is not a glob: {}", error.msg))
-        };
+        let glob = || PathPattern::new(value).map_err(|error| format!("`{value}` is not a glob: {}", error.msg));
         match key.to_ascii_lowercase().as_str() {
             _ if value.is_empty() => Err(format!("`{key}:` has no value")),
             "id" if value.len() == id::DIGITS && value.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
@@ -135,8 +131,8 @@ impl Rule {
             Self::Kernel(name) => name.matches(&finding.kernel) || name.matches(&finding.symbol),
             Self::Function(name) if frames.peek().is_none() => name.matches(&finding.kernel),
             Self::Function(name) => frames.any(|frame| name.matches(&frame.function)),
-            Self::File(glob) => frames.any(|frame| matches_tail(glob, &frame.file)),
-            Self::Library(glob) => finding.library.as_ref().is_some_and(|library| matches_tail(glob, library)),
+            Self::File(glob) => frames.any(|frame| glob.matches(&frame.file)),
+            Self::Library(glob) => finding.library.as_ref().is_some_and(|library| glob.matches(library)),
         }
     }
 
@@ -147,15 +143,9 @@ impl Rule {
         match self {
             Self::Id(_) => false,
             Self::Kernel(pattern) | Self::Function(pattern) => names.all(|name| pattern.matches(&name)),
-            Self::File(glob) | Self::Library(glob) => names.all(|name| matches_tail(glob, &format!("/{name}"))),
+            Self::File(glob) | Self::Library(glob) => names.all(|name| glob.matches(&format!("/{name}"))),
         }
     }
-}
-
-/// A glob may leave out leading folders, so that it holds in any checkout. It also matches itself.
-fn matches_tail(glob: &Pattern, path: &str) -> bool {
-    let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
-    iter::once(path).chain(tails).any(|tail| glob.matches(tail) || glob.as_str() == tail)
 }
 
 #[cfg(test)]

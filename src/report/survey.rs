@@ -47,7 +47,7 @@ type ByAddress<K, V> = HashMap<*const K, (Arc<K>, V)>;
 impl Survey {
     pub fn of(trace: &Trace, path: &Path, filter: &KernelFilter) -> Self {
         let mut survey = Self { identity: [0, trace.file_bytes()], ..Self::default() };
-        let mut places: ByAddress<consan_trace::Kernel, Option<usize>> = HashMap::new();
+        let mut places: ByAddress<consan_trace::Kernel, Result<usize, &str>> = HashMap::new();
         let mut tallies: ByAddress<Process, Tally> = HashMap::new();
         let mut damage = None;
         for entry in trace.entries() {
@@ -58,7 +58,7 @@ impl Survey {
                 }
                 Entry::Kernel(_) => {}
                 Entry::Dispatch(dispatch) => {
-                    let first_sight = || (dispatch.kernel.clone(), survey.add_kernel(dispatch.table(), filter));
+                    let first_sight = || (dispatch.kernel.clone(), survey.add_kernel(&dispatch.kernel, filter));
                     let (_, place) = *places.entry(Arc::as_ptr(&dispatch.kernel)).or_insert_with(first_sight);
                     survey.add_dispatch(&dispatch, place);
                 }
@@ -75,11 +75,12 @@ impl Survey {
         survey
     }
 
-    /// Returns its place, unless the filter leaves it out.
-    fn add_kernel(&mut self, table: &KernelTable, filter: &KernelFilter) -> Option<usize> {
-        if !filter.selects(&table.name, &table.demangled) {
-            return None;
+    /// Returns its place, or the options that leave it out.
+    fn add_kernel(&mut self, kernel: &consan_trace::Kernel, filter: &KernelFilter) -> Result<usize, &'static str> {
+        if let Some(options) = left_out_by(filter, kernel) {
+            return Err(options);
         }
+        let table = kernel.table();
         let unchecked = table.coverage.sites.saturating_sub(table.coverage.instrumented);
         if unchecked > 0 {
             self.capture.gaps.insert(format!(
@@ -90,11 +91,14 @@ impl Survey {
         }
         self.capture.checks_global |= table.checks_global;
         self.kernels.push(Kernel::of(table));
-        Some(self.kernels.len() - 1)
+        Ok(self.kernels.len() - 1)
     }
 
-    fn add_dispatch(&mut self, dispatch: &Dispatch, place: Option<usize>) {
-        let Some(place) = place else { return self.capture.leave_out(KERNEL_FILTERS, 1) };
+    fn add_dispatch(&mut self, dispatch: &Dispatch, place: Result<usize, &str>) {
+        let place = match place {
+            Ok(place) => place,
+            Err(options) => return self.capture.leave_out(options, 1),
+        };
         self.kernels[place].dispatches += 1;
         if !dispatch.is_complete() {
             self.capture.add_cut(&dispatch.table().demangled);
@@ -110,7 +114,9 @@ impl Survey {
     fn add_note(&mut self, note: Note, filter: &KernelFilter) {
         let Capture { gaps, failures, remarks, .. } = &mut self.capture;
         match note {
-            Note::NotRewritten { name, demangled, reason, coverage, .. } if filter.selects(&name, &demangled) => {
+            Note::NotRewritten { name, demangled, reason, coverage, library }
+                if filter.selects(&name, &demangled) && filter.selects_library(&library) =>
+            {
                 gaps.insert(format!("`{demangled}` ran unchecked, since it could not be rewritten: {reason}"));
                 let code = id::digest([&name, &reason]);
                 self.kernels.push(Kernel {
@@ -129,8 +135,9 @@ impl Survey {
             Note::EventsLost { reason } => drop(gaps.insert(format!("events were lost: {reason}"))),
             Note::Fault { message } => drop(remarks.insert(format!("the GPU stopped the program: {message}"))),
             Note::Failure { reason } => drop(failures.insert(reason)),
-            Note::NothingToCheck { name, demangled, target } => {
-                *self.selects_idle_kernel.get_or_insert(false) |= filter.selects(&name, &demangled);
+            Note::NothingToCheck { name, demangled, target, library } => {
+                *self.selects_idle_kernel.get_or_insert(false) |=
+                    filter.selects(&name, &demangled) && filter.selects_library(&library);
                 self.target = Some(target);
             }
             Note::LacksLds { name, demangled } if filter.selects(&name, &demangled) => {
@@ -154,6 +161,7 @@ impl Survey {
             self.capture.nothing_to_check = self.capture.nothing_to_check.saturating_add(tally.nothing_to_check);
         }
         self.capture.leave_out(KERNEL_FILTERS, tally.skipped_by_kernel);
+        self.capture.leave_out(LIBRARY_FILTERS, tally.skipped_by_library);
         self.capture.leave_out("--dispatches", tally.skipped_by_dispatches);
         self.capture.leave_out("--per-kernel", tally.skipped_by_per_kernel);
         self.capture.leave_out("--workgroups", tally.skipped_by_workgroups);
@@ -174,6 +182,13 @@ impl Survey {
 }
 
 const KERNEL_FILTERS: &str = "--kernel or --skip-kernel";
+const LIBRARY_FILTERS: &str = "--library or --skip-library";
+
+/// The options that leave the kernel out, if any do.
+pub fn left_out_by(filter: &KernelFilter, kernel: &consan_trace::Kernel) -> Option<&'static str> {
+    let by_library = (!filter.selects_library(kernel.library())).then_some(LIBRARY_FILTERS);
+    by_library.or((!filter.selects(&kernel.table().name, &kernel.table().demangled)).then_some(KERNEL_FILTERS))
+}
 
 impl Kernel {
     /// With no dispatch and no access.

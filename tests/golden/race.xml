@@ -47,8 +47,11 @@ warning[missing-barrier]: write-write race on LDS in `reduce(int*, int const*)`
   = note: write: `ds_write_b32 v1, v2` at +0x5c, 4 bytes after 0 barriers
             in `mark(int*)` at src/two words.h:4
             inlined into `reduce(int*, int const*)` at src/reduce.hip:30
-  = note: dispatch 0: 16x1x1 workgroups of 256x1x1 threads, in workgroup (0, 0, 0)
+  = note: dispatch 0 on device 1 (AMD Instinct MI300X): 16x1x1 workgroups of 256x1x1 threads, in workgroup (0, 0, 0)
+  = note: launched from `launch(int*)` at build/libkernels.so
+            called from `test_reduce` at test_ops.py:12: reduce(x)
   = note: label: test_ops.py::test_reduce[256] (call)
+  = note: also under: test_ops.py::test_sum (call)
   = note: ranks: 0, 3
   = note: 128 racing accesses; id:07d3a9e4f5c80000
   = help: two runs of the write at two words.h:4 are unordered, but agreed on the value this time; if they can ever differ, let only one thread store each element</failure></testcase>

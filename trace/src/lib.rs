@@ -15,7 +15,7 @@ pub use file::stored::VERSION;
 pub use file::write::{WriteError, Writer, WrittenKernel, finish, start};
 pub use model::address::{Apertures, Resolved, Stored};
 pub use model::kernel::Kernel;
-pub use model::metadata::{Launch, Note, Process, Tally};
+pub use model::metadata::{CallStack, Gpu, Launch, Note, PointerArgument, Process, StackId, Tally};
 pub use model::table;
 pub use model::validate::Invalid;
 pub use model::words::{MAX_LANES, active_lanes};

@@ -61,6 +61,22 @@ impl DebugInfo {
         Some(frames)
     }
 
+    /// Of the function that contains `address`, in order.
+    pub fn parameter_names(&self, address: u64) -> Option<Vec<Option<String>>> {
+        let (unit, function) = self.function_at(address)?;
+        let mut tree = unit.entries_tree(Some(function)).ok()?;
+        let (mut children, mut names) = (tree.root().ok()?.children(), Vec::new());
+        while let Some(child) = children.next().ok()? {
+            if child.entry().tag() == gimli::DW_TAG_formal_parameter {
+                let name = inherited(unit, child.entry().offset(), gimli::DW_AT_name);
+                names.push(
+                    name.and_then(|name| Some(unit.attr_string(name).ok()?.to_string_lossy().ok()?.into_owned())),
+                );
+            }
+        }
+        Some(names)
+    }
+
     /// The entry of the function, not inlined, that contains `address`.
     pub fn function_at(&self, address: u64) -> Option<(Unit<'_>, UnitOffset)> {
         let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;

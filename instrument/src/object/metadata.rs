@@ -15,7 +15,7 @@ pub(super) const NT_AMDGPU_METADATA: u32 = 32;
 
 pub(super) type ByKernel = FxHashMap<String, Metadata>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metadata {
     /// In threads.
     pub max_workgroup_size: u32,
@@ -26,6 +26,17 @@ pub struct Metadata {
     pub kernarg_bytes: u32,
     /// The offset of `hidden_multigrid_sync_arg` among the arguments.
     pub multigrid_sync_offset: Option<u32>,
+    /// How many parameters it has, without the hidden ones.
+    pub parameters: usize,
+    pub pointers: Vec<PointerParameter>,
+}
+
+/// A parameter that points to global memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PointerParameter {
+    pub index: u32,
+    pub offset: u32,
+    pub name: Option<String>,
 }
 
 impl Default for Metadata {
@@ -36,6 +47,8 @@ impl Default for Metadata {
             has_dynamic_lds: false,
             kernarg_bytes: 0,
             multigrid_sync_offset: None,
+            parameters: 0,
+            pointers: Vec::new(),
         }
     }
 }
@@ -66,9 +79,18 @@ struct Argument<'a> {
     offset: Option<u32>,
     #[serde(rename = ".value_kind", default)]
     kind: &'a str,
+    #[serde(rename = ".name")]
+    name: Option<&'a str>,
 }
 
 impl KernelNote<'_> {
+    fn pointer(&self, index: u32, argument: &Argument) -> Option<PointerParameter> {
+        let offset = argument.offset.filter(|offset| offset.saturating_add(8) <= self.kernarg_bytes)?;
+        // clang passes a pointer under a name like `out.coerce`.
+        let name = argument.name.and_then(|name| name.split('.').next()).map(str::to_owned);
+        (argument.kind == "global_buffer").then_some(PointerParameter { index, offset, name })
+    }
+
     fn metadata(&self) -> Metadata {
         let sync = self.arguments.iter().find(|argument| argument.kind == "hidden_multigrid_sync_arg");
         let largest = Metadata::default().max_workgroup_size;
@@ -82,6 +104,11 @@ impl KernelNote<'_> {
             has_dynamic_lds: self.arguments.iter().any(|argument| argument.kind == "hidden_dynamic_lds_size"),
             kernarg_bytes: self.kernarg_bytes,
             multigrid_sync_offset: sync.and_then(|argument| argument.offset),
+            parameters: self.arguments.iter().filter(|argument| !argument.kind.starts_with("hidden_")).count(),
+            pointers: (0..)
+                .zip(&self.arguments)
+                .filter_map(|(index, argument)| self.pointer(index, argument))
+                .collect(),
         }
     }
 }

@@ -127,7 +127,7 @@ impl<'a> CodeObject<'a> {
     /// What the object's notes say of a kernel. One that they leave out, as plain HSA allows, gets the defaults.
     pub fn metadata(&self, kernel: &Kernel) -> Result<Metadata, ObjectError> {
         let by_kernel = self.metadata.get_or_init(|| metadata::read(&self.file)).as_ref().map_err(Clone::clone)?;
-        Ok(by_kernel.get(&kernel.name).copied().unwrap_or_default())
+        Ok(by_kernel.get(&kernel.name).cloned().unwrap_or_default())
     }
 
     /// Where an instruction comes from, innermost first. Empty where debug information is absent or damaged.
@@ -140,6 +140,14 @@ impl<'a> CodeObject<'a> {
             outermost.function = demangle(function.name);
         }
         frames
+    }
+
+    /// Names the pointers as the debug information does, if that lists the same number of parameters.
+    pub fn name_pointers(&self, kernel: &Kernel, metadata: &mut Metadata) {
+        let names = self.with_debug_info(|info| info.parameter_names(kernel.entry));
+        for pointer in metadata.pointers.iter_mut().filter(|_| names.len() == metadata.parameters) {
+            pointer.name = names.get(pointer.index as usize).cloned().flatten().or(pointer.name.take());
+        }
     }
 
     /// The kernel's static LDS variables, by address. Empty unless their layout is certain.

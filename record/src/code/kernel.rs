@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use consan_instrument::object::{CodeObject, Kernel, Metadata, ObjectError, demangle, expects_lds};
 use consan_instrument::{Options, Outcome, Rewritten, rewrite};
@@ -13,17 +12,15 @@ use consan_trace::{Note, WrittenKernel};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::object::LoadedObject;
-use super::source;
 use crate::device::Device;
 use crate::hsa::LoadedKernel;
 use crate::journal::{Journal, Skip};
 use crate::process::Process;
 use crate::selection::KernelIdentity;
-use crate::support::{catch_panic, lock, with_signals_blocked};
+use crate::support::{lock, on_own_stack, quote_lines};
 
 /// HIP's kernels for copies, fills and the like.
 const RUNTIME_PREFIX: &str = "__amd_rocclr_";
-const REWRITER_STACK_BYTES: usize = 16 << 20;
 /// Workgroups that differ by less than the smallest wave can share a clone.
 const WORKGROUP_GRANULE: u32 = 32;
 
@@ -93,13 +90,20 @@ impl KnownKernel {
             return Ok(Self::OfRuntime);
         }
         let demangled = demangle(&kernel.name);
+        if !process.selector.kernels.selects_library(&load.library()) {
+            return Ok(Self::Skipped(Skip::Library));
+        }
         if !process.selector.kernels.selects(&kernel.name, &demangled) {
             return Ok(Self::Skipped(Skip::Kernel));
         }
         let code_hash = process.request.per_kernel.map_or(0, |_| hash_code(object, kernel));
+        let mut metadata = object.metadata(kernel)?;
+        if process.request.checks_global {
+            let _ = on_own_stack(|| object.name_pointers(kernel, &mut metadata));
+        }
         Ok(Self::Selected(Box::new(SelectedKernel {
             identity: KernelIdentity { name: kernel.name.as_str().into(), code_hash },
-            metadata: object.metadata(kernel)?,
+            metadata,
             lds_block: object.target().facts().lds_block,
             kernel: kernel.clone(),
             demangled: demangled.into(),
@@ -155,7 +159,7 @@ impl SelectedKernel {
     pub fn nothing_to_check(&self, journal: &Journal) -> Skip {
         if !self.has_noted_nothing.swap(true, Ordering::Relaxed) {
             let (name, demangled, target) = (self.kernel.name.clone(), self.demangled.to_string(), self.target.clone());
-            journal.note(&Note::NothingToCheck { name, demangled, target });
+            journal.note(&Note::NothingToCheck { name, demangled, target, library: self.library.clone() });
         }
         Skip::NothingToCheck
     }
@@ -206,7 +210,7 @@ impl SelectedKernel {
             shape.workgroup_size,
             coverage.sites
         );
-        table.excerpts = source::quote_lines(table.sites.iter_mut().flat_map(|site| &mut site.frames));
+        table.excerpts = quote_lines(table.sites.iter_mut().flat_map(|site| &mut site.frames));
         Ok(KernelClone {
             code: LoadedKernel::load(device.hsa, device.agent, elf)
                 .map_err(|error| self.refuse(journal, &error, coverage))?,
@@ -214,14 +218,4 @@ impl SelectedKernel {
             private_bytes,
         })
     }
-}
-
-/// The launching thread's stack may be small.
-fn on_own_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().name("consan-rewrite".to_owned()).stack_size(REWRITER_STACK_BYTES);
-        let worker = with_signals_blocked(|| builder.spawn_scoped(scope, || catch_panic(work)));
-        let worker = worker.map_err(|error| format!("cannot start a thread: {error}"))?;
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
 }

@@ -4,7 +4,6 @@ mod image;
 mod kernel;
 mod loads;
 mod object;
-mod source;
 
 pub use kernel::{CloneShape, KernelClone, KnownKernel, SelectedKernel, note_nameless};
 pub use loads::{Load, Loads};

@@ -207,13 +207,13 @@ fn note_unknown_queue(session: &Session) {
 unsafe extern "C" fn intercept(
     packets: *const Packet,
     count: u64,
-    _index: u64,
+    first_index: u64,
     data: *mut c_void,
     writer: PacketWriter,
 ) {
     // SAFETY: the runtime passes that many packets, and the data from `create`.
     let (packets, queue) = unsafe { (slice::from_raw_parts(packets, count as usize), &*data.cast::<Queue>()) };
-    let rewritten = session::with_current(|_| queue.rewrite(packets));
+    let rewritten = session::with_current(|_| queue.rewrite(packets, first_index));
     // SAFETY: this is the callback, with its writer.
     unsafe { queue.submit(rewritten.as_deref().unwrap_or(packets), writer) };
 }

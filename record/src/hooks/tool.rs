@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::{env, ptr};
 
-use super::{executables, queues};
+use super::{executables, memory, queues, reservations};
 use crate::context::Context;
 use crate::fatal_signals;
 use crate::hsa::abi::{ERROR, FATAL_EVENTS, Status};
@@ -45,7 +45,9 @@ fn install(table: &mut HsaApiTable, process: &'static Process) -> Result<(), Hsa
     let status = unsafe { (tables.amd.hsa_amd_register_system_event_handler)(on_event, ptr::null_mut()) };
     hsa.check("report faults", status)?;
     executables::hook(&mut tables);
+    memory::hook(&mut tables);
     queues::hook(&mut tables);
+    reservations::hook(&mut tables);
     // SAFETY: the tables were read from there, and `hsa_init` has not returned.
     unsafe { table.write(&tables) };
     process.journal.announce_hook();

@@ -80,7 +80,7 @@ layout! {
         /// Zero if the runtime does not know the address.
         4 pub pointer_type: u32,
         8 pub agent_base_address: u64,
-        16 host_base_address: u64,
+        16 pub host_base_address: u64,
         24 pub size_in_bytes: u64,
         32 user_data: u64,
         40 pub agent_owner: Agent,

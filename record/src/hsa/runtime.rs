@@ -68,6 +68,14 @@ impl Hsa {
         }
     }
 
+    pub fn product_name(&self, agent: Agent) -> Result<String, HsaError> {
+        const INFO_PRODUCT_NAME: u32 = 0xa009;
+        // SAFETY: the attribute is 64 characters.
+        let halves: [[u8; 32]; 2] = unsafe { self.agent_info(agent, INFO_PRODUCT_NAME) }?;
+        let name = halves.as_flattened().split(|&byte| byte == 0).next().unwrap_or_default();
+        Ok(String::from_utf8_lossy(name).into_owned())
+    }
+
     /// `None` if the address is in no allocation of the runtime's.
     pub fn pointer_info(&self, address: u64) -> Option<PointerInfo> {
         let mut info = PointerInfo::default();

@@ -118,10 +118,12 @@ layout! {
         312 pub hsa_amd_queue_intercept_create: CreateQueue,
         320 pub hsa_amd_queue_intercept_register: unsafe extern "C" fn(QueueHandle, Interceptor, *mut c_void) -> Status,
         328 pub hsa_amd_queue_set_priority: unsafe extern "C" fn(QueueHandle, u32) -> Status,
-        336 unused6: [usize; 36],
+        336 unused6: [usize; 6],
+        384 pub hsa_amd_svm_attributes_set: unsafe extern "C" fn(u64, u64, *mut c_void, usize) -> Status,
+        392 unused7: [usize; 29],
         624 pub hsa_amd_counted_queue_acquire: Option<AcquireQueue>,
         632 pub hsa_amd_counted_queue_release: Option<unsafe extern "C" fn(QueueHandle) -> Status>,
-        640 unused7: [usize; 8],
+        640 unused8: [usize; 8],
         704 pub hsa_amd_queue_create: Option<unsafe extern "C" fn(Agent, *mut QueueCreateDesc, u32) -> Status>,
     }
 }
@@ -156,11 +158,11 @@ impl HsaApiTable {
         if self.version.major_id > NEWEST_ROOT_VERSION {
             return Err(UnknownTable::TooNew);
         }
-        // SAFETY: only the runtime makes this table. All that follows `unused6` may be zero.
+        // SAFETY: only the runtime makes this table. All that follows `unused7` may be zero.
         unsafe {
             Ok(Tables {
                 core: read_table(self.core, size_of::<CoreApiTable>())?,
-                amd: read_table(self.amd_ext, offset_of!(AmdExtTable, unused6))?,
+                amd: read_table(self.amd_ext, offset_of!(AmdExtTable, unused7))?,
             })
         }
     }

@@ -1,7 +1,9 @@
 //! What the recorder keeps for one queue of the program.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use super::callers::Callers;
 use super::rewrite::PacketRewriter;
 use super::ring::Ring;
 use crate::context::Context;
@@ -23,6 +25,7 @@ pub struct Queue {
     pub is_cooperative: bool,
     pub error_handler: Option<ErrorHandler>,
     state: Arc<QueueState>,
+    callers: Callers,
     rewriter: Mutex<PacketRewriter>,
     ring: Arc<Ring>,
 }
@@ -36,12 +39,34 @@ impl Queue {
     ) -> Self {
         let state = Arc::<QueueState>::default();
         let rewriter = Mutex::new(PacketRewriter::new(context, agent, is_cooperative, state.clone()));
-        Self { context, agent, is_cooperative, error_handler, state, rewriter, ring: Ring::new(context) }
+        Self {
+            context,
+            agent,
+            is_cooperative,
+            error_handler,
+            state,
+            callers: Callers::default(),
+            rewriter,
+            ring: Ring::new(context),
+        }
+    }
+
+    /// The calling thread is about to write the packets with these indices.
+    pub fn reserve(&self, packets: Range<u64>) {
+        self.callers.add(packets, self.context.process.stacks.capture());
     }
 
     /// Never waits for a dispatch.
-    pub fn rewrite(&self, packets: &[Packet]) -> Vec<Packet> {
-        if self.state.is_dead() { packets.to_vec() } else { lock(&self.rewriter).rewrite(packets) }
+    pub fn rewrite(&self, packets: &[Packet], first_index: u64) -> Vec<Packet> {
+        let caller = |position: usize| {
+            let known = self.callers.of(first_index + position as u64);
+            known.unwrap_or_else(|| Arc::new(self.context.process.stacks.capture()))
+        };
+        let rewritten =
+            if self.state.is_dead() { packets.to_vec() } else { lock(&self.rewriter).rewrite(packets, caller) };
+        // A later tool may have added packets, so only the first index is sure to be the program's.
+        self.callers.forget_before(first_index);
+        rewritten
     }
 
     /// # Safety

@@ -1,5 +1,7 @@
 //! A hooked queue: from the packets that the program submits to the ring that the GPU reads.
 
+mod arguments;
+mod callers;
 mod hooked;
 mod memory;
 mod rewrite;

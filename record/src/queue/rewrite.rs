@@ -8,6 +8,7 @@ use consan_trace::table::Coverage;
 use consan_trace::wire::LaunchBlock;
 use consan_trace::{Launch, Note};
 
+use super::arguments;
 use super::memory::QueueMemory;
 use crate::code::{CloneShape, KernelClone, KnownKernel, Load, SelectedKernel, note_nameless};
 use crate::context::Context;
@@ -17,9 +18,7 @@ use crate::hsa::HsaError;
 use crate::hsa::abi::{Agent, SignalHandle};
 use crate::hsa::packet::{KernelDispatchPacket, Packet, PacketKind};
 use crate::journal::Skip;
-
-/// Where the counter of `grid.sync` lies in the structure at `hidden_multigrid_sync_arg`.
-const GRID_SYNC_WORD: u64 = 32;
+use crate::stack::Captured;
 
 pub struct PacketRewriter {
     context: &'static Context,
@@ -73,15 +72,16 @@ impl PacketRewriter {
         self.memory.is_some()
     }
 
-    pub fn rewrite(&mut self, packets: &[Packet]) -> Vec<Packet> {
+    /// `caller` gives the stack that launched the packet at a position.
+    pub fn rewrite(&mut self, packets: &[Packet], caller: impl Fn(usize) -> Arc<Captured>) -> Vec<Packet> {
         let journal = &self.context.process.journal;
         let mut rewritten = Vec::with_capacity(packets.len() + 1);
-        for packet in packets {
+        for (position, packet) in packets.iter().enumerate() {
             if packet.waits_for_earlier() {
                 self.ungated = self.unordered.take().or(self.ungated);
             }
             let treatment = match packet.kind() {
-                PacketKind::Dispatch(dispatch) => self.treat(&dispatch),
+                PacketKind::Dispatch(dispatch) => self.treat(&dispatch, &caller(position)),
                 PacketKind::UnknownFormat(format) => Err(self.note_format(format)),
                 PacketKind::Marker(_) | PacketKind::Other => Ok(Treatment::Unchanged),
             };
@@ -121,7 +121,7 @@ impl PacketRewriter {
         Skip::NotRewritten
     }
 
-    fn treat(&mut self, packet: &KernelDispatchPacket) -> Result<Treatment, Skip> {
+    fn treat(&mut self, packet: &KernelDispatchPacket, caller: &Captured) -> Result<Treatment, Skip> {
         let (context, process) = (self.context, self.context.process);
         let Some(load) = context.loads.containing(packet.kernel_object) else {
             if !mem::replace(&mut self.has_noted_stray, true) {
@@ -136,7 +136,7 @@ impl PacketRewriter {
             KnownKernel::Skipped(skip) => return Err(*skip),
             KnownKernel::Selected(kernel) => kernel,
         };
-        let treatment = self.treat_selected(packet, &load, kernel);
+        let treatment = self.treat_selected(packet, caller, &load, kernel);
         process.drain.set_last_unrecorded(treatment.is_err().then(|| kernel.demangled.clone()));
         treatment
     }
@@ -144,6 +144,7 @@ impl PacketRewriter {
     fn treat_selected(
         &mut self,
         packet: &KernelDispatchPacket,
+        caller: &Captured,
         load: &Load,
         kernel: &SelectedKernel,
     ) -> Result<Treatment, Skip> {
@@ -176,6 +177,7 @@ impl PacketRewriter {
             has_layers: launch.grid()[2] > 1,
         };
         let clone = kernel.clone_for(process, &device, &load.object, shape)?;
+        launch.stack = process.stacks.write(caller, &process.journal);
         let dispatch = Dispatch { packet, load, kernel, clone: &clone, device: &device };
         self.record(&dispatch, launch)
             .map_err(|error| kernel.refuse(&process.journal, &error, clone.written.table().coverage))
@@ -189,7 +191,11 @@ impl PacketRewriter {
         launch.label = label.map(|label| label.to_string_lossy().into_owned());
         // Accesses just past the requested size still reach memory, and can race.
         launch.lds_bytes = launch.lds_bytes.checked_next_multiple_of(kernel.lds_block).unwrap_or(u32::MAX);
-        launch.grid_sync_word = self.grid_sync_word(kernel, packet);
+        launch.grid_sync_word = self.is_cooperative.then(|| arguments::grid_sync_word(kernel, packet)).flatten();
+        launch.device = Some(device.identity.clone());
+        if process.request.checks_global {
+            launch.pointers = arguments::pointers(self.context, kernel, packet);
+        }
 
         let memory = self.memory(device)?;
         let (selection, last_selection_bit) = device.selection(&launch)?;
@@ -233,13 +239,5 @@ impl PacketRewriter {
             Some(memory) => Ok(memory),
             none => Ok(none.insert(QueueMemory::new(self.context, device, self.state.clone())?)),
         }
-    }
-
-    fn grid_sync_word(&self, kernel: &SelectedKernel, packet: &KernelDispatchPacket) -> Option<u64> {
-        let arguments = packet.kernarg_address;
-        let offset = kernel.metadata.multigrid_sync_offset.filter(|_| self.is_cooperative && arguments != 0)?;
-        // SAFETY: the host wrote the kernel's arguments, so it can read them, even where they are in device memory.
-        let sync = unsafe { ((arguments + u64::from(offset)) as *const u64).read_unaligned() };
-        (sync != 0).then_some(sync.wrapping_add(GRID_SYNC_WORD))
     }
 }

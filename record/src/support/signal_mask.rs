@@ -1,12 +1,6 @@
 //! Keeps Unix signals away from the recorder's threads and writes.
 
-use std::thread::{self, JoinHandle};
-use std::{io, mem, ptr};
-
-/// Starts a thread that takes none of the program's signals.
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    with_signals_blocked(|| thread::Builder::new().name(name.to_owned()).spawn(work))
-}
+use std::{mem, ptr};
 
 /// Runs `work` with every signal blocked. A thread that it starts keeps them so.
 pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {

@@ -44,6 +44,7 @@ pub fn explain(subject: Subject, dispatch: &Arc<DispatchInfo>, total: &Total) ->
         memory,
         count: total.faults.count,
         includes_copies: false,
+        labels: total.labels.clone(),
         ranks: total.ranks.clone(),
         accesses,
         overlap,

@@ -61,6 +61,7 @@ fn result(finding: &Finding, roots: &[PathBuf]) -> Value {
         "locations": [locations.next()],
         "relatedLocations": Vec::from_iter(locations),
         "occurrenceCount": finding.count.max(1),
+        "properties": {"labels": finding.labels, "argument": finding.argument, "device": finding.dispatch.device},
         "fingerprints": {"consanId/v1": finding.id},
         "partialFingerprints": {"consanId/v1": finding.id},
     });
@@ -70,6 +71,11 @@ fn result(finding: &Finding, roots: &[PathBuf]) -> Value {
         json!({"message": message(&caption(access)), "frames": Vec::from_iter(frames)})
     }));
     stacks.dedup();
+    let launched_from = &finding.dispatch.launched_from;
+    if !launched_from.is_empty() {
+        let frames = launched_from.iter().map(|frame| json!({"location": location(finding, Some(frame), roots)}));
+        stacks.push(json!({"message": message("the launch, on the host"), "frames": Vec::from_iter(frames)}));
+    }
     if !stacks.is_empty() {
         result["stacks"] = stacks.into();
     }

@@ -9,7 +9,7 @@ use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Rende
 use super::summary::summary;
 use crate::report::english::{counted, grouped};
 use crate::report::source::{code_of, relative};
-use crate::report::{Access, Finding, Frame, Memory, Offset, Operation, Report, Severity, by_source, wording};
+use crate::report::{Access, Finding, Frame, Labels, Memory, Offset, Operation, Report, Severity, by_source, wording};
 use crate::status::Status;
 use crate::terminal::printable;
 
@@ -87,7 +87,9 @@ impl Page<'_> {
         notes.extend(finding.accesses.iter().map(|access| self.access(access)));
         notes.dedup();
         notes.push(launch(finding));
+        notes.extend(self.callers(&finding.dispatch.launched_from));
         notes.extend(finding.dispatch.label.iter().map(|label| format!("label: {}", clean(label))));
+        notes.extend(other_labels(copies));
         if !finding.ranks.is_empty() {
             let ranks = finding.ranks.iter().take(LISTED).map(u32::to_string);
             let rest = (finding.ranks.len() > LISTED).then(|| format!("and {} more", finding.ranks.len() - LISTED));
@@ -166,6 +168,17 @@ impl Page<'_> {
         text
     }
 
+    fn callers(&self, frames: &[Frame]) -> Option<String> {
+        let lines = frames.iter().enumerate().map(|(depth, frame)| {
+            let relation = if depth == 0 { "launched from" } else { "  called from" };
+            let line = if frame.line == 0 { String::new() } else { format!(":{}", frame.line) };
+            let text = frame.text.as_deref().map(|text| format!(": {}", clean(&shorten(text.trim()))));
+            let function = clean(&shorten(&frame.function));
+            format!("{relation} `{function}` at {}{line}{}", self.path(frame), text.unwrap_or_default())
+        });
+        (!frames.is_empty()).then(|| Vec::from_iter(lines).join("\n"))
+    }
+
     fn path(&self, frame: &Frame) -> String {
         clean(relative(&frame.file, self.roots))
     }
@@ -238,7 +251,10 @@ fn location(finding: &Finding) -> Option<String> {
         _ => "all touch",
     };
     (start < end).then(|| match (finding.memory, &finding.variable) {
-        (Memory::Global, _) => format!("{touch} global addresses {start:#x}..{end:#x}"),
+        (Memory::Global, _) => {
+            let argument = finding.argument.as_ref().map(|argument| clean(&format!(", at {argument}")));
+            format!("{touch} global addresses {start:#x}..{end:#x}{}", argument.unwrap_or_default())
+        }
         (Memory::Lds, None) => format!("{touch} LDS bytes {start}..{end}"),
         (Memory::Lds, Some(variable)) => {
             let offset = start.saturating_sub(variable.bytes[0]);
@@ -252,7 +268,17 @@ fn launch(finding: &Finding) -> String {
     let size = |[x, y, z]: [u32; 3]| format!("{x}x{y}x{z}");
     let workgroup = only_workgroup(finding).map(|only| format!(", in workgroup {}", triple(only))).unwrap_or_default();
     let (grid, threads) = (size(dispatch.grid), size(dispatch.workgroup_size));
-    format!("dispatch {}: {grid} workgroups of {threads} threads{workgroup}", dispatch.index)
+    let device = dispatch.device.as_ref().map(|device| clean(&format!(" on {device}"))).unwrap_or_default();
+    format!("dispatch {}{device}: {grid} workgroups of {threads} threads{workgroup}", dispatch.index)
+}
+
+fn other_labels(copies: &[&Finding]) -> Option<String> {
+    let all = Labels::from_iter(copies.iter().flat_map(|copy| copy.labels.clone()));
+    let others = Vec::from_iter(all.iter().filter(|&label| Some(label) != copies[0].dispatch.label.as_ref()));
+    let bound = if all.iter().len() == Labels::MOST { "at least " } else { "" };
+    let rest = (others.len() > LISTED).then(|| format!("and {bound}{} more", others.len() - LISTED));
+    let lines = others.iter().take(LISTED).map(|label| clean(label)).chain(rest);
+    (!others.is_empty()).then(|| format!("also under: {}", Vec::from_iter(lines).join("\n  ")))
 }
 
 fn title(finding: &Finding) -> String {

@@ -1,9 +1,6 @@
 //! The examples that the guides show, and the reference's completeness.
 
-use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
 use consan_harness::*;
 
@@ -39,13 +36,9 @@ fn the_cmake_example_fails_until_the_hint_is_applied() {
 
 #[test]
 fn the_pytest_example_fails_until_the_hint_is_applied() {
-    // A toolchain's runtime may need its own loader and C library, so Python starts as its programs do.
     let toolchain = Toolchain::all().last().unwrap();
-    let program = Build::fixture("command/kernels.hip").toolchain(toolchain).compile();
-    let headers = succeed(tool("readelf").arg("--program-headers").arg(&program));
-    let loader = headers.split_once("interpreter: ").and_then(|(_, rest)| rest.split(']').next()).unwrap();
-    let libraries = succeed(Command::new(loader).arg("--list").arg(&program));
-    let hip = libraries.split(' ').find(|word| word.contains("/libamdhip64.so")).map(Path::new).unwrap();
+    let python = Python::like(&Build::fixture("command/kernels.hip").toolchain(toolchain).compile());
+    let hip = &python.hip;
 
     let example = repository().join("docs/examples/pytest");
     let pytest = |source: &str| {
@@ -57,9 +50,7 @@ fn the_pytest_example_fails_until_the_hint_is_applied() {
                 .unwrap();
         });
         let consan = Consan::run("gfx942").args(["--memory", "lds,global"]).env("TRITON_LIBHIP_PATH", hip);
-        let python = [OsStr::new("--library-path"), hip.parent().unwrap().as_os_str(), tool("python").get_program()]
-            .map(OsStr::to_owned);
-        let consan = consan.env("TRITON_CACHE_DIR", folder.join("cache")).program(loader).program_args(python);
+        let consan = python.under(consan.env("TRITON_CACHE_DIR", folder.join("cache")));
         consan.program_args(["-m", "pytest"]).program_args([folder.join("test_kernels.py")])
     };
     let source = fs::read_to_string(example.join("test_kernels.py")).unwrap();

@@ -45,10 +45,8 @@ fn a_finding_says_who_raced_on_what() {
     let [finding] = outcome.findings() else { panic!("expected one finding from {outcome}") };
     let words = ["kind", "cause", "severity", "memory", "kernel"].map(|field| finding[field].as_str().unwrap());
     assert_eq!(words, ["read-write", "missing-barrier", "error", "lds", "racy(int*)"]);
-    assert_eq!(
-        finding["dispatch"],
-        json!({"index": 2, "grid": [4, 1, 1], "workgroup_size": [128, 1, 1], "label": "first"})
-    );
+    let launch = ["index", "grid", "workgroup_size", "label"].map(|field| &finding["dispatch"][field]);
+    assert_eq!(json!(launch), json!([2, [4, 1, 1], [128, 1, 1], "first"]));
     assert_eq!((&finding["count"], &finding["variable"]["name"]), (&json!(4 * 4 * 128), &json!("staged")));
     let [write, read] = [0, 1].map(|side| &finding["accesses"][side]);
     let thread = write["thread"][0].as_u64().unwrap();

@@ -14,8 +14,9 @@ fn dispatches_are_numbered_after_the_kernel_filters_and_carry_their_label() {
             .exits(RACE)
             .recorded_whole(2)
             .blames(&["racy"]);
-        let expected = json!({"index": 2, "grid": [2, 1, 1], "workgroup_size": [128, 1, 1], "label": "second"});
-        assert_eq!(outcome.findings()[0]["dispatch"], expected);
+        let launch =
+            ["index", "grid", "workgroup_size", "label"].map(|field| &outcome.findings()[0]["dispatch"][field]);
+        assert_eq!(json!(launch), json!([2, [2, 1, 1], [128, 1, 1], "second"]));
     }
 }
 

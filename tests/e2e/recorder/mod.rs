@@ -5,6 +5,7 @@ mod endings;
 mod filters;
 mod loading;
 mod mistakes;
+mod origins;
 mod processes;
 mod release;
 mod runtimes;

@@ -11,12 +11,14 @@ mod cases;
 mod consan;
 mod machine;
 mod matrix;
+mod python;
 
 pub use build::{Build, assemble, cached};
 pub use cases::Case;
 pub use consan::{Consan, Outcome, Running, consan_binary};
 pub use machine::{Toolchain, fixture, repository, succeed, tool};
 pub use matrix::{Config, TARGETS, all_targets, is_full_matrix};
+pub use python::Python;
 
 pub const CLEAN: i32 = 0;
 pub const USAGE: i32 = 2;

@@ -45,11 +45,21 @@ pub enum Kind {
     Note,
     Finish,
     Features,
+    Stack,
 }
 
 impl Kind {
-    const ALL: [Self; 8] =
-        [Self::Process, Self::Kernel, Self::Begin, Self::Block, Self::End, Self::Note, Self::Finish, Self::Features];
+    const ALL: [Self; 9] = [
+        Self::Process,
+        Self::Kernel,
+        Self::Begin,
+        Self::Block,
+        Self::End,
+        Self::Note,
+        Self::Finish,
+        Self::Features,
+        Self::Stack,
+    ];
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use super::stored::{Metadata, VERSION, v2};
 use crate::file::frame::{self, HEADER_BYTES, Header, Kind, MAX_SECTION_BYTES, MAX_TABLE_BYTES};
 use crate::model::kernel::Kernel;
-use crate::model::metadata::{DispatchBegin, Launch, LoadedKernel, Note, Process};
+use crate::model::metadata::{CallStack, DispatchBegin, Launch, LoadedKernel, Note, Process, StackId};
 use crate::model::table::KernelTable;
 use crate::model::validate::{self, Invalid};
 
@@ -113,6 +113,10 @@ impl Writer {
         let kernel = Kernel::new(loaded.table, loaded.library)?;
         let number = self.introduce(Kind::Kernel, &description, MAX_TABLE_BYTES)?;
         Ok(WrittenKernel { number, kernel: Arc::new(kernel) })
+    }
+
+    pub fn stack(&mut self, stack: &CallStack) -> Result<StackId, WriteError> {
+        self.introduce(Kind::Stack, &stack.encode(), MAX_SECTION_BYTES).map(StackId)
     }
 
     /// Returns the dispatch's number. From here on, the trace is incomplete until the dispatch has an end frame.

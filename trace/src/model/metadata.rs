@@ -1,7 +1,7 @@
 //! What a trace says about processes and dispatches.
 
 use super::ranges::Ranges;
-use super::table::{Coverage, KernelTable, SiteId};
+use super::table::{Coverage, Frame, KernelTable, SiteId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Process {
@@ -28,6 +28,37 @@ pub struct Launch {
     pub grid_sync_word: Option<u64>,
     /// `None` selects all.
     pub selected_workgroups: Option<Ranges>,
+    pub device: Option<Gpu>,
+    /// The host's, at the launch.
+    pub stack: Option<StackId>,
+    /// Empty unless global memory is recorded.
+    pub pointers: Vec<PointerArgument>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Gpu {
+    /// Among those that the HSA runtime lists, from zero.
+    pub number: u32,
+    pub name: String,
+}
+
+/// A [`CallStack`]'s number in its process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackId(pub u64);
+
+/// The user's own frames on the host, innermost first. A frame with no line has its library for a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CallStack {
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PointerArgument {
+    /// Among all of the kernel's parameters, from zero.
+    pub index: u32,
+    pub name: Option<String>,
+    pub address: u64,
+    pub allocation_end: u64,
 }
 
 impl Launch {
@@ -66,6 +97,13 @@ impl Launch {
         self.size_of_workgroup(position).into_iter().product::<u32>().div_ceil(wave_size.into()) as usize
     }
 
+    /// The pointer nearest at or below the address, within its allocation.
+    pub fn pointer_to(&self, address: u64) -> Option<&PointerArgument> {
+        let leading =
+            self.pointers.iter().filter(|pointer| (pointer.address..pointer.allocation_end).contains(&address));
+        leading.min_by_key(|pointer| address - pointer.address)
+    }
+
     /// A lane's place in its workgroup.
     pub fn thread(&self, workgroup: [u32; 3], wave: usize, lane: usize, wave_size: u8) -> [u32; 3] {
         unflatten((wave * usize::from(wave_size) + lane) as u64, self.size_of_workgroup(workgroup))
@@ -102,6 +140,7 @@ pub enum Note {
         name: String,
         demangled: String,
         target: String,
+        library: String,
     },
     /// A selected kernel that addresses LDS was launched with none.
     LacksLds {
@@ -143,6 +182,7 @@ pub enum Note {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub skipped_by_kernel: u64,
+    pub skipped_by_library: u64,
     pub skipped_by_dispatches: u64,
     pub skipped_by_per_kernel: u64,
     pub skipped_by_workgroups: u64,

@@ -1,6 +1,30 @@
-//! Selects kernels by name, alike in the recorder and in replay.
+//! Selects kernels by name and by library, alike in the recorder and in replay.
 
+use glob::Pattern;
 use regex::Regex;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FilterError {
+    #[error(transparent)]
+    Name(#[from] regex::Error),
+    #[error("it is not a glob: {}", .0.msg)]
+    Path(#[from] glob::PatternError),
+}
+
+/// A glob that may leave out leading folders, so that it holds in any checkout. It also matches itself.
+#[derive(Clone, Debug)]
+pub struct PathPattern(Pattern);
+
+impl PathPattern {
+    pub fn new(text: &str) -> Result<Self, glob::PatternError> {
+        Pattern::new(text.trim_start_matches("./")).map(Self)
+    }
+
+    pub fn matches(&self, path: &str) -> bool {
+        let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
+        std::iter::once(path).chain(tails).any(|tail| self.0.matches(tail) || self.0.as_str() == tail)
+    }
+}
 
 /// An unanchored regular expression that also matches itself, so that a name can be pasted from a report.
 #[derive(Clone, Debug)]
@@ -33,17 +57,30 @@ fn has_parameters(text: &str) -> bool {
     begins_as_name && opened > 0 && opened == text.matches(')').count()
 }
 
-/// `--kernel` and `--skip-kernel`.
+/// `--kernel`, `--library`, and their opposites.
 #[derive(Clone, Debug, Default)]
 pub struct KernelFilter {
     wanted: Vec<NamePattern>,
     skipped: Vec<NamePattern>,
+    wanted_libraries: Vec<PathPattern>,
+    skipped_libraries: Vec<PathPattern>,
 }
 
 impl KernelFilter {
     pub fn new(wanted: &[String], skipped: &[String]) -> Result<Self, regex::Error> {
         let compile = |texts: &[String]| texts.iter().map(|text| NamePattern::new(text)).collect::<Result<_, _>>();
-        Ok(Self { wanted: compile(wanted)?, skipped: compile(skipped)? })
+        Ok(Self { wanted: compile(wanted)?, skipped: compile(skipped)?, ..Self::default() })
+    }
+
+    pub fn with_libraries(self, wanted: &[String], skipped: &[String]) -> Result<Self, FilterError> {
+        let compile = |texts: &[String]| texts.iter().map(|text| PathPattern::new(text)).collect::<Result<_, _>>();
+        Ok(Self { wanted_libraries: compile(wanted)?, skipped_libraries: compile(skipped)?, ..self })
+    }
+
+    /// An unknown library is empty, and no pattern matches it.
+    pub fn selects_library(&self, path: &str) -> bool {
+        let matches = |patterns: &[PathPattern]| !path.is_empty() && patterns.iter().any(|it| it.matches(path));
+        (self.wanted_libraries.is_empty() || matches(&self.wanted_libraries)) && !matches(&self.skipped_libraries)
     }
 
     pub fn selects(&self, mangled: &str, demangled: &str) -> bool {

@@ -5,7 +5,7 @@ use std::fmt::{self, Write as _};
 
 use serde::{Deserialize, Serialize};
 
-pub use super::filter::{KernelFilter, NamePattern};
+pub use super::filter::{FilterError, KernelFilter, NamePattern, PathPattern};
 pub use crate::model::ranges::{RangeError, Ranges};
 
 /// The environment variable that carries an encoded [`Request`].
@@ -25,6 +25,8 @@ pub struct Request {
     /// Patterns for a [`KernelFilter`].
     pub kernels: Vec<String>,
     pub skipped_kernels: Vec<String>,
+    pub libraries: Vec<String>,
+    pub skipped_libraries: Vec<String>,
     /// Counted in each process, among the dispatches that pass the kernel filter.
     pub dispatches: Option<Ranges>,
     /// Flattened, with x fastest.

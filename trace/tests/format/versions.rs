@@ -90,7 +90,7 @@ fn notes() -> Vec<Note> {
             reason: "a".into(),
             coverage,
         },
-        Note::NothingToCheck { name: name(), demangled: demangled(), target: "gfx90a".into() },
+        Note::NothingToCheck { name: name(), demangled: demangled(), target: "gfx90a".into(), library: String::new() },
         Note::UnsupportedTarget { target: "gfx1151".into() },
         Note::Tally(Tally {
             skipped_by_kernel: 1,
@@ -99,6 +99,7 @@ fn notes() -> Vec<Note> {
             skipped_by_workgroups: 4,
             nothing_to_check: 5,
             not_rewritten: 6,
+            ..Tally::default()
         }),
         Note::SizeLimit { bytes: 1 << 40 },
         Note::EventsLost { reason: "b".into() },
@@ -119,6 +120,7 @@ fn written_now() -> Vec<u8> {
         is_cooperative: true,
         grid_sync_word: Some(0x7000_0020),
         selected_workgroups: Some("0,3-".parse().unwrap()),
+        ..Launch::default()
     };
     let mut dispatch = builder.dispatch(&kernel, launch);
     for (turn, wave) in (0..).zip([(0, 0), (0, 1), (3, 0)]) {

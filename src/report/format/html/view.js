@@ -130,11 +130,23 @@ function disassembly(finding) {
   return html("pre", "", lines);
 }
 
+function callStack(frames) {
+  return html("pre", "", frames.flatMap((frame) => [
+    html("div", "faint", `${frame.function} at ${frame.file}${frame.line ? `:${frame.line}` : ""}`),
+    frame.text === null ? null : html("div", "", `  ${frame.text.trim()}`),
+  ]));
+}
+
 function body(finding, frames) {
-  const { index, grid, workgroup_size: size, label: testLabel } = finding.dispatch;
+  const { index, grid, workgroup_size: size, label: testLabel, device, launched_from: callers } = finding.dispatch;
+  const { argument } = finding;
+  const otherLabels = finding.labels.filter((other) => other !== testLabel);
   const facts = [
     `dispatch ${index}: ${grid.join("x")} workgroups of ${size.join("x")} threads`,
+    device && `device ${device.number} (${device.name})`,
+    argument && `byte ${argument.offset} of argument ${argument.index}${argument.name ? `, ${argument.name}` : ""}`,
     testLabel && `label ${testLabel}`,
+    otherLabels.length && `also under ${otherLabels.join(", ")}`,
     finding.ranks.length && `ranks ${finding.ranks.join(", ")}`,
     `id:${finding.id}`,
     finding.suppressed_by && `suppressed by ${finding.suppressed_by}`,
@@ -144,6 +156,7 @@ function body(finding, frames) {
   const pictures = html("div", "", html("h3", "", "Waves"), timeline(finding, frames),
     isAboutMemory ? [html("h3", "", finding.memory === "lds" ? "LDS bytes" : "Global memory"), byteMap(finding)] : []);
   const code = html("div", "", html("h3", "", "Source"), finding.accesses.flatMap((access, side) => source(access, side, frames[side])),
+    callers.length ? [html("h3", "", "Launched from"), callStack(callers)] : [],
     html("h3", "", "Disassembly"), disassembly(finding));
   return html("div", "body", html("p", "hint", hint), html("p", "faint", facts.filter(Boolean).join(" · ")), html("div", "columns", pictures, code));
 }
@@ -161,7 +174,7 @@ function entryOf(finding, number) {
   card.addEventListener("toggle", draw);
   draw();
   const files = finding.accesses.flatMap((access) => access.frames.map((frame) => frame.file));
-  const words = [card.firstChild.textContent, finding.id, finding.dispatch.label, ...files].join(" ").toLowerCase();
+  const words = [card.firstChild.textContent, finding.id, finding.dispatch.label, ...finding.labels, ...files].join(" ").toLowerCase();
   return { card, severity, words, kernel: finding.kernel };
 }
 

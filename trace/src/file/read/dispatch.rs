@@ -8,7 +8,7 @@ use super::wave::{BlockSlot, Piece, Reloaded, Wave};
 use crate::file::block::{Block, PieceHeader, StoredBlock};
 use crate::file::source::Source;
 use crate::model::kernel::Kernel;
-use crate::model::metadata::{DispatchEnd, Launch, Process};
+use crate::model::metadata::{CallStack, DispatchEnd, Launch, Process};
 use crate::model::table::{Access, KernelTable, Poll, SiteId};
 
 #[derive(Clone)]
@@ -16,6 +16,7 @@ pub struct Dispatch {
     pub process: Arc<Process>,
     pub kernel: Arc<Kernel>,
     pub launch: Launch,
+    pub launched_from: Option<Arc<CallStack>>,
     source: Arc<Source>,
     blocks: Vec<Range<usize>>,
     is_complete: bool,
@@ -24,7 +25,16 @@ pub struct Dispatch {
 
 impl Dispatch {
     pub(super) fn new(source: Arc<Source>, process: Arc<Process>, kernel: Arc<Kernel>, launch: Launch) -> Self {
-        Self { process, kernel, launch, source, blocks: Vec::new(), is_complete: false, refuted_polls: Vec::new() }
+        Self {
+            process,
+            kernel,
+            launch,
+            launched_from: None,
+            source,
+            blocks: Vec::new(),
+            is_complete: false,
+            refuted_polls: Vec::new(),
+        }
     }
 
     pub(super) fn add_block(&mut self, payload: Range<usize>) {

@@ -10,7 +10,7 @@ use crate::file::frame::{self, Kind, MAX_SECTION_BYTES, MAX_TABLE_BYTES};
 use crate::file::source::Source;
 use crate::file::stored::{Metadata, Version};
 use crate::model::kernel::Kernel;
-use crate::model::metadata::{DispatchBegin, LoadedKernel, Note, Process};
+use crate::model::metadata::{CallStack, DispatchBegin, LoadedKernel, Note, Process};
 use crate::model::validate;
 
 /// A process is the same `Arc` wherever one pass over a trace names it, and so is a kernel.
@@ -35,6 +35,7 @@ pub struct Entries {
     frames: Frames,
     processes: HashMap<u64, Arc<Process>>,
     kernels: HashMap<Key, Arc<Kernel>>,
+    stacks: HashMap<Key, Arc<CallStack>>,
     open: BTreeMap<Key, Dispatch>,
     is_finished: bool,
     /// Damage that is to be the next entry.
@@ -51,6 +52,7 @@ impl Entries {
             frames: Frames::new(),
             processes: HashMap::new(),
             kernels: HashMap::new(),
+            stacks: HashMap::new(),
             open: BTreeMap::new(),
             is_finished: false,
             pending: None,
@@ -86,11 +88,16 @@ impl Entries {
                 self.kernels.insert(key, kernel.clone());
                 Some(Entry::Kernel(kernel))
             }
+            Kind::Stack => {
+                self.stacks.insert(key, Arc::new(self.metadata(frame)?));
+                None
+            }
             Kind::Begin => {
                 let DispatchBegin { kernel, launch } = self.metadata(frame)?;
                 validate::launch(&launch).map_err(DamageKind::Invalid)?;
                 let kernel = self.kernels.get(&(key.0, kernel)).ok_or(DamageKind::Orphaned)?.clone();
-                let dispatch = Dispatch::new(self.source.clone(), self.process(frame), kernel, launch);
+                let mut dispatch = Dispatch::new(self.source.clone(), self.process(frame), kernel, launch);
+                dispatch.launched_from = dispatch.launch.stack.and_then(|id| self.stacks.get(&(key.0, id.0)).cloned());
                 self.open.insert(key, dispatch).map(Entry::Dispatch)
             }
             Kind::Block => {

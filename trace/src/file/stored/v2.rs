@@ -33,11 +33,19 @@ stored! {
         is_cooperative: bool,
         grid_sync_word: Option<u64>,
         selected_workgroups: Option<Ranges>,
+        device: Option<Gpu>,
+        stack: Option<StackId>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pointers: Vec<PointerArgument>,
     };
+    struct Gpu { number: u32, name: String };
+    struct StackId(u64);
+    struct CallStack { frames: Vec<Frame> };
+    struct PointerArgument { index: u32, name: Option<String>, address: u64, allocation_end: u64 };
     struct Ranges { spans: Vec<(u64, u64)> };
     enum Note {
         NotRewritten { name: String, demangled: String, library: String, reason: String, coverage: Coverage },
-        NothingToCheck { name: String, demangled: String, target: String },
+        NothingToCheck { name: String, demangled: String, target: String, #[serde(default)] library: String },
         LacksLds { name: String, demangled: String },
         OutsideHook { sign: String },
         LastUnrecorded { demangled: String },
@@ -50,6 +58,8 @@ stored! {
     };
     struct Tally {
         skipped_by_kernel: u64,
+        #[serde(default)]
+        skipped_by_library: u64,
         skipped_by_dispatches: u64,
         skipped_by_per_kernel: u64,
         skipped_by_workgroups: u64,

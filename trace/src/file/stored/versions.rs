@@ -2,7 +2,7 @@
 
 use super::convert::{Load, Store};
 use super::{positional, v1, v2};
-use crate::model::metadata::{DispatchBegin, DispatchEnd, LoadedKernel, Note, Process};
+use crate::model::metadata::{CallStack, DispatchBegin, DispatchEnd, LoadedKernel, Note, Process};
 
 /// The version that is written. It is apart from the tool's.
 pub const VERSION: u32 = 2;
@@ -52,5 +52,7 @@ metadata! {
     DispatchBegin: v1::DispatchBegin, v2::DispatchBegin;
     DispatchEnd: v1::DispatchEnd, v2::DispatchEnd;
     Note: v1::Note, v2::Note;
+    // Version 1 has no such frames.
+    CallStack: v2::CallStack, v2::CallStack;
     String: String, String;
 }

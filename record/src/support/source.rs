@@ -1,4 +1,4 @@
-//! Quotes source lines into a kernel's table, so that a trace can be reported where the sources are not.
+//! Quotes source lines into frames, so that a trace can be reported where the sources are not.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -1,0 +1,28 @@
+//! Remembers who launched each packet.
+//!
+//! Streams share queues, so the thread whose doorbell brings a packet to the intercept callback may not be the one that
+//! wrote it. A stack is therefore taken when its thread reserves the packet's place in the ring.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use crate::stack::Captured;
+use crate::support::lock;
+
+#[derive(Default)]
+pub struct Callers(Mutex<Vec<(Range<u64>, Arc<Captured>)>>);
+
+impl Callers {
+    pub fn add(&self, packets: Range<u64>, stack: Captured) {
+        lock(&self.0).push((packets, Arc::new(stack)));
+    }
+
+    /// `None` if the program moved the write index itself, as only a queue's sole writer can.
+    pub fn of(&self, packet: u64) -> Option<Arc<Captured>> {
+        lock(&self.0).iter().find(|(packets, _)| packets.contains(&packet)).map(|(_, stack)| stack.clone())
+    }
+
+    pub fn forget_before(&self, packet: u64) {
+        lock(&self.0).retain(|(packets, _)| packets.end > packet);
+    }
+}
