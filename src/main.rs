@@ -3,6 +3,7 @@
 mod commands;
 mod error;
 mod launch;
+mod live;
 mod options;
 mod output;
 mod publish;

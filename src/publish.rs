@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use clap::Args;
 
@@ -43,6 +44,9 @@ pub struct Publisher {
     write_suppressions: Option<PathBuf>,
     #[command(flatten)]
     pub policy: Policy,
+    /// Read before the work starts.
+    #[arg(skip)]
+    known: OnceLock<Suppressions>,
 }
 
 impl Publisher {
@@ -134,14 +138,25 @@ impl Publisher {
         for (path, render) in self.reports().filter(|(path, _)| !is_stream(path)) {
             write(path, &render(&unfinished, &[]))?;
         }
-        let suppressions = Suppressions::read(&self.suppressions)?;
-        let mut report = work()?;
-        suppressions.apply(&mut report);
+        let known = Suppressions::read(&self.suppressions)?;
+        self.known.get_or_init(|| known);
+        Ok(self.settle(work()?, self.policy))
+    }
+
+    /// The JSON that tells a running program what was found in a part of it. Call this from the work that is published.
+    pub fn answer(&self, part: Report) -> String {
+        let mut report = self.settle(part, Policy { expects_race: false, ..self.policy });
+        report.unmatched_suppressions.clear();
+        serde_json::json!({ "text": text::render(&report, &self.roots(), false), "report": report }).to_string()
+    }
+
+    fn settle(&self, mut report: Report, policy: Policy) -> Report {
+        self.known.get_or_init(Suppressions::default).apply(&mut report);
         if let Some(root) = &self.source_root {
             report.relativise(root);
         }
-        judge(&mut report, self.policy);
-        Ok(report)
+        judge(&mut report, policy);
+        report
     }
 
     fn reports(&self) -> impl Iterator<Item = (&PathBuf, Render)> {

@@ -96,6 +96,10 @@ impl Progress {
         Self { activity, state: can_redraw.then(|| Mutex::new((Instant::now() + Self::PATIENCE, false))) }
     }
 
+    pub fn is_shown(&self) -> bool {
+        self.state.is_some()
+    }
+
     pub fn show(&self, done: u64, total: u64) {
         if let Some(mut state) = self.state.as_ref().and_then(|state| state.try_lock().ok())
             && Instant::now() >= state.0

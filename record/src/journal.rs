@@ -1,4 +1,4 @@
-//! What the program's own threads write. It reaches the file at once, so that no ending can hide a launch.
+//! What the program's own threads write. It leaves the process at once, so that no ending can hide a launch.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, process};
 
+use consan_trace::connection::Greeting;
 use consan_trace::request::{Request, Status};
 use consan_trace::table::KernelTable;
 use consan_trace::{CallStack, Launch, Note, OpenDispatch, Process, StackId, Tally, WriteError, Writer, WrittenKernel};
@@ -31,6 +32,7 @@ pub enum Skip {
     Dispatches,
     PerKernel,
     Workgroups,
+    Program,
     NothingToCheck,
     NotRewritten,
 }
@@ -56,7 +58,10 @@ impl Journal {
             program: env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
             rank: RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok()),
         };
-        let open = || Writer::open(Path::new(&request.trace_path), &process, request.max_trace_bytes);
+        let open = || match &request.socket_folder {
+            Some(folder) => Writer::to_launcher(Greeting::Frames.send(Path::new(folder))?, &process),
+            None => Writer::open(Path::new(&request.trace_path), &process, request.max_trace_bytes),
+        };
         let (writer, tally) = (without_file_size_signal(open)?, Tally::default());
         let state = State { writer, tally, written_tally: tally, tallies_written: 0, last_tally: Instant::now() };
         Ok(Self { status, state: Mutex::new(state) })
@@ -113,6 +118,7 @@ impl Journal {
             Skip::Dispatches => &mut state.tally.skipped_by_dispatches,
             Skip::PerKernel => &mut state.tally.skipped_by_per_kernel,
             Skip::Workgroups => &mut state.tally.skipped_by_workgroups,
+            Skip::Program => &mut state.tally.skipped_by_program,
             Skip::NothingToCheck => &mut state.tally.nothing_to_check,
             Skip::NotRewritten => &mut state.tally.not_rewritten,
         };

@@ -42,6 +42,10 @@ pub fn current() -> Option<&'static Process> {
     unsafe { LATEST.load(Ordering::Acquire).as_ref() }.filter(|process| process.is_current())
 }
 
+pub fn request() -> Result<Request, RequestError> {
+    Request::decode(&env::var(REQUEST_VARIABLE).map_err(|_| RequestError)?)
+}
+
 /// Reports why, if it returns `None`.
 pub fn start() -> Option<&'static Process> {
     if let Some(process) = current() {
@@ -51,8 +55,7 @@ pub fn start() -> Option<&'static Process> {
     let _ = env_logger::Builder::from_env(Env::new().filter_or("CONSAN_LOG", "off"))
         .format(|out, record| writeln!(out, "consan recorder {}: {}", std::process::id(), record.args()))
         .try_init();
-    let request = env::var(REQUEST_VARIABLE).map_err(|_| RequestError).and_then(|text| Request::decode(&text));
-    let request = request.inspect_err(|error| drop(writeln!(io::stderr(), "consan: not recording: {error}"))).ok()?;
+    let request = request().inspect_err(|error| drop(writeln!(io::stderr(), "consan: not recording: {error}"))).ok()?;
     let status = StatusFile::new(&request.status_path);
     let process = Process::new(request, &status).inspect_err(|error| status.fail(error)).ok()?;
     let process = Box::leak(Box::new(process));
@@ -81,6 +84,13 @@ impl Process {
         if !self.drain.wait_until(|| self.drain.is_idle()) {
             self.drain.salvage();
         }
+    }
+
+    /// Returns what [`Writer::sent`](consan_trace::Writer::sent) then does.
+    pub fn send_all_launched(&self) -> (u64, u64) {
+        self.drain.wait_for_launched();
+        self.journal.write_tally();
+        self.journal.another_writer().sent()
     }
 
     pub fn salvage_after_fault(&self, cause: &str) {

@@ -1,5 +1,6 @@
 //! The filters that choose which dispatches and workgroups are recorded.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use consan_trace::Launch;
@@ -8,6 +9,28 @@ use rustc_hash::FxHashMap;
 
 use crate::journal::Skip;
 use crate::support::lock;
+
+/// What the program asks for its launches at present.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Check,
+    Skip,
+    ExpectRace,
+}
+
+static MODE: AtomicUsize = AtomicUsize::new(Mode::Check as usize);
+
+impl Mode {
+    pub const ALL: [Self; 3] = [Self::Check, Self::Skip, Self::ExpectRace];
+
+    pub fn set(self) {
+        MODE.store(self as usize, SeqCst);
+    }
+
+    fn current() -> Self {
+        Self::ALL[MODE.load(SeqCst)]
+    }
+}
 
 pub struct Selector {
     pub kernels: KernelFilter,
@@ -50,6 +73,10 @@ impl Selector {
 
     /// Numbers a dispatch that has passed the kernel filter, and applies the other filters.
     pub fn admit(&self, kernel: &KernelIdentity, launch: &mut Launch) -> Result<(), Skip> {
+        match Mode::current() {
+            Mode::Skip => return Err(Skip::Program),
+            mode => launch.expects_race = mode == Mode::ExpectRace,
+        }
         let mut counts = lock(&self.counts);
         launch.index = counts.dispatches;
         counts.dispatches += 1;

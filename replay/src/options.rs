@@ -11,10 +11,16 @@ pub struct Options<'a> {
     /// Treat each kernel's nth barrier, by address, as absent, and report only the findings that this adds.
     pub drop_barrier: Option<NonZeroU32>,
     pub shard: Shard,
-    /// By default, the threads of the caller's rayon pool.
+    /// By default, the threads of rayon's global pool.
     pub jobs: Option<NonZeroUsize>,
-    /// Called often, from any thread.
+    /// Called often.
     pub progress: Option<&'a (dyn Fn(Progress) + Sync)>,
+}
+
+impl Options<'_> {
+    pub(crate) fn selects(&self, kernel: &Kernel) -> bool {
+        self.selects_kernel.is_none_or(|selects| selects(kernel))
+    }
 }
 
 /// One of several disjoint parts of the work. The parts' counts add up to those of the whole.

@@ -30,6 +30,7 @@ pub struct Rank {
 }
 
 /// One lane's access, and what is needed to find it again.
+#[derive(Clone)]
 pub struct Occurrence {
     pub site: SiteId,
     pub writes: bool,
@@ -40,6 +41,7 @@ pub struct Occurrence {
     pub records: Wave,
 }
 
+#[derive(Clone)]
 pub struct Example {
     /// In the order of the replay.
     pub occurrences: Vec<Occurrence>,
@@ -55,6 +57,7 @@ impl Example {
 }
 
 /// The faults of one key.
+#[derive(Clone)]
 pub struct Faults {
     pub count: u64,
     pub rank: Rank,
@@ -76,7 +79,7 @@ impl Faults {
 }
 
 /// The faults of one dispatch, or of a part of it. Those in global memory are kept apart until they are final.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tally {
     faults: FxHashMap<(Key, Memory), Faults>,
 }
@@ -143,8 +146,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn add_dispatch(&mut self, tally: Tally, position: DispatchRef, dispatch: Dispatch) {
-        let dispatch = Arc::new(dispatch);
+    pub fn add_dispatch(&mut self, tally: Tally, position: DispatchRef, dispatch: &Arc<Dispatch>) {
         for ((key, _), faults) in tally.faults {
             let ranks = dispatch.process.rank.into_iter().collect();
             let labels = Labels::from_iter(dispatch.launch.label.clone());

@@ -13,6 +13,7 @@ use consan_trace::request::{Ranges, Request};
 use crate::error::Error;
 use crate::launch::device::{self, Device, Lack};
 use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile};
+use crate::live::{Session, Settings, serve};
 use crate::options::{CheckedMemory, Jobs, KernelFilters, LibraryFilters, Program, output_path, size};
 use crate::output::Files;
 use crate::publish::Publisher;
@@ -21,7 +22,7 @@ use crate::report::{LaunchNote, Report, Selection, assemble};
 use crate::status::Status;
 use crate::terminal::{self, Console};
 
-/// Record a program's kernels, then analyse and report
+/// Run a program, check its kernels, and report
 #[derive(Debug, Args)]
 #[command(override_usage = "consan run [OPTIONS] -- <PROGRAM>...")]
 pub struct Run {
@@ -104,20 +105,60 @@ impl Run {
         if let Device::Software(target) = device {
             launch.simulate(target, &self.software_gpu, self.jobs)?;
         }
-        launch.record(self.request(trace.path()))?;
         launch.timeout = self.timeout;
         console.say(format_args!("running on {device}"));
-        let note = self.note(device, launch.run(signals)?);
-        let finished = trace.finish(&serde_json::to_string(&note).expect("a note is plain data"));
-
-        stay_interruptible(*signals, trace.path().to_owned());
-        let selection = Selection { jobs: self.jobs, skips_analysis: self.record_only, ..Selection::default() };
-        let mut report = assemble(&[trace.path().to_owned()], &selection)?;
-        if let Err(error) = finished {
-            report.capture.failures.extend(note.failures.into_iter().chain([error.to_string()]));
-        }
+        let (mut report, note) = match self.record_only {
+            true => self.record(launch, signals, device, trace)?,
+            false => self.analyse(launch, signals, device, trace)?,
+        };
         report.program_status = Some(note.program_status);
         Ok(report)
+    }
+
+    /// The recorders append to the trace themselves.
+    fn record(
+        &self,
+        mut launch: Launch,
+        signals: &HeldSignals,
+        device: Device,
+        trace: &TraceFile,
+    ) -> Result<(Report, LaunchNote), Error> {
+        launch.record(self.request(trace.path()))?;
+        let note = self.note(device, launch.run(signals)?);
+        let finished = trace.finish(&note.encode());
+        stay_interruptible(*signals, trace.path().to_owned(), || {});
+        let selection = Selection { jobs: self.jobs, skips_analysis: true, ..Selection::default() };
+        let mut report = assemble(&[trace.path().to_owned()], &selection)?;
+        if let Err(error) = finished {
+            report.capture.failures.extend(note.failures.iter().cloned().chain([error.to_string()]));
+        }
+        Ok((report, note))
+    }
+
+    fn analyse(
+        &self,
+        mut launch: Launch,
+        signals: &HeldSignals,
+        device: Device,
+        trace: &TraceFile,
+    ) -> Result<(Report, LaunchNote), Error> {
+        let settings = Settings {
+            trace_path: trace.path().to_owned(),
+            keeps_all: self.output.is_some(),
+            max_bytes: self.max_trace_size,
+            checks_global: self.memory.checks_global(),
+            jobs: self.jobs,
+            interruption: launch.interruption.clone(),
+        };
+        let session = Session::new(trace.share()?, settings)?;
+        let folder = launch.private_folder()?;
+        launch.record(Request { socket_folder: Some(folder.path().into()), ..self.request(trace.path()) })?;
+        let note = serve(&session, folder, &|part| self.publisher.answer(part), || {
+            let note = self.note(device, launch.run(signals)?);
+            stay_interruptible(*signals, trace.path().to_owned(), session.abandon(&note));
+            Ok(note)
+        })?;
+        Ok((session.finish(&note), note))
     }
 
     fn files(&self) -> Files {
@@ -199,7 +240,7 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 
 /// From now on a signal ends consan, but only after a moment: it may repeat the one that ended the program, and most
 /// analyses are over by then.
-fn stay_interruptible(signals: HeldSignals, trace: PathBuf) {
+fn stay_interruptible(signals: HeldSignals, trace: PathBuf, end_trace: impl FnOnce() + Send + 'static) {
     const MOMENT: Duration = Duration::from_secs(5);
     // Without the thread the analysis merely runs to its end.
     let _ = thread::Builder::new().spawn(move || {
@@ -207,6 +248,7 @@ fn stay_interruptible(signals: HeldSignals, trace: PathBuf) {
             .flatten()
             .find(|signal| signal.terminates());
         thread::sleep(MOMENT);
+        end_trace();
         terminal::say(format_args!("interrupted; `consan replay {}` repeats the analysis", trace.display()));
         process::exit(signal.map_or(Status::FAILED, |signal| Status::of_signal(signal.number)).0.into());
     });

@@ -68,13 +68,16 @@ fn unpack_in(parent: &Path, libraries: &[&Library]) -> io::Result<TempDir> {
     if let Some(flaw) = flaw(&parent)? {
         return Err(io::Error::other(flaw));
     }
-    let folder =
-        tempfile::Builder::new().prefix("consan-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+    let folder = private_folder(&parent)?;
     for library in libraries {
         let path = folder.path().join(library.file);
         OpenOptions::new().write(true).create_new(true).mode(0o500).open(path)?.write_all(library.bytes)?;
     }
     Ok(folder)
+}
+
+pub fn private_folder(parent: &Path) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("consan-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
 }
 
 fn flaw(parent: &Path) -> io::Result<Option<&'static str>> {

@@ -19,13 +19,15 @@ use std::time::Duration;
 
 use consan_isa::Target;
 use consan_trace::request::{REQUEST_VARIABLE, Request};
+use tempfile::TempDir;
 
 use self::libraries::{HOOK, Library, SOFTWARE_GPU, Unpacked};
 use self::logs::Log;
 pub use self::logs::Messages;
 pub use self::software_gpu::SimOptions;
+pub use self::supervisor::Interruption;
 use self::supervisor::Supervisor;
-pub use self::system::{HeldSignals, start_runtime};
+pub use self::system::{HeldSignals, start_runtime, wait_for_input};
 pub use self::trace_file::TraceFile;
 use crate::error::Error;
 use crate::options::Jobs;
@@ -38,6 +40,7 @@ pub struct Launch {
     software_gpu_log: Option<Log>,
     hook_log: Option<Log>,
     pub timeout: Option<Duration>,
+    pub interruption: Interruption,
 }
 
 pub struct Outcome {
@@ -70,12 +73,25 @@ impl Launch {
             ));
             command.env("TMPDIR", folder);
         }
-        Ok(Self { command, libraries, software_gpu_log: None, hook_log: None, timeout: None })
+        Ok(Self {
+            command,
+            libraries,
+            software_gpu_log: None,
+            hook_log: None,
+            timeout: None,
+            interruption: Interruption::default(),
+        })
     }
 
     /// A folder that has proved writable.
     pub fn temporary_folder(&self) -> &Path {
         self.libraries.parent()
+    }
+
+    /// A new one, which no other user can enter.
+    pub fn private_folder(&self) -> Result<TempDir, Error> {
+        let parent = self.temporary_folder();
+        libraries::private_folder(parent).map_err(Error::file("create a folder in", parent))
     }
 
     pub fn simulate(&mut self, target: Target, options: &SimOptions, jobs: Jobs) -> Result<(), Error> {
@@ -116,7 +132,8 @@ impl Launch {
         log::info!("starting {:?}", self.command);
         let spawned = self.command.spawn().map(|child| child.id());
         let program = spawned.map_err(|source| Error::Start { program: self.command.get_program().into(), source })?;
-        let ending = Supervisor::new(signals, self.software_gpu_log.is_none(), self.timeout).wait(program);
+        let ending =
+            Supervisor::new(signals, self.software_gpu_log.is_none(), self.timeout, self.interruption).wait(program);
         log::info!("the program and its descendants have ended, with status {}", ending.status);
         let mut messages = Messages::new(ending.hardware_users);
         if let Some(log) = self.software_gpu_log {

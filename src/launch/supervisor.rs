@@ -1,6 +1,8 @@
 //! Waits for the program and its descendants, and passes signals on to them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::processes;
@@ -13,12 +15,26 @@ const POLL: Duration = Duration::from_millis(100);
 /// one has to end after a signal.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// Whether a signal or the timeout has told the program to end. Clones share it.
+#[derive(Clone, Default)]
+pub struct Interruption(Arc<AtomicBool>);
+
+impl Interruption {
+    pub fn has_come(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    fn come_if(&self, condition: bool) {
+        self.0.fetch_or(condition, Relaxed);
+    }
+}
+
 pub struct Supervisor<'a> {
     signals: &'a HeldSignals,
     watches_hardware: bool,
     deadline: Option<Instant>,
     has_timed_out: bool,
-    is_interrupted: bool,
+    interruption: Interruption,
     hardware_users: BTreeSet<u32>,
     last_look: Instant,
 }
@@ -33,23 +49,21 @@ pub struct Ending {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(signals: &'a HeldSignals, watches_hardware: bool, timeout: Option<Duration>) -> Self {
+    pub fn new(
+        signals: &'a HeldSignals,
+        watches_hardware: bool,
+        timeout: Option<Duration>,
+        interruption: Interruption,
+    ) -> Self {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let (hardware_users, last_look) = (BTreeSet::new(), Instant::now());
-        Self {
-            signals,
-            watches_hardware,
-            deadline,
-            has_timed_out: false,
-            is_interrupted: false,
-            hardware_users,
-            last_look,
-        }
+        Self { signals, watches_hardware, deadline, has_timed_out: false, interruption, hardware_users, last_look }
     }
 
     pub fn wait(mut self, program: u32) -> Ending {
         let status = self.wait_for_program(program);
         let left_running = self.wait_for_orphans();
+        self.interruption.come_if(system::TERMINATING.map(Status::of_signal).contains(&status));
         let status = if self.has_timed_out { Status::TIMED_OUT } else { status };
         Ending { status, has_timed_out: self.has_timed_out, hardware_users: self.hardware_users, left_running }
     }
@@ -78,7 +92,7 @@ impl<'a> Supervisor<'a> {
             }
             let orphans = processes::descendants();
             let is_late = Instant::now() >= deadline;
-            if self.is_interrupted {
+            if self.interruption.has_come() {
                 // A shell that dies of a signal does not pass it on.
                 for &pid in orphans.iter().filter(|&&pid| told_to_end.insert(pid) || is_late) {
                     system::send_signal(pid, if is_late { libc::SIGKILL } else { libc::SIGTERM });
@@ -101,7 +115,7 @@ impl<'a> Supervisor<'a> {
     fn pause(&mut self, forward_to: &[u32]) {
         if let Some(signal) = self.signals.wait(POLL) {
             log::info!("received {signal:?}");
-            self.is_interrupted |= signal.terminates();
+            self.interruption.come_if(signal.terminates());
             if !signal.is_from_keyboard {
                 forward_to.iter().for_each(|&pid| system::send_signal(pid, signal.number));
             }
@@ -111,7 +125,8 @@ impl<'a> Supervisor<'a> {
             let signal = if self.has_timed_out { libc::SIGKILL } else { libc::SIGTERM };
             log::info!("the time is up: sending signal {signal}");
             forward_to.iter().for_each(|&pid| system::send_signal(pid, signal));
-            (self.has_timed_out, self.is_interrupted, self.deadline) = (true, true, Some(Instant::now() + GRACE));
+            (self.has_timed_out, self.deadline) = (true, Some(Instant::now() + GRACE));
+            self.interruption.come_if(true);
         }
         if self.watches_hardware && self.last_look.elapsed() >= POLL {
             for pid in processes::descendants() {

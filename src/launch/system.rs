@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::mem::{self, MaybeUninit};
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -14,7 +14,7 @@ use std::{io, ptr};
 use libc::c_int;
 
 /// The signals that ask a process to end.
-const TERMINATING: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+pub const TERMINATING: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 /// Others that schedulers and users send to a program, and that would end consan.
 const INFORMING: [c_int; 3] = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
 
@@ -117,6 +117,14 @@ pub fn reap() -> Children {
 pub fn send_signal(pid: u32, number: c_int) {
     // SAFETY: the call takes no pointer.
     unsafe { libc::kill(pid as libc::pid_t, number) };
+}
+
+/// Waits until any of these can be read or has been closed, and says which. It may return early.
+pub fn wait_for_input<const N: usize>(files: [BorrowedFd; N]) -> [bool; N] {
+    let mut polls = files.map(|file| libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 });
+    // SAFETY: the array has this length.
+    unsafe { libc::poll(polls.as_mut_ptr(), N as libc::nfds_t, -1) };
+    polls.map(|poll| poll.revents != 0)
 }
 
 /// A file that needs no disk and vanishes with this process, and the path by which descendants open it.

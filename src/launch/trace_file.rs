@@ -24,7 +24,7 @@ impl TraceFile {
             return Err(failed()(io::Error::other("it is not a regular file")));
         }
         // It is emptied only under the lock. Some cluster file systems have no locks, which is no reason to refuse.
-        let file = File::options().create(true).append(true).open(path).map_err(failed())?;
+        let file = File::options().create(true).read(true).append(true).open(path).map_err(failed())?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             let advice = "another run is writing it, or a replay is reading it; put %p or %q{VAR} in its name";
             return Err(failed()(io::Error::other(advice)));
@@ -50,6 +50,11 @@ impl TraceFile {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// For reading and appending.
+    pub fn share(&self) -> Result<File, Error> {
+        self.file.try_clone().map_err(Error::file("write the trace", &self.path))
     }
 
     pub fn finish(&self, note: &str) -> Result<(), Error> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use consan_replay::{self as replay, KernelAnalysis};
 use consan_trace::Trace;
+use consan_trace::request::KernelFilter;
 
 use super::english::counted;
 use super::survey::{Survey, left_out_by};
@@ -27,44 +28,67 @@ pub struct Selection {
 
 pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Error> {
     let filter = selection.libraries.add_to(selection.kernels.compile()?)?;
-    let mut surveys = Vec::new();
+    let mut files = Vec::new();
     for path in paths {
         let trace = Trace::open(path).map_err(|error| Error::content(path, error))?;
-        surveys.push((Survey::of(&trace, path, &filter), path, trace));
+        trace.checksum(selection.jobs.count().get());
+        files.push((Survey::of(&trace, path, &filter), (path, trace)));
     }
     // The order decides which example a finding shows, so it should not depend on the command line's.
-    surveys.sort_by_key(|(survey, ..)| (survey.capture.ranks.first().copied(), survey.identity));
-    let traces: Vec<_> = surveys.iter().map(|(.., trace)| trace.clone()).collect();
+    files.sort_by_key(|(survey, _)| (survey.capture.ranks.first().copied(), survey.identity));
+    let (surveys, (paths, traces)): (Vec<_>, (Vec<_>, Vec<_>)) = files.into_iter().unzip();
 
+    let analyses = if selection.skips_analysis { Vec::new() } else { analyse(&traces, &filter, selection)? };
+    let mut report = combine(&surveys, &analyses, selection);
+    for (path, trace) in paths.iter().zip(&traces) {
+        report.capture.gaps.extend(trace.damage_in_records().map(|damage| format!("{}: {damage}", path.display())));
+    }
+    Ok(report)
+}
+
+fn analyse(traces: &[Trace], filter: &KernelFilter, selection: &Selection) -> Result<Vec<KernelAnalysis>, Error> {
+    let progress = Progress::new("checking workgroups");
+    let show = |step: replay::Progress| progress.show(step.done, step.total);
+    let options = replay::Options {
+        selects_kernel: Some(&|kernel| left_out_by(filter, kernel).is_none()),
+        drop_barrier: selection.drop_barrier,
+        shard: selection.shard.and_then(|(index, count)| replay::Shard::new(index, count)).unwrap_or_default(),
+        jobs: Some(selection.jobs.count()),
+        // Its total costs a pass over the traces.
+        progress: progress.is_shown().then_some(&show),
+    };
+    replay::analyse(traces, &options).map_err(|error| Error::Failed(error.to_string()))
+}
+
+pub fn combine(surveys: &[Survey], analyses: &[KernelAnalysis], selection: &Selection) -> Report {
     let mut report = Report::new();
-    let identities = surveys.iter().map(|(survey, ..)| format!("{:?}", survey.identity));
+    let identities = surveys.iter().map(|survey| format!("{:?}", survey.identity));
     let choices = format!("{:?}", (&selection.kernels.kernel, &selection.kernels.skip_kernel, selection.drop_barrier));
     let LibraryFilters { library, skip_library } = &selection.libraries;
     let libraries = library.iter().map(|glob| format!("+{glob}")).chain(skip_library.iter().cloned());
     report.analysis =
         Some(id::digest(identities.chain([choices, selection.skips_analysis.to_string()]).chain(libraries)));
     report.capture =
-        surveys.iter().map(|(survey, ..)| survey.capture.clone()).reduce(|sum, next| sum + next).unwrap_or_default();
+        surveys.iter().map(|survey| survey.capture.clone()).reduce(|sum, next| sum + next).unwrap_or_default();
     report.capture.is_unanalysed = selection.skips_analysis;
-    report.target = surveys.iter().find_map(|(survey, ..)| survey.target.clone());
-    report.kernels = surveys.iter().flat_map(|(survey, ..)| survey.kernels.iter().cloned()).collect();
+    report.target = surveys.iter().find_map(|survey| survey.target.clone());
+    report.kernels = surveys.iter().flat_map(|survey| survey.kernels.iter().cloned()).collect();
 
-    if !selection.skips_analysis {
-        let progress = Progress::new("checking workgroups");
-        let options = replay::Options {
-            selects_kernel: Some(&|kernel| left_out_by(&filter, kernel).is_none()),
-            drop_barrier: selection.drop_barrier,
-            shard: selection.shard.and_then(|(index, count)| replay::Shard::new(index, count)).unwrap_or_default(),
-            jobs: Some(selection.jobs.count()),
-            progress: Some(&|step| progress.show(step.done, step.total)),
-        };
-        let analyses = replay::analyse(&traces, &options).map_err(|error| Error::Failed(error.to_string()))?;
-        report.checks.insert(Check::Races);
-        add_analyses(&mut report, &analyses);
-        report.capture.remarks.extend(selection.drop_barrier.map(|number| dropped(number, &analyses)));
+    if selection.shard.is_some_and(|(index, _)| index > 0) {
+        // The first shard counts those of omitted dispatches.
+        report.kernels.iter_mut().for_each(|kernel| kernel.accesses = 0);
     }
-    for (_, path, trace) in &surveys {
-        report.capture.gaps.extend(trace.damage_in_records().map(|damage| format!("{}: {damage}", path.display())));
+    if let omitted @ 1.. = surveys.iter().fold(0, |sum, survey| survey.omitted.saturating_add(sum)) {
+        let omitted = format!("the trace omits {}", counted(omitted, "clean dispatch"));
+        match selection.drop_barrier {
+            None => report.capture.remarks.insert(format!("{omitted}, which `consan run` checked; they are counted")),
+            Some(_) => report.capture.gaps.insert(format!("{omitted}, which --drop-barrier needs; record with -o")),
+        };
+    }
+    if !selection.skips_analysis {
+        report.checks.insert(Check::Races);
+        add_analyses(&mut report, analyses);
+        report.capture.remarks.extend(selection.drop_barrier.map(|number| dropped(number, analyses)));
     }
     report.consolidate();
     report.shard = selection.shard.map(|(index, count)| Shard {
@@ -72,7 +96,7 @@ pub fn assemble(paths: &[PathBuf], selection: &Selection) -> Result<Report, Erro
         count,
         examples: report.findings.iter().map(|finding| (finding.id.clone(), finding.position)).collect(),
     });
-    Ok(report)
+    report
 }
 
 fn add_analyses(report: &mut Report, analyses: &[KernelAnalysis]) {

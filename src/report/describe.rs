@@ -105,7 +105,7 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
         },
         dropped_barrier: None,
         listing: listing(table, &codes[&Arc::as_ptr(table)].instructions, found),
-        suppressed_by: None,
+        suppressed_by: launch.expects_race.then(|| Finding::EXPECTED.to_owned()),
         position: [position.trace, position.dispatch],
     }
 }

@@ -117,6 +117,10 @@ impl Capture {
         }
     }
 
+    pub fn add_size_limit(&mut self) {
+        self.gaps.insert("recording stopped at --max-trace-size".into());
+    }
+
     pub(super) fn add_cut(&mut self, kernel: &str) {
         self.gaps.insert(format!("the record of a dispatch of `{kernel}` stops before its end"));
     }
@@ -191,9 +195,10 @@ impl Report {
     }
 }
 
-/// Leaves one finding for each id, the gravest first and then in source order.
+/// Leaves one finding for each id, the gravest first and then in source order. What the program expects of one launch
+/// does not excuse another.
 fn unite(findings: &mut Vec<Finding>) {
-    findings.sort_by(|a, b| (&a.id, a.precedence()).cmp(&(&b.id, b.precedence())));
+    findings.sort_by(|a, b| (&a.id, a.is_expected(), a.precedence()).cmp(&(&b.id, b.is_expected(), b.precedence())));
     findings.dedup_by(|next, kept| next.id == kept.id && absorb(kept, next));
     // The whole is large if any shard is, and replay folds alike, so merged shards equal the whole.
     if findings.len() > MOST_FINDINGS || findings.iter().any(|finding| finding.includes_copies) {
@@ -201,7 +206,7 @@ fn unite(findings: &mut Vec<Finding>) {
             let mut offsets = Vec::from_iter(finding.accesses.iter().map(|access| access.site.offset));
             offsets.sort_unstable();
             let rank = (finding.severity, finding.cause, finding.memory);
-            (finding.source_id().to_owned(), rank, offsets, finding.precedence())
+            (finding.source_id().to_owned(), finding.is_expected(), rank, offsets, finding.precedence())
         });
         findings.dedup_by(|next, kept| next.source_id() == kept.source_id() && absorb(kept, next));
         findings.iter_mut().for_each(|finding| finding.includes_copies = true);
@@ -213,8 +218,11 @@ fn unite(findings: &mut Vec<Finding>) {
     });
 }
 
-/// Returns true, for `dedup_by`.
+/// Returns whether it did.
 fn absorb(kept: &mut Finding, other: &mut Finding) -> bool {
+    if kept.is_expected() != other.is_expected() {
+        return false;
+    }
     kept.count = kept.count.saturating_add(other.count);
     kept.includes_copies |= other.includes_copies;
     kept.ranks.append(&mut other.ranks);

@@ -181,6 +181,13 @@ pub struct ListingLine {
 }
 
 impl Finding {
+    /// What it is `suppressed_by` if the program has said that the launch is meant to race.
+    pub const EXPECTED: &str = "expected by the program";
+
+    pub fn is_expected(&self) -> bool {
+        self.suppressed_by.as_deref() == Some(Self::EXPECTED)
+    }
+
     /// The part of the id that the compiler's copies of the same source lines share.
     pub fn source_id(&self) -> &str {
         id::source_part(&self.id)

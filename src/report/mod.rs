@@ -24,7 +24,7 @@ mod survey;
 pub mod verdict;
 mod wording;
 
-pub use self::assemble::{Selection, assemble};
+pub use self::assemble::{Selection, assemble, combine};
 pub use self::document::*;
 pub use self::finding::*;
-pub use self::survey::LaunchNote;
+pub use self::survey::{LaunchNote, Survey};

@@ -77,7 +77,8 @@ impl Suppressions {
 
 /// A baseline that suppresses every finding of the report, those that are suppressed already too.
 pub fn baseline(report: &Report) -> String {
-    let mut findings: Vec<_> = report.findings.iter().chain(&report.suppressed).collect();
+    let mut findings: Vec<_> =
+        report.findings.iter().chain(&report.suppressed).filter(|it| !it.is_expected()).collect();
     // The order depends on no line number, so that the file changes only with the findings.
     findings.sort_by_key(|finding| (&finding.kernel, &finding.id));
     findings.dedup_by(|next, kept| next.source_id() == kept.source_id());

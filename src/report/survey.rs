@@ -1,13 +1,14 @@
 //! What a trace holds and lacks, without looking at any access.
 
 use std::collections::{BTreeSet, HashMap};
+use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 
 use consan_isa::Target;
-use consan_trace::request::KernelFilter;
+use consan_trace::request::{KernelFilter, Ranges};
 use consan_trace::table::KernelTable;
-use consan_trace::{Dispatch, Entry, Note, Process, Tally, Trace};
+use consan_trace::{Damage, Dispatch, Entry, Note, Omitted, Process, Tally, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::english::counted;
@@ -29,55 +30,91 @@ pub struct LaunchNote {
     pub remarks: BTreeSet<String>,
 }
 
+impl LaunchNote {
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("a note is plain data")
+    }
+}
+
+/// It takes entries one at a time, and [`Self::finish`] must follow.
 #[derive(Default)]
 pub struct Survey {
     /// The run's number, or zero if the end of the trace is lost, and the trace's size.
     pub identity: [u64; 2],
     pub target: Option<String>,
     pub capture: Capture,
-    /// With their dispatches, but no accesses. A kernel may be listed more than once.
+    /// With their dispatches, but only the accesses of omitted ones. A kernel may be listed more than once.
     pub kernels: Vec<Kernel>,
+    /// Clean dispatches that the trace only counts.
+    pub omitted: u64,
+    filter: KernelFilter,
+    places: ByAddress<consan_trace::Kernel, Place>,
+    tallies: ByAddress<Process, Tally>,
+    not_rewritten: u64,
     /// Whether the filter selects any of the kernels that had nothing to check. Their dispatches are counted together.
     selects_idle_kernel: Option<bool>,
+    damage: Option<Damage>,
 }
 
 /// Entries share these by pointer. Holding one keeps its address from being used again.
-type ByAddress<K, V> = HashMap<*const K, (Arc<K>, V)>;
+type ByAddress<K, V> = HashMap<usize, (Arc<K>, V)>;
+
+/// A kernel's among [`Survey::kernels`], or the options that leave it out.
+type Place = Result<usize, &'static str>;
 
 impl Survey {
     pub fn of(trace: &Trace, path: &Path, filter: &KernelFilter) -> Self {
-        let mut survey = Self { identity: [0, trace.file_bytes()], ..Self::default() };
-        let mut places: ByAddress<consan_trace::Kernel, Result<usize, &str>> = HashMap::new();
-        let mut tallies: ByAddress<Process, Tally> = HashMap::new();
-        let mut damage = None;
-        for entry in trace.entries() {
-            match entry {
-                Entry::Process(process) => {
-                    survey.capture.hooked_processes += 1;
-                    survey.capture.ranks.extend(process.rank);
-                }
-                Entry::Kernel(_) => {}
-                Entry::Dispatch(dispatch) => {
-                    let first_sight = || (dispatch.kernel.clone(), survey.add_kernel(&dispatch.kernel, filter));
-                    let (_, place) = *places.entry(Arc::as_ptr(&dispatch.kernel)).or_insert_with(first_sight);
-                    survey.add_dispatch(&dispatch, place);
-                }
-                Entry::Note(process, Note::Tally(tally)) => {
-                    drop(tallies.insert(Arc::as_ptr(&process), (process, tally)))
-                }
-                Entry::Note(_, note) => survey.add_note(note, filter),
-                Entry::Finish(note) => survey.add_launch_note(serde_json::from_str(&note).unwrap_or_default()),
-                Entry::Damage(found) => damage = damage.or(Some(found)),
-            }
-        }
-        tallies.values().for_each(|(_, tally)| survey.add_tally(tally));
-        survey.capture.gaps.extend(damage.map(|damage| format!("{}: {damage}", path.display())));
-        survey
+        let mut survey = Self { identity: [0, trace.file_bytes()], filter: filter.clone(), ..Self::default() };
+        trace.entries().for_each(|entry| survey.add(&entry));
+        survey.finish(path)
     }
 
-    /// Returns its place, or the options that leave it out.
-    fn add_kernel(&mut self, kernel: &consan_trace::Kernel, filter: &KernelFilter) -> Result<usize, &'static str> {
-        if let Some(options) = left_out_by(filter, kernel) {
+    pub fn add(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Process(process) => {
+                self.capture.hooked_processes += 1;
+                self.capture.ranks.extend(process.rank);
+            }
+            Entry::Kernel(_) => {}
+            Entry::Dispatch(dispatch) => self.add_dispatch(dispatch),
+            Entry::Omitted(kernel, omitted) => self.add_omitted(kernel, omitted),
+            Entry::Note(process, Note::Tally(tally)) => self.add_tally(process, tally),
+            Entry::Note(_, note) => self.add_note(note.clone()),
+            Entry::Finish(note) => self.add_launch_note(serde_json::from_str(note).unwrap_or_default()),
+            Entry::Damage(damage) => self.damage = self.damage.or(Some(*damage)),
+        }
+    }
+
+    /// Takes what has been added since the last call.
+    pub fn split_off(&mut self) -> Self {
+        let Capture { hooked_processes, ref ranks, .. } = self.capture;
+        let rest = Self {
+            target: self.target.clone(),
+            capture: Capture { hooked_processes, ranks: ranks.clone(), ..Capture::default() },
+            filter: self.filter.clone(),
+            tallies: mem::take(&mut self.tallies),
+            ..Self::default()
+        };
+        let mut taken = mem::replace(self, rest);
+        // A recorder gives each reason only once.
+        if taken.not_rewritten > 0 && taken.capture.gaps.is_empty() {
+            let dispatches = counted(taken.not_rewritten, "dispatch");
+            taken.capture.gaps.insert(format!("{dispatches} ran unchecked, for a reason that was given earlier"));
+        }
+        taken
+    }
+
+    pub fn finish(mut self, path: &Path) -> Self {
+        if self.selects_idle_kernel == Some(false) {
+            let idle = mem::take(&mut self.capture.nothing_to_check);
+            self.capture.leave_out(KERNEL_FILTERS, idle);
+        }
+        self.capture.gaps.extend(self.damage.map(|damage| format!("{}: {damage}", path.display())));
+        self
+    }
+
+    fn add_kernel(&mut self, kernel: &consan_trace::Kernel) -> Place {
+        if let Some(options) = left_out_by(&self.filter, kernel) {
             return Err(options);
         }
         let table = kernel.table();
@@ -94,24 +131,47 @@ impl Survey {
         Ok(self.kernels.len() - 1)
     }
 
-    fn add_dispatch(&mut self, dispatch: &Dispatch, place: Result<usize, &str>) {
-        let place = match place {
-            Ok(place) => place,
-            Err(options) => return self.capture.leave_out(options, 1),
-        };
-        self.kernels[place].dispatches += 1;
-        if !dispatch.is_complete() {
-            self.capture.add_cut(&dispatch.table().demangled);
-            self.capture.remarks.extend(in_flight::describe(dispatch));
-        }
-        if let Some(selected) = &dispatch.launch.selected_workgroups
-            && !std::mem::replace(&mut self.capture.filters_workgroups, true)
+    /// Returns the kernel, if it is selected.
+    fn count(
+        &mut self,
+        kernel: &Arc<consan_trace::Kernel>,
+        dispatches: u64,
+        workgroups: Option<&Ranges>,
+    ) -> Option<&mut Kernel> {
+        let address = Arc::as_ptr(kernel).addr();
+        let place = self.places.get(&address).map(|&(_, place)| place).unwrap_or_else(|| {
+            let place = self.add_kernel(kernel);
+            self.places.insert(address, (kernel.clone(), place));
+            place
+        });
+        let kernel =
+            &mut self.kernels[place.inspect_err(|options| self.capture.leave_out(options, dispatches)).ok()?];
+        kernel.dispatches = kernel.dispatches.saturating_add(dispatches);
+        if let Some(selected) = workgroups
+            && !mem::replace(&mut self.capture.filters_workgroups, true)
         {
             self.capture.remarks.insert(format!("--workgroups left out every workgroup but {selected}"));
         }
+        Some(kernel)
     }
 
-    fn add_note(&mut self, note: Note, filter: &KernelFilter) {
+    fn add_dispatch(&mut self, dispatch: &Dispatch) {
+        let is_selected = self.count(&dispatch.kernel, 1, dispatch.launch.selected_workgroups.as_ref()).is_some();
+        if is_selected && !dispatch.is_complete() {
+            self.capture.add_cut(&dispatch.table().demangled);
+            self.capture.remarks.extend(in_flight::describe(dispatch));
+        }
+    }
+
+    fn add_omitted(&mut self, kernel: &Arc<consan_trace::Kernel>, omitted: &Omitted) {
+        if let Some(kernel) = self.count(kernel, omitted.dispatches, omitted.selected_workgroups.as_ref()) {
+            kernel.accesses = kernel.accesses.saturating_add(omitted.accesses);
+            self.omitted = self.omitted.saturating_add(omitted.dispatches);
+        }
+    }
+
+    fn add_note(&mut self, note: Note) {
+        let filter = &self.filter;
         let Capture { gaps, failures, remarks, .. } = &mut self.capture;
         match note {
             Note::NotRewritten { name, demangled, reason, coverage, library }
@@ -131,7 +191,7 @@ impl Survey {
                 let supported = Target::ALL.map(Target::name).join(", ");
                 failures.insert(format!("{target} is not a supported target; consan supports {supported}"));
             }
-            Note::SizeLimit { .. } => drop(gaps.insert("recording stopped at --max-trace-size".into())),
+            Note::SizeLimit { .. } => self.capture.add_size_limit(),
             Note::EventsLost { reason } => drop(gaps.insert(format!("events were lost: {reason}"))),
             Note::Fault { message } => drop(remarks.insert(format!("the GPU stopped the program: {message}"))),
             Note::Failure { reason } => drop(failures.insert(reason)),
@@ -154,17 +214,18 @@ impl Survey {
         }
     }
 
-    fn add_tally(&mut self, tally: &Tally) {
-        if self.selects_idle_kernel == Some(false) {
-            self.capture.leave_out(KERNEL_FILTERS, tally.nothing_to_check);
-        } else {
-            self.capture.nothing_to_check = self.capture.nothing_to_check.saturating_add(tally.nothing_to_check);
-        }
-        self.capture.leave_out(KERNEL_FILTERS, tally.skipped_by_kernel);
-        self.capture.leave_out(LIBRARY_FILTERS, tally.skipped_by_library);
-        self.capture.leave_out("--dispatches", tally.skipped_by_dispatches);
-        self.capture.leave_out("--per-kernel", tally.skipped_by_per_kernel);
-        self.capture.leave_out("--workgroups", tally.skipped_by_workgroups);
+    fn add_tally(&mut self, process: &Arc<Process>, tally: &Tally) {
+        let earlier = self.tallies.insert(Arc::as_ptr(process).addr(), (process.clone(), *tally));
+        let earlier = earlier.map(|(_, tally)| tally).unwrap_or_default();
+        let new = |count: fn(&Tally) -> u64| count(tally).saturating_sub(count(&earlier));
+        self.not_rewritten = self.not_rewritten.saturating_add(new(|it| it.not_rewritten));
+        self.capture.nothing_to_check = self.capture.nothing_to_check.saturating_add(new(|it| it.nothing_to_check));
+        self.capture.leave_out(KERNEL_FILTERS, new(|it| it.skipped_by_kernel));
+        self.capture.leave_out(LIBRARY_FILTERS, new(|it| it.skipped_by_library));
+        self.capture.leave_out("--dispatches", new(|it| it.skipped_by_dispatches));
+        self.capture.leave_out("--per-kernel", new(|it| it.skipped_by_per_kernel));
+        self.capture.leave_out("--workgroups", new(|it| it.skipped_by_workgroups));
+        self.capture.leave_out("the program", new(|it| it.skipped_by_program));
     }
 
     fn add_launch_note(&mut self, note: LaunchNote) {

@@ -15,7 +15,7 @@ use super::shared::{LONGEST_PAUSE, SHORTEST_PAUSE, Shared, pause_after};
 use super::slots::Slot;
 use super::task::Returned;
 use super::workers::Workers;
-use crate::support::InFlight;
+use crate::support::{InFlight, lock};
 
 #[derive(Default)]
 pub struct QueueState {
@@ -108,7 +108,7 @@ impl Feed {
     pub fn record(&mut self, mut recording: Recording) {
         let in_process = self.shared.in_flight.add();
         let is_urgent = in_process.is_first || recording.completion.is_some();
-        recording.counted_in.extend([self.state.in_flight.add(), in_process]);
+        recording.counted_in.extend([self.state.in_flight.add(), lock(&self.shared.recent).add(), in_process]);
         self.next_token = self.next_token.wrapping_add(1);
         self.shared.progress.fetch_add(1, SeqCst);
         // Only a dead queue has no receiver.
@@ -191,6 +191,7 @@ impl DrainedQueue {
                 Returned::Written(token) => {
                     self.last_news = Instant::now();
                     let Some(recording) = self.recordings.remove(token) else { continue };
+                    self.shared.written_dispatches.fetch_add(1, SeqCst);
                     let Recording { slot, completion, counted_in: _until_completed, .. } = recording;
                     // A dispatch that was cut off never completes.
                     if slot.event.has_fired() {

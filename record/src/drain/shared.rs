@@ -13,6 +13,9 @@ pub const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 #[derive(Default)]
 pub struct Shared {
     pub in_flight: InFlight,
+    /// Those of them that were launched since the program last asked for findings.
+    pub recent: Mutex<InFlight>,
+    pub written_dispatches: AtomicU64,
     /// Grows whenever a dispatch is launched or a wave ends.
     pub progress: AtomicU64,
     pub salvages_requested: AtomicU64,

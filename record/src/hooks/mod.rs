@@ -2,6 +2,7 @@
 
 mod executables;
 mod memory;
+mod program;
 mod queues;
 mod reservations;
 mod tool;

@@ -56,8 +56,9 @@ impl Queue {
         self.callers.add(packets, self.context.process.stacks.capture());
     }
 
-    /// Never waits for a dispatch.
+    /// It never waits long for a dispatch, which may itself be waiting for the program.
     pub fn rewrite(&self, packets: &[Packet], first_index: u64) -> Vec<Packet> {
+        self.context.process.drain.wait_for_room();
         let caller = |position: usize| {
             let known = self.callers.of(first_index + position as u64);
             known.unwrap_or_else(|| Arc::new(self.context.process.stacks.capture()))

@@ -164,7 +164,10 @@ impl PacketRewriter {
                 return Err(kernel.nothing_to_check(&process.journal));
             }
         }
-        if process.journal.has_stopped() || self.state.is_damaged() {
+        if self.state.is_damaged() {
+            return Err(Skip::NotRewritten);
+        }
+        if process.journal.has_stopped() {
             return Ok(Treatment::Unchanged);
         }
 

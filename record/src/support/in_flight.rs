@@ -17,8 +17,12 @@ impl InFlight {
         InFlightGuard { count: self.0.clone(), is_first: self.0.fetch_add(1, SeqCst) == 0 }
     }
 
+    pub fn len(&self) -> usize {
+        self.0.load(SeqCst)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.load(SeqCst) == 0
+        self.len() == 0
     }
 }
 

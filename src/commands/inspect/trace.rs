@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use consan_trace::{Entry, Note, Trace};
+use consan_trace::{Entry, Kernel, Note, Trace};
 use serde::Serialize;
 
 use super::input::Input;
@@ -18,6 +18,8 @@ struct Summary {
     processes: Vec<Process>,
     dispatches: u64,
     workgroups: u64,
+    /// Those of the dispatches that were clean, and are only counted.
+    omitted_dispatches: u64,
     /// Why the trace holds less than was selected, and how often each happened.
     gaps: BTreeMap<String, u64>,
     coverage: Coverage,
@@ -49,6 +51,18 @@ fn summarise(trace: &Trace, options: &Inspect) -> Result<Summary, Error> {
     // Each process has its own copy of a kernel.
     let mut kernels = BTreeMap::new();
     for entry in trace.entries() {
+        let mut count = |kernel: &Kernel, dispatches: u64, workgroups: u64| {
+            let (table, file) = (kernel.table(), kernel.library());
+            if !filter.selects(&table.name, &table.demangled) || target.is_some_and(|t| t.name() != table.target) {
+                return false;
+            }
+            summary.dispatches = summary.dispatches.saturating_add(dispatches);
+            summary.workgroups = summary.workgroups.saturating_add(workgroups);
+            let new = || KernelSummary { file: file.to_owned(), ..KernelSummary::of_table(table, options.sites) };
+            let kernel = kernels.entry((table.name.clone(), file.to_owned(), table.coverage.sites)).or_insert_with(new);
+            kernel.dispatches = Some(kernel.dispatches.unwrap_or(0).saturating_add(dispatches));
+            true
+        };
         let gap = match entry {
             Entry::Process(process) => {
                 let (host, program) = (process.host.clone(), process.program.clone());
@@ -56,18 +70,15 @@ fn summarise(trace: &Trace, options: &Inspect) -> Result<Summary, Error> {
                 None
             }
             Entry::Dispatch(dispatch) => {
-                let (table, file) = (dispatch.table(), dispatch.kernel.library());
-                if !filter.selects(&table.name, &table.demangled) || target.is_some_and(|t| t.name() != table.target) {
-                    continue;
+                let is_selected = count(&dispatch.kernel, 1, dispatch.launch.selected_workgroup_count());
+                (is_selected && !dispatch.is_complete())
+                    .then(|| format!("a dispatch of {} was not recorded to its end", dispatch.table().demangled))
+            }
+            Entry::Omitted(kernel, omitted) => {
+                if count(&kernel, omitted.dispatches, omitted.workgroups) {
+                    summary.omitted_dispatches = summary.omitted_dispatches.saturating_add(omitted.dispatches);
                 }
-                summary.dispatches += 1;
-                summary.workgroups = summary.workgroups.saturating_add(dispatch.launch.selected_workgroup_count());
-                let new = || KernelSummary { file: file.to_owned(), ..KernelSummary::of_table(table, options.sites) };
-                let kernel =
-                    kernels.entry((table.name.clone(), file.to_owned(), table.coverage.sites)).or_insert_with(new);
-                *kernel.dispatches.get_or_insert(0) += 1;
-                (!dispatch.is_complete())
-                    .then(|| format!("a dispatch of {} was not recorded to its end", table.demangled))
+                None
             }
             Entry::Note(_, Note::NotRewritten { name, demangled, library, reason, coverage }) => {
                 if filter.selects(&name, &demangled) {
@@ -115,6 +126,9 @@ impl Summary {
             counted(self.dispatches, "dispatch"),
             counted(self.processes.len() as u64, "process"),
         ));
+        if self.omitted_dispatches > 0 {
+            listing.line(format_args!("  it only counts {}", counted(self.omitted_dispatches, "clean dispatch")));
+        }
         for Process { pid, host, program, rank } in &self.processes {
             let rank = rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
             listing.line(format_args!("  process {pid} on {host}{rank}: {program}"));

@@ -107,7 +107,17 @@ fn a_failed_write_is_reported_and_the_program_still_ends() {
     for runtime in runtimes() {
         for limit in [100_000, 1000] {
             let steps = format!("clean verify limit-files={limit} scatter=100 verify clean verify");
-            runtime.run(&steps).exits(FAILED).says("cannot write the trace").program_ended_with(0);
+            runtime.run(&steps).arg("--record-only").exits(FAILED).says("cannot write the trace").program_ended_with(0);
         }
+    }
+}
+
+#[test]
+fn races_are_still_found_once_the_launcher_cannot_write() {
+    let runtime = runtimes().next().unwrap();
+    for (last, status) in [("clean", FAILED), ("racy", RACE)] {
+        let script = format!(r#"prlimit --pid $PPID --fsize=100000 && exec "$0" scatter=100 verify {last}"#);
+        let consan = runtime.consan().args(["-o", "trace"]).program("sh").program_args(["-c", &script]);
+        consan.program_args([runtime.application()]).exits(status).says("cannot write the trace").program_ended_with(0);
     }
 }

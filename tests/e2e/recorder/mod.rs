@@ -3,6 +3,7 @@
 mod concurrency;
 mod endings;
 mod filters;
+mod live;
 mod loading;
 mod mistakes;
 mod origins;

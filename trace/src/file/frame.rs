@@ -46,10 +46,11 @@ pub enum Kind {
     Finish,
     Features,
     Stack,
+    Omitted,
 }
 
 impl Kind {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Process,
         Self::Kernel,
         Self::Begin,
@@ -59,6 +60,7 @@ impl Kind {
         Self::Finish,
         Self::Features,
         Self::Stack,
+        Self::Omitted,
     ];
 }
 

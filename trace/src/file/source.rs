@@ -3,23 +3,34 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use memmap2::{Mmap, UncheckedAdvice};
 
 use super::damage::Damage;
 
 /// After reading this much, mapped pages are given back, so that a long trace does not count as resident memory.
-const RESIDENT_BYTES: usize = 2 << 20;
+const RESIDENT_BYTES: usize = 16 << 20;
 
 enum Bytes {
     Mapped(Mmap),
     Owned(Vec<u8>),
 }
 
+/// Counts the bytes of received frames that are still in memory.
+#[derive(Clone, Default)]
+pub struct Residence(Arc<AtomicUsize>);
+
+impl Residence {
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
 pub struct Source {
     bytes: Bytes,
+    residence: Option<Residence>,
     bytes_read: AtomicUsize,
     /// The first that was found inside a block.
     damage: OnceLock<Damage>,
@@ -35,8 +46,20 @@ impl Source {
         Self::new(Bytes::Owned(bytes))
     }
 
+    pub fn resident(bytes: Vec<u8>, residence: &Residence) -> Self {
+        residence.0.fetch_add(bytes.len(), Relaxed);
+        let mut source = Self::owned(bytes);
+        source.residence = Some(residence.clone());
+        source
+    }
+
     fn new(bytes: Bytes) -> Self {
-        Self { bytes, bytes_read: AtomicUsize::new(0), damage: OnceLock::new() }
+        Self { bytes, residence: None, bytes_read: AtomicUsize::new(0), damage: OnceLock::new() }
+    }
+
+    /// What its [`Residence`] counts for it.
+    pub fn resident_bytes(&self) -> usize {
+        self.residence.as_ref().map_or(0, |_| self.all().len())
     }
 
     pub fn all(&self) -> &[u8] {
@@ -64,5 +87,13 @@ impl Source {
 
     pub fn damage(&self) -> Option<Damage> {
         self.damage.get().copied()
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        if let Some(residence) = &self.residence {
+            residence.0.fetch_sub(self.all().len(), Relaxed);
+        }
     }
 }

@@ -1,11 +1,12 @@
-//! Appending frames to a file that other processes append to as well.
+//! Sends frames to the launcher, or appends them to a file that other processes append to as well.
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use super::stored::{Metadata, VERSION, v2};
@@ -18,7 +19,7 @@ use crate::model::validate::{self, Invalid};
 /// Frames wait for a flush until they fill this.
 const BUFFER_BYTES: usize = 64 << 10;
 /// What the size limit sets aside for its own note and the finish mark.
-const RESERVED_BYTES: u64 = 1 << 10;
+pub(super) const RESERVED_BYTES: u64 = 1 << 10;
 
 /// Makes an empty file a trace.
 pub fn start(mut file: &File) -> io::Result<()> {
@@ -57,15 +58,26 @@ impl WrittenKernel {
     }
 }
 
+enum Destination {
+    File {
+        file: File,
+        max_bytes: Option<u64>,
+    },
+    /// A socket may split a write, so writers take turns.
+    Launcher {
+        socket: Mutex<UnixStream>,
+        sent_bytes: AtomicU64,
+    },
+}
+
 struct Shared {
-    file: File,
+    destination: Destination,
     process: u64,
-    max_bytes: Option<u64>,
     next_number: AtomicU64,
     has_stopped: AtomicBool,
 }
 
-/// One thread's way into the trace. Clones speak for the same process, and share no lock.
+/// One thread's way into the trace. Clones speak for the same process.
 ///
 /// Its own methods write at once. What a packer gives it may wait for [`Self::flush`]. At the size limit, or
 /// after an error has been returned once, it and its clones discard everything.
@@ -83,13 +95,20 @@ impl Clone for Writer {
 impl Writer {
     /// Joins a trace that [`start`] has begun. `max_bytes` limits the file as a whole.
     pub fn open(path: &Path, process: &Process, max_bytes: Option<u64>) -> io::Result<Self> {
-        // A forked child inherits the hasher's keys, so they alone would not do.
-        let id = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
-        Self::with_id(File::options().append(true).open(path)?, id, process, max_bytes)
+        Self::with_id(File::options().append(true).open(path)?, random_id(), process, max_bytes)
+    }
+
+    /// Writing waits while the launcher does not read, and stops when it closes its end.
+    pub fn to_launcher(socket: UnixStream, process: &Process) -> io::Result<Self> {
+        Self::new(Destination::Launcher { socket: socket.into(), sent_bytes: 0.into() }, random_id(), process)
     }
 
     pub(crate) fn with_id(file: File, id: u64, process: &Process, max_bytes: Option<u64>) -> io::Result<Self> {
-        let shared = Shared { file, process: id, max_bytes, next_number: 0.into(), has_stopped: false.into() };
+        Self::new(Destination::File { file, max_bytes }, id, process)
+    }
+
+    fn new(destination: Destination, id: u64, process: &Process) -> io::Result<Self> {
+        let shared = Shared { destination, process: id, next_number: 0.into(), has_stopped: false.into() };
         let mut writer = Self { shared: Arc::new(shared), buffer: Vec::new() };
         writer.push(Kind::Process, 0, &[&process.encode()])?;
         writer.flush()?;
@@ -99,6 +118,19 @@ impl Writer {
     /// Whether the size limit or an error has ended the recording.
     pub fn has_stopped(&self) -> bool {
         self.shared.has_stopped.load(Relaxed)
+    }
+
+    /// Whether it or a clone is sending now, and so may be waiting for the launcher. It is safe in a signal handler.
+    pub fn is_sending(&self) -> bool {
+        matches!(&self.shared.destination, Destination::Launcher { socket, .. } if socket.try_lock().is_err())
+    }
+
+    /// The process's id in its frames, and how many bytes of them have gone to the launcher.
+    pub fn sent(&self) -> (u64, u64) {
+        match &self.shared.destination {
+            Destination::Launcher { sent_bytes, .. } => (self.shared.process, sent_bytes.load(Relaxed)),
+            Destination::File { .. } => (self.shared.process, 0),
+        }
     }
 
     pub fn note(&mut self, note: &Note) -> io::Result<()> {
@@ -145,15 +177,26 @@ impl Writer {
 
     /// Hands the waiting frames to the kernel in one write, so that they outlive the process.
     pub fn flush(&mut self) -> io::Result<()> {
-        let written = if self.buffer.is_empty() || self.has_stopped() { Ok(()) } else { self.write_within_limit() };
+        let written = if self.buffer.is_empty() || self.has_stopped() { Ok(()) } else { self.write() };
         self.buffer.clear();
         self.buffer.shrink_to(16 * BUFFER_BYTES);
         written.inspect_err(|_| self.shared.has_stopped.store(true, Relaxed))
     }
 
-    fn write_within_limit(&mut self) -> io::Result<()> {
-        let mut file = &self.shared.file;
-        if let Some(bytes) = self.shared.max_bytes {
+    fn write(&mut self) -> io::Result<()> {
+        let (mut file, max_bytes) = match &self.shared.destination {
+            Destination::File { file, max_bytes } => (file, *max_bytes),
+            Destination::Launcher { socket, sent_bytes } => {
+                match socket.lock().unwrap_or_else(PoisonError::into_inner).write_all(&self.buffer) {
+                    Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
+                        self.shared.has_stopped.store(true, Relaxed)
+                    }
+                    sent => sent.map(|()| _ = sent_bytes.fetch_add(self.buffer.len() as u64, Relaxed))?,
+                }
+                return Ok(());
+            }
+        };
+        if let Some(bytes) = max_bytes {
             let room = bytes.saturating_sub(file.metadata()?.len() + RESERVED_BYTES);
             if self.buffer.len() as u64 > room {
                 self.buffer.truncate(whole_frames(&self.buffer, room as usize));
@@ -164,6 +207,11 @@ impl Writer {
         }
         file.write_all(&self.buffer)
     }
+}
+
+fn random_id() -> u64 {
+    // A forked child inherits the hasher's keys, so they alone would not do.
+    RandomState::new().hash_one((std::process::id(), SystemTime::now()))
 }
 
 /// The length of the leading frames that fit in `room`.

@@ -33,6 +33,8 @@ pub struct Launch {
     pub stack: Option<StackId>,
     /// Empty unless global memory is recorded.
     pub pointers: Vec<PointerArgument>,
+    /// The program has said that it is meant to race.
+    pub expects_race: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -186,8 +188,20 @@ pub struct Tally {
     pub skipped_by_dispatches: u64,
     pub skipped_by_per_kernel: u64,
     pub skipped_by_workgroups: u64,
+    pub skipped_by_program: u64,
     pub nothing_to_check: u64,
     pub not_rewritten: u64,
+}
+
+/// Stands for the dispatches of one kernel that were checked while the program ran, found clean, and not kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Omitted {
+    pub dispatches: u64,
+    pub workgroups: u64,
+    /// One for each lane and address.
+    pub accesses: u64,
+    /// As in each [`Launch`].
+    pub selected_workgroups: Option<Ranges>,
 }
 
 #[derive(Debug)]

@@ -16,8 +16,10 @@ const MAX_REQUEST_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
-    /// Absolute. The command creates the file, and every process appends to it.
+    /// Absolute. The command creates the file, and every process appends to it, unless there is a socket.
     pub trace_path: OsString,
+    /// Absolute. It holds the [socket](super::connection) of a command that analyses while the program runs.
+    pub socket_folder: Option<OsString>,
     /// Absolute. The command creates the file, and every process appends [`Status`] lines to it. It should be in
     /// memory, since it has to report a full disk.
     pub status_path: OsString,

@@ -3,6 +3,7 @@
 mod addresses;
 mod damage;
 mod packing;
+mod receiving;
 mod round_trip;
 mod versions;
 mod writing;
@@ -11,7 +12,7 @@ use consan_trace::{Dispatch, Entry, Trace, Wave};
 
 fn only_dispatch(trace: &Trace) -> Dispatch {
     let [dispatch] = trace.dispatches().collect::<Vec<_>>().try_into().ok().expect("one dispatch");
-    dispatch
+    Dispatch::clone(&dispatch)
 }
 
 fn first_wave(trace: &Trace) -> Wave {

@@ -150,6 +150,7 @@ fn describe(bytes: Vec<u8>) -> Vec<String> {
         Entry::Kernel(kernel) => format!("{} {:?}", kernel.library(), kernel.table()),
         Entry::Dispatch(dispatch) => describe_dispatch(&dispatch),
         Entry::Note(_, note) => format!("{note:?}"),
+        Entry::Omitted(_, omitted) => format!("{omitted:?}"),
         Entry::Finish(summary) => summary,
         Entry::Damage(damage) => panic!("{damage}"),
     });

@@ -66,7 +66,7 @@ fn processes_with_one_pid_share_a_file_and_stay_apart() {
             && dispatch.table().name == dispatch.process.program
             && dispatch.kernel.library() == "library"
     };
-    assert_eq!(trace.dispatches().filter(is_right).count(), 600);
+    assert_eq!(trace.dispatches().filter(|dispatch| is_right(dispatch)).count(), 600);
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Puts the pieces of a dispatch's blocks together into workgroups.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
 use std::sync::Arc;
 
+use super::frames::{Frame, Key};
 use super::wave::{BlockSlot, Piece, Reloaded, Wave};
 use crate::file::block::{Block, PieceHeader, StoredBlock};
-use crate::file::source::Source;
+use crate::file::damage::Damage;
 use crate::model::kernel::Kernel;
 use crate::model::metadata::{CallStack, DispatchEnd, Launch, Process};
 use crate::model::table::{Access, KernelTable, Poll, SiteId};
@@ -17,35 +17,74 @@ pub struct Dispatch {
     pub kernel: Arc<Kernel>,
     pub launch: Launch,
     pub launched_from: Option<Arc<CallStack>>,
-    source: Arc<Source>,
-    blocks: Vec<Range<usize>>,
+    kernel_number: u64,
+    begin: Frame,
+    blocks: Arc<Vec<Frame>>,
+    end: Option<Frame>,
     is_complete: bool,
     refuted_polls: Vec<SiteId>,
 }
 
 impl Dispatch {
-    pub(super) fn new(source: Arc<Source>, process: Arc<Process>, kernel: Arc<Kernel>, launch: Launch) -> Self {
+    pub(super) fn new(
+        begin: Frame,
+        process: Arc<Process>,
+        kernel: Arc<Kernel>,
+        kernel_number: u64,
+        launch: Launch,
+    ) -> Self {
         Self {
             process,
             kernel,
             launch,
             launched_from: None,
-            source,
-            blocks: Vec::new(),
+            kernel_number,
+            begin,
+            blocks: Arc::default(),
+            end: None,
             is_complete: false,
             refuted_polls: Vec::new(),
         }
     }
 
-    pub(super) fn add_block(&mut self, payload: Range<usize>) {
-        self.blocks.push(payload);
+    pub(super) fn add_block(&mut self, block: Frame) {
+        Arc::make_mut(&mut self.blocks).push(block);
     }
 
-    pub(super) fn ended(mut self, end: DispatchEnd) -> Self {
+    pub(super) fn ended(mut self, frame: Frame, end: DispatchEnd) -> Self {
+        self.end = Some(frame);
         self.is_complete = end.is_complete && end.blocks == self.blocks.len() as u64;
         self.refuted_polls = end.refuted_polls;
         self.refuted_polls.sort_unstable();
         self
+    }
+
+    pub(crate) fn frames(&self) -> impl Iterator<Item = &Frame> {
+        [&self.begin].into_iter().chain(&*self.blocks).chain(&self.end)
+    }
+
+    pub(crate) fn kernel_key(&self) -> Key {
+        (self.begin.process(), self.kernel_number)
+    }
+
+    /// The memory that it holds, if it was received and not read from a file.
+    pub fn resident_bytes(&self) -> usize {
+        self.frames().map(|frame| frame.source.resident_bytes()).sum()
+    }
+
+    /// As [`crate::Trace::damage_in_records`], for one that was received.
+    pub fn damage(&self) -> Option<Damage> {
+        self.blocks.iter().find_map(|block| block.source.damage())
+    }
+
+    pub fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// As if the trace had been cut after this many of its blocks.
+    pub fn beginning(&self, blocks: usize) -> Self {
+        let blocks = Arc::new(self.blocks.iter().take(blocks).cloned().collect());
+        Self { blocks, end: None, is_complete: false, ..self.clone() }
     }
 
     pub fn table(&self) -> &KernelTable {
@@ -120,8 +159,8 @@ pub struct Workgroups {
 }
 
 impl Workgroups {
-    fn place(&self, payload: Range<usize>) -> StoredBlock {
-        let Dispatch { source, kernel, launch, .. } = &self.dispatch;
+    fn place(&self, block: &Frame) -> StoredBlock {
+        let (Dispatch { kernel, launch, .. }, source, payload) = (&self.dispatch, &block.source, block.payload());
         StoredBlock { source: source.clone(), payload, kernel: kernel.clone(), lds_bytes: launch.lds_bytes }
     }
 
@@ -163,15 +202,15 @@ impl Iterator for Workgroups {
 
     fn next(&mut self) -> Option<Workgroup> {
         while self.ended.is_empty()
-            && let Some(payload) = self.dispatch.blocks.get(self.next_block).cloned()
+            && let Some(place) = self.dispatch.blocks.get(self.next_block).map(|block| self.place(block))
         {
             self.next_block += 1;
-            let is_intact = self.read_block(self.place(payload.clone())).is_some();
+            let is_intact = self.read_block(place.clone()).is_some();
             let breaks_promise = self.dispatch.is_complete
                 && self.next_block == self.dispatch.blocks.len()
                 && self.ended_count != self.dispatch.launch.selected_workgroup_count();
             if !is_intact || breaks_promise {
-                self.place(payload).report_malformed();
+                place.report_malformed();
             }
         }
         self.ended.pop_front().or_else(|| self.open.pop_first().map(|(_, workgroup)| workgroup))

@@ -1,16 +1,17 @@
 //! Puts frames together into processes, notes and dispatches.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem;
 use std::sync::Arc;
 
 use super::dispatch::Dispatch;
-use super::frames::{Frame, Frames};
+use super::frames::{Frame, Frames, Key};
 use crate::file::damage::{Damage, DamageKind};
 use crate::file::frame::{self, Kind, MAX_SECTION_BYTES, MAX_TABLE_BYTES};
 use crate::file::source::Source;
 use crate::file::stored::{Metadata, Version};
 use crate::model::kernel::Kernel;
-use crate::model::metadata::{CallStack, DispatchBegin, LoadedKernel, Note, Process};
+use crate::model::metadata::{CallStack, DispatchBegin, LoadedKernel, Note, Omitted, Process};
 use crate::model::validate;
 
 /// A process is the same `Arc` wherever one pass over a trace names it, and so is a kernel.
@@ -19,50 +20,46 @@ pub enum Entry {
     Process(Arc<Process>),
     Kernel(Arc<Kernel>),
     /// Dispatches come in the order in which they ended, and those that never did come last.
-    Dispatch(Dispatch),
+    Dispatch(Arc<Dispatch>),
+    Omitted(Arc<Kernel>, Omitted),
     Note(Arc<Process>, Note),
     /// What the launcher gave to [`crate::finish`]. A trace that lacks it has [`Entry::Damage`].
     Finish(String),
     Damage(Damage),
 }
 
-/// A process's id, and a number in it.
-type Key = (u64, u64);
-
-pub struct Entries {
-    source: Arc<Source>,
+/// It takes intact frames, from a file or from recorders.
+pub struct Assembler {
     version: Version,
-    frames: Frames,
     processes: HashMap<u64, Arc<Process>>,
     kernels: HashMap<Key, Arc<Kernel>>,
     stacks: HashMap<Key, Arc<CallStack>>,
     open: BTreeMap<Key, Dispatch>,
-    is_finished: bool,
-    /// Damage that is to be the next entry.
-    pending: Option<Damage>,
     /// One loss orphans many frames, and only the first is reported.
     has_orphans: bool,
 }
 
-impl Entries {
-    pub(super) fn new(source: Arc<Source>, version: Version) -> Self {
-        Self {
-            source,
-            version,
-            frames: Frames::new(),
-            processes: HashMap::new(),
-            kernels: HashMap::new(),
-            stacks: HashMap::new(),
-            open: BTreeMap::new(),
-            is_finished: false,
-            pending: None,
-            has_orphans: false,
-        }
+impl Assembler {
+    pub fn new(version: Version) -> Self {
+        let (processes, kernels, stacks, open) = Default::default();
+        Self { version, processes, kernels, stacks, open, has_orphans: false }
+    }
+
+    pub fn accept(&mut self, frame: &Frame) -> Option<Entry> {
+        self.entry(frame).unwrap_or_else(|kind| {
+            let is_known = kind == DamageKind::Orphaned && mem::replace(&mut self.has_orphans, true);
+            (!is_known).then_some(Entry::Damage(Damage { offset: frame.offset as u64, kind }))
+        })
+    }
+
+    /// One of the dispatches that have not ended.
+    pub fn next_cut(&mut self) -> Option<Arc<Dispatch>> {
+        self.open.pop_first().map(|(_, dispatch)| dispatch.into())
     }
 
     fn metadata<T: Metadata>(&self, frame: &Frame) -> Result<T, DamageKind> {
         let limit = if frame.header.kind == Some(Kind::Kernel) { MAX_TABLE_BYTES } else { MAX_SECTION_BYTES };
-        let section = frame::only_section(&self.source.all()[frame.payload.clone()], limit);
+        let section = frame::only_section(&frame.source.all()[frame.payload()], limit);
         section.and_then(|bytes| T::decode(&bytes, self.version)).ok_or(DamageKind::Malformed)
     }
 
@@ -71,8 +68,8 @@ impl Entries {
         self.processes.entry(frame.header.process).or_default().clone()
     }
 
-    fn accept(&mut self, frame: &Frame) -> Result<Option<Entry>, DamageKind> {
-        let key = (frame.header.process, frame.header.subject);
+    fn entry(&mut self, frame: &Frame) -> Result<Option<Entry>, DamageKind> {
+        let key = frame.key();
         // What a reader may not skip is among the features, which were checked when the file was opened.
         let Some(kind) = frame.header.kind else { return Ok(None) };
         Ok(match kind {
@@ -93,33 +90,55 @@ impl Entries {
                 None
             }
             Kind::Begin => {
-                let DispatchBegin { kernel, launch } = self.metadata(frame)?;
+                let DispatchBegin { kernel: number, launch } = self.metadata(frame)?;
                 validate::launch(&launch).map_err(DamageKind::Invalid)?;
-                let kernel = self.kernels.get(&(key.0, kernel)).ok_or(DamageKind::Orphaned)?.clone();
-                let mut dispatch = Dispatch::new(self.source.clone(), self.process(frame), kernel, launch);
+                let kernel = self.kernels.get(&(key.0, number)).ok_or(DamageKind::Orphaned)?.clone();
+                let mut dispatch = Dispatch::new(frame.clone(), self.process(frame), kernel, number, launch);
                 dispatch.launched_from = dispatch.launch.stack.and_then(|id| self.stacks.get(&(key.0, id.0)).cloned());
-                self.open.insert(key, dispatch).map(Entry::Dispatch)
+                self.open.insert(key, dispatch).map(|cut| Entry::Dispatch(cut.into()))
             }
             Kind::Block => {
-                self.open.get_mut(&key).ok_or(DamageKind::Orphaned)?.add_block(frame.payload.clone());
+                self.open.get_mut(&key).ok_or(DamageKind::Orphaned)?.add_block(frame.clone());
                 None
             }
             Kind::End => {
                 let end = self.metadata(frame)?;
-                Some(Entry::Dispatch(self.open.remove(&key).ok_or(DamageKind::Orphaned)?.ended(end)))
+                Some(Entry::Dispatch(
+                    self.open.remove(&key).ok_or(DamageKind::Orphaned)?.ended(frame.clone(), end).into(),
+                ))
             }
             Kind::Note => Some(Entry::Note(self.process(frame), self.metadata(frame)?)),
-            Kind::Finish => {
-                let summary = self.metadata(frame)?;
-                self.is_finished = true;
-                if frame.header.subject != frame.offset as u64 {
-                    self.pending = Some(Damage { offset: frame.offset as u64, kind: DamageKind::Moved });
-                } else if frame.payload.end != self.source.all().len() {
-                    self.pending = Some(Damage { offset: frame.payload.end as u64, kind: DamageKind::Continued });
-                }
-                Some(Entry::Finish(summary))
+            Kind::Omitted => {
+                Some(Entry::Omitted(self.kernels.get(&key).ok_or(DamageKind::Orphaned)?.clone(), self.metadata(frame)?))
             }
+            Kind::Finish => Some(Entry::Finish(self.metadata(frame)?)),
         })
+    }
+}
+
+/// Those of a file.
+pub struct Entries {
+    frames: Frames,
+    assembler: Assembler,
+    file_bytes: usize,
+    is_finished: bool,
+    /// Damage that is to be the next entry.
+    pending: Option<Damage>,
+}
+
+impl Entries {
+    pub(super) fn new(source: Arc<Source>, intact_end: usize, version: Version) -> Self {
+        let (file_bytes, frames) = (source.all().len(), Frames::new(source, intact_end));
+        Self { frames, assembler: Assembler::new(version), file_bytes, is_finished: false, pending: None }
+    }
+
+    fn finish(&mut self, mark: &Frame) {
+        self.is_finished = true;
+        if mark.header.subject != mark.offset as u64 {
+            self.pending = Some(Damage { offset: mark.offset as u64, kind: DamageKind::Moved });
+        } else if mark.payload().end != self.file_bytes {
+            self.pending = Some(Damage { offset: mark.payload().end as u64, kind: DamageKind::Continued });
+        }
     }
 }
 
@@ -130,25 +149,20 @@ impl Iterator for Entries {
         if let Some(damage) = self.pending.take() {
             return Some(Entry::Damage(damage));
         }
-        while let Some(frame) = self.frames.next(&self.source) {
+        while let Some(frame) = self.frames.next() {
             let frame = match frame {
                 Ok(frame) => frame,
                 Err(damage) => return Some(Entry::Damage(damage)),
             };
-            match self.accept(&frame) {
-                Ok(None) => {}
-                Ok(entry) => return entry,
-                Err(DamageKind::Orphaned) if self.has_orphans => {}
-                Err(kind) => {
-                    self.has_orphans |= kind == DamageKind::Orphaned;
-                    return Some(Entry::Damage(Damage { offset: frame.offset as u64, kind }));
-                }
+            let Some(entry) = self.assembler.accept(&frame) else { continue };
+            if matches!(entry, Entry::Finish(_)) {
+                self.finish(&frame);
             }
+            return Some(entry);
         }
-        if !std::mem::replace(&mut self.is_finished, true) {
-            let offset = self.source.all().len() as u64;
-            return Some(Entry::Damage(Damage { offset, kind: DamageKind::Unfinished }));
+        if !mem::replace(&mut self.is_finished, true) {
+            return Some(Entry::Damage(Damage { offset: self.file_bytes as u64, kind: DamageKind::Unfinished }));
         }
-        self.open.pop_first().map(|(_, dispatch)| Entry::Dispatch(dispatch))
+        self.assembler.next_cut().map(Entry::Dispatch)
     }
 }

@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::dispatch::Dispatch;
 use super::entries::{Entries, Entry};
-use super::frames::Frames;
+use super::frames::{Frames, intact_end};
 use crate::file::damage::Damage;
 use crate::file::frame::{self, FILE_HEADER_BYTES, Kind, MAGIC, MAX_SECTION_BYTES};
 use crate::file::source::Source;
@@ -33,6 +33,7 @@ pub enum OpenError {
 pub struct Trace {
     source: Arc<Source>,
     version: Version,
+    intact_end: Arc<OnceLock<usize>>,
 }
 
 impl Trace {
@@ -54,11 +55,11 @@ impl Trace {
     }
 
     fn new(source: Source) -> Result<Self, OpenError> {
-        let version = check_header(source.all())?;
+        let (version, source) = (check_header(source.all())?, Arc::new(source));
         if version == Version::Two {
             check_features(&source)?;
         }
-        Ok(Self { source: Arc::new(source), version })
+        Ok(Self { source, version, intact_end: Arc::default() })
     }
 
     /// Whether a file that starts with these bytes claims to be a trace.
@@ -70,13 +71,19 @@ impl Trace {
         self.source.all().len() as u64
     }
 
+    /// The file is checksummed only once: here, or else on one thread, when it is first read.
+    pub fn checksum(&self, threads: usize) {
+        self.intact_end.get_or_init(|| intact_end(&self.source, threads));
+    }
+
     /// Everything in the file, in the same order each time. Each call reads it afresh.
     pub fn entries(&self) -> Entries {
-        Entries::new(self.source.clone(), self.version)
+        let intact_end = *self.intact_end.get_or_init(|| intact_end(&self.source, 1));
+        Entries::new(self.source.clone(), intact_end, self.version)
     }
 
     /// The dispatches among [`Self::entries`].
-    pub fn dispatches(&self) -> impl Iterator<Item = Dispatch> + Send + use<> {
+    pub fn dispatches(&self) -> impl Iterator<Item = Arc<Dispatch>> + Send + use<> {
         self.entries().filter_map(|entry| match entry {
             Entry::Dispatch(dispatch) => Some(dispatch),
             _ => None,
@@ -101,10 +108,11 @@ fn check_header(bytes: &[u8]) -> Result<Version, OpenError> {
 }
 
 /// The first frame lists what a reader must know, lest it skip something that changes the verdict.
-fn check_features(source: &Source) -> Result<(), OpenError> {
+fn check_features(source: &Arc<Source>) -> Result<(), OpenError> {
     let features = || {
-        let first = Frames::new().next(source)?.ok().filter(|frame| frame.header.kind == Some(Kind::Features))?;
-        v2::decode::<Vec<String>>(&frame::only_section(&source.all()[first.payload], MAX_SECTION_BYTES)?)
+        let first =
+            Frames::new(source.clone(), 0).next()?.ok().filter(|frame| frame.header.kind == Some(Kind::Features))?;
+        v2::decode::<Vec<String>>(&frame::only_section(&source.all()[first.payload()], MAX_SECTION_BYTES)?)
     };
     let mut needed = features().ok_or(OpenError::DamagedHeader)?.into_iter();
     needed.find(|name| !v2::FEATURES.contains(&name.as_str())).map(OpenError::UnknownFeature).map_or(Ok(()), Err)

@@ -18,7 +18,7 @@ loaded! {
         is_cooperative: bool,
         grid_sync_word: Option<u64>,
         selected_workgroups: Option<Ranges>,
-    } + { device: None, stack: None, pointers: Vec::new() };
+    } + { device: None, stack: None, pointers: Vec::new(), expects_race: false };
     struct Ranges { spans: Vec<(u64, u64)> };
     enum Note {
         NotRewritten { name: String, demangled: String, library: String, reason: String, coverage: Coverage },
@@ -37,7 +37,7 @@ loaded! {
         skipped_by_workgroups: u64,
         nothing_to_check: u64,
         not_rewritten: u64,
-    } + { skipped_by_library: 0 };
+    } + { skipped_by_library: 0, skipped_by_program: 0 };
 
     struct SiteId(u32);
     struct RunId(u32);

@@ -37,11 +37,14 @@ stored! {
         stack: Option<StackId>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pointers: Vec<PointerArgument>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        expects_race: bool,
     };
     struct Gpu { number: u32, name: String };
     struct StackId(u64);
     struct CallStack { frames: Vec<Frame> };
     struct PointerArgument { index: u32, name: Option<String>, address: u64, allocation_end: u64 };
+    struct Omitted { dispatches: u64, workgroups: u64, accesses: u64, selected_workgroups: Option<Ranges> };
     struct Ranges { spans: Vec<(u64, u64)> };
     enum Note {
         NotRewritten { name: String, demangled: String, library: String, reason: String, coverage: Coverage },
@@ -63,6 +66,8 @@ stored! {
         skipped_by_dispatches: u64,
         skipped_by_per_kernel: u64,
         skipped_by_workgroups: u64,
+        #[serde(default)]
+        skipped_by_program: u64,
         nothing_to_check: u64,
         not_rewritten: u64,
     };

@@ -2,7 +2,7 @@
 
 use super::convert::{Load, Store};
 use super::{positional, v1, v2};
-use crate::model::metadata::{CallStack, DispatchBegin, DispatchEnd, LoadedKernel, Note, Process};
+use crate::model::metadata::{CallStack, DispatchBegin, DispatchEnd, LoadedKernel, Note, Omitted, Process};
 
 /// The version that is written. It is apart from the tool's.
 pub const VERSION: u32 = 2;
@@ -54,5 +54,6 @@ metadata! {
     Note: v1::Note, v2::Note;
     // Version 1 has no such frames.
     CallStack: v2::CallStack, v2::CallStack;
+    Omitted: v2::Omitted, v2::Omitted;
     String: String, String;
 }
