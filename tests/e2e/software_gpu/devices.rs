@@ -25,8 +25,8 @@ fn a_peers_memory_is_out_of_reach_until_access_is_enabled() {
 #[test]
 fn a_race_on_the_last_gpu_is_found() {
     let run = with_gpus(Consan::run(TARGETS[0]), "4", Config::default()).program_args(["race_on_the_last"]);
-    let outcome = run.exits(RACE).says("reverse_and_add<true>");
-    assert!(outcome.findings().len() == 1 && !outcome.stderr.contains("reverse_and_add<false>"), "{outcome}");
+    let outcome = run.exits(RACE).says("in `void reverse_and_add<true>");
+    assert!(outcome.findings().len() == 1 && outcome.findings()[0]["dispatch"]["device"]["number"] == 3, "{outcome}");
 }
 
 /// The runtime has two ways to pass memory, and its releases differ in which is the default.
