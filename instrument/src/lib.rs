@@ -1,12 +1,15 @@
 //! Code object in, rewritten kernel and site table out. Nothing here touches HSA or a file.
 //!
-//! [`rewrite`] works in three stages: `flow` follows the kernel's control flow and analyses it, `plan` decides what
-//! to record and with which registers, and `emit` lays out the clone. `check` then reads the result independently.
+//! [`rewrite`] works in stages: `flow` follows the kernel's control flow, `dataflow` its values, and `intent` reads from
+//! those what each access is for. `plan` decides what to record and with which registers, and `emit` lays out the clone.
+//! `check` then reads the result independently.
 
 mod check;
+mod dataflow;
 mod emit;
 mod error;
 mod flow;
+mod intent;
 pub mod object;
 mod options;
 mod origin;
@@ -23,6 +26,7 @@ pub use origin::Origin;
 
 use check::{Candidate, Original};
 use flow::Program;
+use intent::Source;
 use object::{CodeObject, Kernel};
 use plan::{Recording, Registers};
 
@@ -49,8 +53,10 @@ pub fn rewrite(object: &CodeObject, kernel: &Kernel, options: &Options) -> Resul
         .map_err(Obstacle::from)
         .and_then(|descriptor| Program::explore(object, kernel, descriptor))
         .map_err(|obstacle| RewriteError::new(obstacle, None))?;
-    let recording = Recording::plan(&program, options.checks_global);
-    let table = table::build(object, kernel, &program, &recording, options.checks_global);
+    let source = Source::new(object, &program);
+    let hostcall_argument = object.metadata(kernel).ok().and_then(|metadata| metadata.hostcall_offset);
+    let recording = Recording::plan(&program, &source, options.checks_global, hostcall_argument);
+    let table = table::build(object, kernel, &program, &source, &recording, options.checks_global);
     if recording.sites.is_empty() {
         return Ok(Outcome::NothingToCheck(table));
     }

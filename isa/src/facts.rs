@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::instruction_set::InstructionSet;
-use crate::{Cache, Counter, Op, WaveSize};
+use crate::{Cache, Caches, Counter, Op, WaveSize};
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -84,6 +84,7 @@ pub struct Facts {
     pub device_atomic: Cache,
     /// The cache bits of which any marks a load or store as coherent with other waves.
     pub coherence_bits: Cache,
+    pub caches: Caches,
     pub system_release: Release,
     /// Stores to fine-grained host memory may stay in L2 until they are written back.
     pub caches_host_memory: bool,
@@ -201,6 +202,7 @@ pub(crate) const CDNA2: Facts = Facts {
     system_scope: Cache::GLC,
     device_atomic: Cache::NONE,
     coherence_bits: Cache::GLC,
+    caches: Caches::CDNA2,
     system_release: Release { write_back: Some(Op::BufferWbl2), cache: Cache::NONE },
     caches_host_memory: false,
     hazards: Hazards { wait_states: true, clause_replay: true, ..Hazards::NONE },
@@ -213,6 +215,7 @@ pub(crate) const CDNA3: Facts = Facts {
     has_fnuz_fp8: true,
     system_scope: Cache::SC0.with(Cache::SC1),
     coherence_bits: Cache::SC0.with(Cache::SC1),
+    caches: Caches::CDNA3,
     system_release: Release { write_back: Some(Op::BufferWbl2), cache: Cache::SC0.with(Cache::SC1) },
     caches_host_memory: true,
     hazards: Hazards { overlapped_decoding: true, xdl_unit: true, ..CDNA2.hazards },
@@ -257,6 +260,7 @@ pub(crate) const RDNA3: Facts = Facts {
     store_counter: Counter::VectorStore,
     lds_counter_max: 63,
     stalls_on_full_counter: false,
+    caches: Caches::RDNA3,
     system_release: Release { write_back: None, cache: Cache::NONE },
     hazards: Hazards { transcendental_use: true, wave64_forwarding: true, ..Hazards::NONE },
     ..CDNA2
@@ -284,6 +288,7 @@ pub(crate) const RDNA4: Facts = Facts {
     system_scope: Cache::SCOPE_SYS,
     device_atomic: Cache::SCOPE_DEV,
     coherence_bits: Cache::SCOPE_SYS,
+    caches: Caches::RDNA4,
     system_release: Release { write_back: Some(Op::GlobalWb), cache: Cache::SCOPE_SYS },
     caches_host_memory: true,
     hazards: Hazards { sgpr_read: true, expert_scheduling: true, ..Hazards::NONE },

@@ -1,6 +1,7 @@
 //! The AMDGPU instruction sets: decoding, encoding and printing, what each instruction does to registers, counters
 //! and memory, and kernel descriptors.
 
+mod caches;
 mod codes;
 mod counter;
 mod decode;
@@ -25,6 +26,7 @@ mod tests;
 mod wait;
 mod wave_size;
 
+pub use caches::{CacheEffect, Caches};
 pub use counter::{Counter, Counters};
 pub use decode::decode;
 pub use descriptor::{Descriptor, Occupancy, SgprInput, SgprLayout};

@@ -89,6 +89,11 @@ impl Alignment {
         )
     }
 
+    /// Of the runs of bits in a mask of bytes.
+    pub fn of_mask(bytes: u64) -> Self {
+        Self(active_lanes(bytes ^ bytes << 1).fold(0, |bits, edge| bits | edge as u64))
+    }
+
     pub fn add(&mut self, other: Self) {
         self.0 |= other.0;
     }

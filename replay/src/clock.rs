@@ -5,10 +5,10 @@
 
 use std::rc::Rc;
 
-/// How an access completes, which decides what can order it.
+/// What a clock knows of a wave. The first five are the ways in which an access completes, which decide what can order it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
-    /// Global accesses, and LDS accesses that are known to complete before the next barrier.
+    /// An LDS access that is known to complete before the next barrier.
     Settled,
     /// A `ds_` instruction, retired by count.
     Counted,
@@ -16,15 +16,36 @@ pub enum Class {
     Flat,
     /// A direct-to-LDS load.
     Direct,
+    Global,
+    /// A global write that no cache holds back has been published (rule 8).
+    WrittenThrough,
+    /// Any global write has.
+    WrittenBack,
+    /// No time, but how often the wave has invalidated its caches.
+    Invalidations,
 }
 
 /// For each class, the time before which all of one wave's accesses are known to be done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cutoff([u32; 4]);
+pub struct Cutoff([u32; 8]);
 
 impl Cutoff {
+    /// The accesses before `time` are done. That publishes none.
     pub fn at(time: u32) -> Self {
-        Self([time; 4])
+        Self(std::array::from_fn(|class| if class <= Class::Global as usize { time } else { 0 }))
+    }
+
+    pub fn get(self, class: Class) -> u32 {
+        self.0[class as usize]
+    }
+
+    /// Knowing of this class at least up to `time`.
+    pub fn raised(self, class: Class, time: u32) -> Self {
+        self.with(class, time.max(self.get(class)))
+    }
+
+    pub fn without_lds(self) -> Self {
+        Self(std::array::from_fn(|class| if class < Class::Global as usize { 0 } else { self.0[class] }))
     }
 
     pub fn with(mut self, class: Class, time: u32) -> Self {
@@ -33,7 +54,7 @@ impl Cutoff {
     }
 
     pub fn covers(self, class: Class, time: u32) -> bool {
-        time < self.0[class as usize]
+        time < self.get(class)
     }
 
     fn join(self, other: Self) -> Self {
@@ -98,7 +119,8 @@ impl Clock {
         self.0.as_ref().map_or(0, |node| Rc::as_ptr(node).addr())
     }
 
-    fn is(&self, other: &Self) -> bool {
+    /// Whether they are one object. Equal clocks need not be.
+    pub fn is(&self, other: &Self) -> bool {
         self.identity() == other.identity()
     }
 }
@@ -123,19 +145,26 @@ impl Clocks {
 
     /// `clock`, knowing these cutoffs of one workgroup's waves as well.
     pub fn raise(&self, clock: &Clock, workgroup: u32, cutoffs: &[(u8, Cutoff)]) -> Clock {
-        self.raise_at(self.levels, clock, workgroup, cutoffs)
+        self.change(clock, workgroup, |waves| {
+            for &(wave, cutoff) in cutoffs {
+                let known = &mut waves[usize::from(wave)];
+                *known = known.join(cutoff);
+            }
+        })
     }
 
-    fn raise_at(&self, level: u32, clock: &Clock, workgroup: u32, cutoffs: &[(u8, Cutoff)]) -> Clock {
+    /// `clock`, with other cutoffs for one workgroup's waves.
+    pub fn change(&self, clock: &Clock, workgroup: u32, change: impl FnOnce(&mut [Cutoff])) -> Clock {
+        self.change_at(self.levels, clock, workgroup, change)
+    }
+
+    fn change_at(&self, level: u32, clock: &Clock, workgroup: u32, change: impl FnOnce(&mut [Cutoff])) -> Clock {
         if level == 0 {
             let mut waves = match clock.0.as_deref() {
                 Some(Node::Workgroup(waves)) => waves.clone(),
                 _ => vec![Cutoff::default(); self.waves].into(),
             };
-            for &(wave, cutoff) in cutoffs {
-                let known = &mut waves[usize::from(wave)];
-                *known = known.join(cutoff);
-            }
+            change(&mut waves);
             return Clock::of(Node::Workgroup(waves));
         }
         let shift = (level - 1) * DIGIT_BITS;
@@ -144,7 +173,7 @@ impl Clocks {
             _ => Default::default(),
         };
         let child = &mut children[digit(workgroup, shift)];
-        *child = self.raise_at(level - 1, child, workgroup, cutoffs);
+        *child = self.change_at(level - 1, child, workgroup, change);
         Clock::of(Node::Branch { shift, children })
     }
 

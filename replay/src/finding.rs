@@ -5,12 +5,12 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use consan_trace::table::{Counter, KernelTable, SiteId};
+use consan_trace::table::{Counter, KernelTable, PointId, SiteId};
 use consan_trace::{CallStack, Launch};
 
 use crate::diagnosis::Diagnosis;
 use crate::labels::Labels;
-use crate::words::{Cause, Kind, Memory, Operation, Severity};
+use crate::words::{Cause, FenceSide, Kind, Memory, Operation, Severity};
 
 /// One kernel's results, over all of its dispatches in all traces.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,6 +87,8 @@ pub struct Finding {
     /// Present if the cause is [`Cause::MissingWait`].
     pub missing_wait: Option<MissingWait>,
     pub diagnosis: Diagnosis,
+    /// Present if the cause is [`Cause::MissingFence`].
+    pub missing_fence: Option<MissingFence>,
 }
 
 /// Positions in the list of traces, and in that trace's list of dispatches.
@@ -135,6 +137,8 @@ pub struct Access {
     /// The last barrier that the wave passed, and the next at which it arrived. Split barriers go by their signals.
     pub barrier_before: Option<SiteId>,
     pub barrier_after: Option<SiteId>,
+    /// Where the lane uses the value, if the compiler may have hoisted the load from there.
+    pub used_at: Option<PointId>,
 }
 
 /// The wait that would order the example.
@@ -147,4 +151,12 @@ pub struct MissingWait {
     pub outstanding: u32,
     /// Where the wait belongs: before a barrier, an atomic that releases, or the wave's own conflicting access.
     pub before: SiteId,
+}
+
+/// The fence that would carry the example's write to the other workgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MissingFence {
+    /// Which of the finding's accesses is the earlier write.
+    pub write: usize,
+    pub side: FenceSide,
 }

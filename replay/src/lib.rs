@@ -4,7 +4,7 @@
 //!
 //! A check is a folder, such as `races`: it counts what it finds in a dispatch in a `tally`,
 //! and later turns each example into a [`Finding`]. The other files serve every check. `walk` reads a wave's events,
-//! `clock` orders them, and `locate` describes one. `cure` looks for what would mend a finding, and has the check try it.
+//! `clock` orders them, `usage` says which loaded bytes count, and `locate` describes one. `cure` looks for what would mend a finding, and has the check try it.
 //! The tests hold a plain per-byte checker that the whole must equal.
 
 mod analyse;
@@ -25,14 +25,15 @@ mod races;
 mod results;
 mod script;
 mod tally;
+mod usage;
 mod walk;
 mod words;
 
 pub use analyse::analyse;
 pub use analysis::{Analysis, Error, Task};
 pub use diagnosis::{Barriers, Diagnosis, Extent, SourcePlace};
-pub use finding::{Access, Checked, DispatchInfo, DispatchRef, Finding, KernelAnalysis, MOST_FINDINGS, MissingWait};
+pub use finding::{Access, Checked, DispatchInfo, DispatchRef, Finding, KernelAnalysis, MOST_FINDINGS, MissingFence, MissingWait};
 pub use labels::Labels;
 pub use options::{Options, Progress, Shard};
 pub use results::{Outcome, Results};
-pub use words::{Cause, Check, Kind, Memory, Operation, Severity, Side};
+pub use words::{Cause, Check, FenceSide, Kind, Memory, Operation, Severity, Side};

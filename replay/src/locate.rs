@@ -9,6 +9,7 @@ use consan_trace::{Resolved, Stored, active_lanes};
 use crate::finding::{Access, DispatchInfo};
 use crate::plan::{Subject, lanes_in, writes};
 use crate::tally::Occurrence;
+use crate::usage::first_use;
 use crate::walk::{Event, Walker};
 use crate::words::{Memory, Operation};
 
@@ -32,8 +33,8 @@ pub fn walk_to<'a>(subject: Subject<'a>, occurrence: &Occurrence) -> Option<Wave
             }
             Event::Signal(site) => signalled = Some(site),
             Event::Pass => barrier_before = signalled,
-            Event::Instruction(_) | Event::GridArrival => {}
             Event::End | Event::Cut(_) => return None,
+            _ => {}
         }
     }
 }
@@ -80,6 +81,7 @@ pub fn access(
         barriers_passed,
         barrier_before,
         barrier_after,
+        used_at: first_use(walk_to(subject, occurrence)?.walker, access, lane, byte - resolved.addresses[lane]),
     })
 }
 

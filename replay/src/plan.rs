@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::num::NonZeroU32;
 
-use consan_trace::table::{Access, Address, KernelTable, Operation, Poll, Site, SiteId, SiteKind, Step};
+use consan_trace::table::{Access, Address, KernelTable, Operation, Origin, Site, SiteId, SiteKind, Step};
 use consan_trace::{Dispatch, Record, Resolved, Workgroup, active_lanes};
 use rustc_hash::FxHashMap;
 
@@ -18,6 +18,9 @@ pub struct Plan {
     /// Whether any instruction polls or takes tickets.
     pub synchronises: bool,
     pub may_poll_lds: bool,
+    /// Whether some loads count only in the lanes that use them, and whether counters decide any access.
+    pub has_routes: bool,
+    pub has_guards: bool,
     pub has_grid_arrival: bool,
 }
 
@@ -28,8 +31,10 @@ impl Plan {
         let mut plan = Self { dropped_barrier: dropped.map(|(index, _)| SiteId(index)), ..Self::default() };
         for step in table.runs.iter().flat_map(|run| &run.steps) {
             match step {
-                Step::Access(access) => {
-                    let may_poll = access.poll != Poll::Never;
+                Step::Access(access) if access.intent.origin != Origin::HostCall => {
+                    let may_poll = access.intent.is_poll;
+                    plan.has_routes |= !access.intent.routes.is_empty();
+                    plan.has_guards |= !access.intent.guards.is_empty();
                     plan.has_compare_swap |= is_compare_swap(access);
                     plan.synchronises |= may_poll || access.is_coherent || access.tickets.is_some();
                     plan.may_poll_lds |= may_poll && may_reach(access, Memory::Lds);
@@ -55,10 +60,17 @@ pub fn first_copies<'a, T: Eq + Hash>(table: &'a KernelTable, detail: impl Fn(&'
 
 pub fn may_reach(access: &Access, memory: Memory) -> bool {
     match access.address {
+        _ if access.intent.origin == Origin::HostCall => false,
+        _ if access.intent.origin == Origin::Heap && memory == Memory::Lds => false,
         Address::Lds { .. } | Address::LdsByLane { .. } => memory == Memory::Lds,
         Address::Flat { .. } => true,
         _ => memory == Memory::Global,
     }
+}
+
+/// The device library's own accesses at most synchronise.
+pub fn is_checked(access: &Access) -> bool {
+    access.intent.origin == Origin::Program
 }
 
 pub fn lanes_in(resolved: &Resolved, memory: Memory) -> u64 {
@@ -76,7 +88,7 @@ pub fn is_compare_swap(access: &Access) -> bool {
     matches!(access.operation, Operation::Atomic { is_compare_swap: true, .. })
 }
 
-fn is_returning_atomic(access: &Access) -> bool {
+pub fn is_returning_atomic(access: &Access) -> bool {
     matches!(access.operation, Operation::Atomic { returns: true, .. })
 }
 
@@ -111,25 +123,36 @@ impl<'a> Subject<'a> {
         self.table().checks_global || self.plan.synchronises || self.has_grid_barrier()
     }
 
+    /// Whether data can pass between workgroups by anything but `grid.sync`, and the trace has the fences.
+    pub fn checks_fences(self) -> bool {
+        let table = self.table();
+        table.checks_global && table.has_tickets && table.has_intents
+    }
+
     pub fn polls(self, access: &Access, memory: Memory) -> bool {
         let is_coherent_load = memory == Memory::Global && access.is_coherent && !writes(access);
-        is_coherent_load || self.dispatch.is_poll(access)
+        is_coherent_load || access.intent.is_poll
     }
 
     pub fn acquires(self, access: &Access, memory: Memory) -> bool {
-        is_returning_atomic(access) || self.polls(access, memory)
+        is_returning_atomic(access) || self.polls(access, memory) || access.intent.is_atomic && !writes(access)
     }
 
     /// Whether the access is atomic whatever else happens to its bytes.
     pub fn is_always_atomic(self, access: &Access, memory: Memory) -> bool {
         matches!(access.operation, Operation::Atomic { .. })
             || memory == Memory::Global && access.is_coherent
-            || self.dispatch.is_poll(access)
+            || access.intent.is_poll
+            || access.intent.is_atomic
     }
 
     /// Each lane's bytes. The word on which `grid.sync` counts is left out: it only makes arrivals (rule 6).
     pub fn resolve(self, record: Record, access: &Access) -> Resolved {
         let mut resolved = record.resolve(access);
+        if !is_checked(access) {
+            resolved.lds = 0;
+            resolved.global &= if may_reach(access, Memory::Global) { !0 } else { 0 };
+        }
         resolved.global &= !self.lanes_on_grid_word(&resolved);
         resolved
     }

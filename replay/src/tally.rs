@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::finding::DispatchRef;
 use crate::labels::Labels;
-use crate::words::{Cause, Check, Memory, Severity};
+use crate::words::{Cause, Check, FenceSide, Memory, Severity};
 
 /// What has one key becomes one finding.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,6 +47,7 @@ pub struct Example {
     pub occurrences: Vec<Occurrence>,
     /// One that all of them touch.
     pub byte: u64,
+    pub lacks_fence: Option<FenceSide>,
 }
 
 impl Example {

@@ -2,13 +2,14 @@
 
 use std::slice;
 
-use consan_trace::table::{Access, Counter, SiteId, Step};
+use consan_trace::table::{Access, Counter, Fence, SiteId, Step, Use};
 use consan_trace::{KeptRecord, Records, Tickets, Wave};
 
-use crate::clock::Cutoff;
+use crate::clock::{Class, Cutoff};
 use crate::flight::InFlight;
-use crate::plan::Subject;
+use crate::plan::{Subject, may_reach, writes};
 use crate::script::Line;
+use crate::words::Memory;
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -18,6 +19,9 @@ pub enum Event<'a> {
     /// It goes on from the barrier that it last signalled. It always does before it signals again or ends.
     Pass,
     GridArrival,
+    Use(&'a Use),
+    WriteBack,
+    Invalidate,
     End,
     /// Nothing more is known of the wave, from this site on if there is one.
     Cut(Option<SiteId>),
@@ -56,6 +60,9 @@ pub struct Walker<'a> {
     steps: &'a [Step],
     flight: InFlight,
     now: u32,
+    /// The time of its last global write, and the time before which all of them have finished.
+    last_write: u32,
+    finished: u32,
     passed: u32,
     is_signalled: bool,
     is_inside_barrier: bool,
@@ -73,6 +80,8 @@ impl<'a> Walker<'a> {
             steps: &[],
             flight,
             now: 0,
+            last_write: 0,
+            finished: 0,
             passed: 0,
             is_signalled: false,
             is_inside_barrier: false,
@@ -105,6 +114,12 @@ impl<'a> Walker<'a> {
                 Step::BarrierWait(_) => {}
                 Step::GridArrival(_) => return Event::GridArrival,
                 Step::Unchecked(site) => return self.cut(Some(site), steps),
+                Step::Use(ref used) => return Event::Use(used),
+                Step::Fence(Fence::FinishWrites) => self.finished = self.now,
+                Step::Fence(Fence::FinishEarlierWrites) => self.finished = self.finished.max(self.last_write),
+                Step::Fence(Fence::WriteBack) => return Event::WriteBack,
+                Step::Fence(Fence::Invalidate) => return Event::Invalidate,
+                Step::Call => {}
             }
         }
     }
@@ -122,6 +137,9 @@ impl<'a> Walker<'a> {
         let mut length = 0;
         for access in steps.iter().map_while(as_access).take_while(|access| access.site == site) {
             self.flight.begin(access.completion, self.now);
+            if writes(access) && may_reach(access, Memory::Global) {
+                self.last_write = self.now;
+            }
             length += 1;
         }
         let (steps, rest) = steps.split_at(length);
@@ -156,7 +174,7 @@ impl<'a> Walker<'a> {
         Event::Pass
     }
 
-    /// That of the latest instruction.
+    /// That of the latest event.
     pub fn record(&self) -> &KeptRecord {
         self.record.as_ref().expect("an instruction comes from a record")
     }
@@ -164,6 +182,11 @@ impl<'a> Walker<'a> {
     /// Those of the latest instruction.
     pub fn tickets(&self) -> Option<Tickets> {
         self.record().get().tickets().filter(|_| !self.is_untimed)
+    }
+
+    /// The time of its next instruction.
+    pub fn now(&self) -> u32 {
+        self.now
     }
 
     pub fn barriers_passed(&self) -> u32 {
@@ -181,16 +204,16 @@ impl<'a> Walker<'a> {
 
     /// What a barrier would order now.
     pub fn completed(&self) -> Cutoff {
-        self.flight.completed(self.now)
+        self.flight.completed(self.now).with(Class::WrittenThrough, self.finished)
     }
 
     /// What an atomic would release now.
     pub fn released(&self) -> Cutoff {
-        self.flight.released(self.now)
+        self.flight.released(self.now).with(Class::WrittenThrough, self.finished)
     }
 
     /// What the wave's end would order.
     pub fn everything(&self) -> Cutoff {
-        Cutoff::at(self.now)
+        Cutoff::at(self.now).with(Class::WrittenThrough, self.now)
     }
 }

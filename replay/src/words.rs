@@ -35,10 +35,14 @@ words! {
     Cause {
         /// Lanes of one store write different values to one byte.
         LaneCollision = "lane-collision",
+        /// They write the same value, each having accumulated onto the same old one.
+        LostUpdate = "lost-update",
         /// Nothing orders the accesses.
         MissingBarrier = "missing-barrier",
         /// They would be ordered if the first had completed in time.
         MissingWait = "missing-wait",
+        /// They are ordered, but in different workgroups, and a cache may lie between them.
+        MissingFence = "missing-fence",
     }
 
     /// What a finding's accesses do. An atomic that modifies memory counts as a write.
@@ -52,6 +56,13 @@ words! {
         Error = "error",
         /// Both sides agree on the value.
         Warning = "warning",
+    }
+
+    /// Who lacks a fence.
+    FenceSide {
+        Both = "both",
+        Writer = "writer",
+        Reader = "reader",
     }
 
     Memory {
@@ -75,7 +86,9 @@ words! {
 impl Cause {
     pub fn check(self) -> Check {
         match self {
-            Self::LaneCollision | Self::MissingBarrier | Self::MissingWait => Check::Races,
+            Self::LaneCollision | Self::LostUpdate | Self::MissingBarrier | Self::MissingWait | Self::MissingFence => {
+                Check::Races
+            }
         }
     }
 }

@@ -36,6 +36,15 @@ pub fn rule(cause: Cause) -> (&'static str, &'static str) {
             "An access is still in flight when its wave synchronises",
             "A barrier orders only the LDS accesses that have completed. Wait for the access first.",
         ),
+        Cause::MissingFence => (
+            "Data passes between workgroups without a fence",
+            "Workgroups may sit behind different caches. Fence after the write and before the atomic that announces it, \
+             and again between the atomic that learns of it and the read.",
+        ),
+        Cause::LostUpdate => (
+            "Lanes of one store each update the same bytes",
+            "They all start from the same old value, so only one update survives. Use an atomic.",
+        ),
         Cause::LaneCollision => (
             "Lanes of one store write different values to the same bytes",
             "Give each thread its own element, let one thread store, or use an atomic.",

@@ -6,7 +6,7 @@ use std::io::{Read, Seek};
 use std::sync::Arc;
 
 use crate::model::table::{
-    Access, Address, Completion, Coverage, KernelTable, Operation, Poll, Run, RunId, Site, SiteId, SiteKind, Step,
+    Access, Address, Completion, Coverage, Intent, KernelTable, Operation, Run, RunId, Site, SiteId, SiteKind, Step,
     Value, Vector,
 };
 use crate::protocol::wire::{self, EntryRecord};
@@ -28,7 +28,7 @@ pub fn add_site(table: &mut KernelTable, kind: SiteKind, instruction: &str) -> S
 }
 
 pub fn add_run(table: &mut KernelTable, scalars: u8, vectors: u8, steps: Vec<Step>) -> RunId {
-    table.runs.push(Run { scalars, vectors, steps });
+    table.runs.push(Run { scalars, vectors, steps, context: None });
     RunId(table.runs.len() as u32 - 1)
 }
 
@@ -47,7 +47,7 @@ pub fn access(table: &mut KernelTable, operation: Operation, address: Address) -
         value: Value::Unknown,
         completion: Completion::BeforeBarrier,
         is_coherent: false,
-        poll: Poll::Never,
+        intent: Intent::default(),
         tickets: None,
     }
 }

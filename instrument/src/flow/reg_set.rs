@@ -51,14 +51,6 @@ impl RegSet {
     pub fn overlaps(&self, other: &Self) -> bool {
         self.scalars & other.scalars != 0 || self.vectors.iter().zip(other.vectors).any(|(own, other)| own & other != 0)
     }
-
-    #[must_use]
-    pub fn without(&self, other: &Self) -> Self {
-        Self {
-            scalars: self.scalars & !other.scalars,
-            vectors: std::array::from_fn(|word| self.vectors[word] & !other.vectors[word]),
-        }
-    }
 }
 
 impl BitOrAssign for RegSet {

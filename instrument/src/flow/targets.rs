@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use consan_isa::{Class, Flow, Op, Operand, Reg};
+use consan_isa::{Address, Class, File, Flow, MemoryKind, Op, Operand, Reg};
 
 use super::{Node, Program, RegSet};
 use crate::object::CodeObject;
@@ -40,16 +40,40 @@ impl Resolution {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
     Scalar(u16),
-    /// A lane of a VGPR, where SGPRs are spilled.
-    Lane(u16, u8),
+    /// A lane of a VGPR, where SGPRs are spilled, or of a copy of that VGPR.
+    Lane(Holder, u8),
     /// SCC, after an addition to an address's low word.
     Carry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Holder {
+    Register {
+        index: u16,
+        is_accumulator: bool,
+    },
+    /// By the scalar register and the constant that address it.
+    Stack(Option<u16>, i32),
+}
+
+impl Holder {
+    fn register(reg: Reg) -> Self {
+        Self::Register { index: reg.index, is_accumulator: reg.file == File::Accumulator }
+    }
+
+    fn is_written_by(self, node: &Node, program: &Program) -> bool {
+        let Self::Register { index, is_accumulator } = self else { return false };
+        let file = if is_accumulator { File::Accumulator } else { File::Vector };
+        node.writes.overlaps(&RegSet::of([Reg { file, index, count: 1 }], &program.descriptor))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Word {
     Constant(u32),
     Low(u32),
+    /// The same after a copy of its VGPR, which EXEC or a stray store could have spoilt.
+    LikelyLow(u32),
     /// The high word of this address.
     High(u64),
     /// This much was added to the low word.
@@ -69,16 +93,19 @@ impl State {
         }
     }
 
-    fn address(&self, pair: Reg) -> Option<u64> {
+    fn resolution(&self, pair: Reg) -> Option<Resolution> {
         match (self.word(pair.word(0).into())?, self.word(pair.word(1).into())?) {
-            (Word::Low(low), Word::High(address)) if low == address as u32 => Some(address),
+            (Word::Low(low), Word::High(address)) if low == address as u32 => Some(Resolution::Known(address)),
+            (Word::LikelyLow(low), Word::High(address)) if low == address as u32 => {
+                Some(Resolution::Guessed(vec![address]))
+            }
             _ => None,
         }
     }
 
     /// Keeps what holds in both. Tells whether anything changed.
     fn meet(&mut self, other: &Self) -> bool {
-        let is_address = |word: &Word| matches!(word, Word::Low(_) | Word::High(_) | Word::Computed);
+        let is_address = |word: &Word| !matches!(word, Word::Constant(_) | Word::Carry(_));
         let met = self.0.iter().filter_map(|(place, own)| match other.0.get(place)? {
             same if same == own => Some((*place, *own)),
             other => (is_address(own) && is_address(other)).then_some((*place, Word::Computed)),
@@ -89,21 +116,31 @@ impl State {
 
     /// Returns the address that the instruction completes, if it does.
     fn step(&mut self, node: &Node, program: &Program) -> Option<u64> {
-        let results = self.results(node);
+        let (mut results, copy) = (self.results(node), whole_copy(node));
+        results.extend(copy.into_iter().flat_map(|(from, to)| self.copied_lanes(from, to)));
         let keeps_lanes = node.inst.op == Op::VWritelaneB32 && lane(node).is_some();
         let indexes_scalars = node.inst.indexes_registers() && node.inst.class() == Class::Salu;
         self.0.retain(|place, _| match *place {
             Place::Scalar(index) => !node.writes.has_scalar(Reg::scalar(index, 1)) && !indexes_scalars,
             Place::Carry => !node.writes.has_scalar(Reg::SCC),
-            Place::Lane(index, own) if keeps_lanes => {
-                node.inst.results()[0] != Reg::vector(index, 1).into() || lane(node) != Some(own)
-            }
-            Place::Lane(index, _) => !node.writes.overlaps(&RegSet::of([Reg::vector(index, 1)], &program.descriptor)),
+            Place::Lane(holder, own) if keeps_lanes => !holder.is_written_by(node, program) || lane(node) != Some(own),
+            Place::Lane(holder, _) => !holder.is_written_by(node, program) && copy.is_none_or(|(_, to)| to != holder),
         });
         self.0.extend(results.iter().filter_map(|&(place, word)| Some((place, word?))));
         results.iter().find_map(|(_, word)| match word {
             Some(Word::High(address)) if matches!(node.inst.op, Op::SAddcU32 | Op::SSubbU32) => Some(*address),
             _ => None,
+        })
+    }
+
+    fn copied_lanes(&self, from: Holder, to: Holder) -> impl Iterator<Item = (Place, Option<Word>)> {
+        self.0.range(Place::Lane(from, 0)..=Place::Lane(from, u8::MAX)).filter_map(move |(place, word)| {
+            let Place::Lane(_, lane) = *place else { return None };
+            match *word {
+                Word::Low(low) => Some((Place::Lane(to, lane), Some(Word::LikelyLow(low)))),
+                Word::Constant(_) => None,
+                word => Some((Place::Lane(to, lane), Some(word))),
+            }
         })
     }
 
@@ -143,10 +180,10 @@ impl State {
                 vec![(first, Some(Word::High(address.wrapping_add_signed(distance))))]
             }
             (Op::VWritelaneB32, word, _) if let Some(lane) = lane(node) => {
-                vec![(Place::Lane(result.index, lane), word)]
+                vec![(Place::Lane(Holder::register(result), lane), word)]
             }
             (Op::VReadlaneB32, ..) if let (Some(vector), Some(lane)) = (operands[0].reg(), lane(node)) => {
-                vec![(first, self.0.get(&Place::Lane(vector.index, lane)).copied())]
+                vec![(first, self.0.get(&Place::Lane(Holder::register(vector), lane)).copied())]
             }
             _ => Vec::new(),
         }
@@ -156,6 +193,27 @@ impl State {
 /// The constant lane of `v_readlane_b32` or `v_writelane_b32`.
 fn lane(node: &Node) -> Option<u8> {
     node.inst.sources().get(1)?.bits32().map(|lane| lane as u8)
+}
+
+/// From where to where the instruction copies a VGPR. Unoptimised code spills the one that holds its spilled SGPRs.
+fn whole_copy(node: &Node) -> Option<(Holder, Holder)> {
+    if matches!(node.inst.op, Op::VMovB32 | Op::VAccvgprReadB32 | Op::VAccvgprWriteB32 | Op::VAccvgprMovB32) {
+        let [from, to] = [node.inst.sources().first()?.reg()?, node.inst.results().first()?.reg()?];
+        return (!from.is_scalar()).then(|| (Holder::register(from), Holder::register(to)));
+    }
+    let memory = node.memory.filter(|memory| memory.bytes == 4)?;
+    let slot = match memory.address {
+        Address::Scratch { base, lane: None, offset } => Holder::Stack(base.map(|base| base.index), offset),
+        Address::Buffer { scalar_offset, index: None, lane_offset: None, offset, .. } => {
+            Holder::Stack(scalar_offset.reg().map(|base| base.index), offset as i32)
+        }
+        _ => return None,
+    };
+    match memory.kind {
+        MemoryKind::Store => Some((Holder::register(memory.data?), slot)),
+        MemoryKind::Load => Some((slot, Holder::register(memory.result?))),
+        _ => None,
+    }
 }
 
 /// Resolves each indirect jump and call, by its address.
@@ -183,14 +241,14 @@ pub fn resolve(object: &CodeObject, program: &Program) -> Vec<(u64, Resolution)>
         for node in program.nodes_of(block) {
             if let Some(target) = target_of(node) {
                 let is_computed = target.reg().is_some() && state.word(target).is_some();
-                jumps.push((node, target, target.reg().and_then(|pair| state.address(pair)), is_computed));
+                jumps.push((node, target, target.reg().and_then(|pair| state.resolution(pair)), is_computed));
             }
             computed.extend(state.step(node, program).filter(is_code));
         }
     }
 
-    let resolution = |node: &Node, target: Operand, address: Option<u64>, is_computed: bool| match address {
-        Some(address) if is_code(&address) => Resolution::Known(address),
+    let resolution = |node: &Node, target: Operand, found: Option<Resolution>, is_computed: bool| match found {
+        Some(found) if found.addresses().iter().all(is_code) => found,
         _ if is_computed => Resolution::Guessed(computed.iter().copied().collect()),
         _ if matches!(node.flow, Flow::IndirectJump { .. }) && links.contains(&target) => Resolution::Return,
         _ => {
@@ -200,7 +258,7 @@ pub fn resolve(object: &CodeObject, program: &Program) -> Vec<(u64, Resolution)>
     };
     jumps
         .into_iter()
-        .map(|(node, target, address, is_computed)| (node.address, resolution(node, target, address, is_computed)))
+        .map(|(node, target, found, is_computed)| (node.address, resolution(node, target, found, is_computed)))
         .collect()
 }
 

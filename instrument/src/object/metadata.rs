@@ -26,6 +26,8 @@ pub struct Metadata {
     pub kernarg_bytes: u32,
     /// The offset of `hidden_multigrid_sync_arg` among the arguments.
     pub multigrid_sync_offset: Option<u32>,
+    /// That of `hidden_hostcall_buffer`.
+    pub hostcall_offset: Option<u32>,
     /// How many parameters it has, without the hidden ones.
     pub parameters: usize,
     pub pointers: Vec<PointerParameter>,
@@ -47,6 +49,7 @@ impl Default for Metadata {
             has_dynamic_lds: false,
             kernarg_bytes: 0,
             multigrid_sync_offset: None,
+            hostcall_offset: None,
             parameters: 0,
             pointers: Vec::new(),
         }
@@ -92,7 +95,7 @@ impl KernelNote<'_> {
     }
 
     fn metadata(&self) -> Metadata {
-        let sync = self.arguments.iter().find(|argument| argument.kind == "hidden_multigrid_sync_arg");
+        let offset_of = |kind| self.arguments.iter().find(|argument| argument.kind == kind)?.offset;
         let largest = Metadata::default().max_workgroup_size;
         Metadata {
             max_workgroup_size: if self.max_workgroup_size == 0 {
@@ -103,7 +106,8 @@ impl KernelNote<'_> {
             has_dynamic_stack: self.has_dynamic_stack,
             has_dynamic_lds: self.arguments.iter().any(|argument| argument.kind == "hidden_dynamic_lds_size"),
             kernarg_bytes: self.kernarg_bytes,
-            multigrid_sync_offset: sync.and_then(|argument| argument.offset),
+            multigrid_sync_offset: offset_of("hidden_multigrid_sync_arg"),
+            hostcall_offset: offset_of("hidden_hostcall_buffer"),
             parameters: self.arguments.iter().filter(|argument| !argument.kind.starts_with("hidden_")).count(),
             pointers: (0..)
                 .zip(&self.arguments)

@@ -49,6 +49,11 @@ impl Capture {
         [self.vector(reg.word(0)), self.vector(reg.word(1))]
     }
 
+    /// In wave32, its one word twice.
+    pub fn mask(&mut self, reg: Reg) -> [Scalar; 2] {
+        [0, reg.count - 1].map(|word| self.scalar(reg.word(word)))
+    }
+
     /// An LDS address that starts at M0.
     pub fn by_lane(&mut self, base_mask: u32, offset: i32, stride: u8) -> table::Address {
         table::Address::LdsByLane { base: self.scalar(Reg::M0), base_mask, offset, stride }

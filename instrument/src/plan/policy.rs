@@ -1,9 +1,11 @@
 //! Which instructions are recorded, and how much of the ordering machinery a kernel needs.
 
-use consan_isa::{Address, Cache, Flow, Memory, MemoryKind, Op, Space};
-use consan_trace::table::{Completion, Counter, Operation, SiteKind};
+use consan_isa::{Address, CacheEffect, Flow, Memory, MemoryKind, Op, Space};
+use consan_trace::table::{Completion, Counter, Fence, Operation, Origin, SiteKind};
+use rustc_hash::FxHashSet;
 
-use crate::flow::{Node, NodeId, Pending, Polls, Program};
+use crate::flow::{Node, NodeId, Pending, Program};
+use crate::intent::{Intents, Meaning, is_coherent};
 
 const WORKGROUP_BARRIER: i32 = -1;
 
@@ -33,9 +35,8 @@ impl Role {
 
 pub struct Policy<'p> {
     program: &'p Program<'p>,
-    /// For each node, its access, unless that is certainly private or reads the kernel's arguments.
     shared: Vec<Option<Memory>>,
-    pub polls: Polls,
+    pub intents: Intents,
     pub pending: Vec<Pending>,
     pub checks_global: bool,
     pub has_tickets: bool,
@@ -45,18 +46,25 @@ pub struct Policy<'p> {
     pub counts_lds: bool,
 }
 
+/// For each node, its access, unless that is certainly private or reads the kernel's arguments.
+/// `None` if no instruction can touch the checked memory.
+pub fn shared_accesses(program: &Program, checks_global: bool) -> Option<Vec<Option<Memory>>> {
+    let is_private = program.private_accesses();
+    let mut shared: Vec<_> = program.nodes.iter().map(|node| node.memory.filter(|m| !is_private(m))).collect();
+    argument_loads(program).for_each(|id| shared[id] = None);
+    let has_work = shared.iter().flatten().any(|memory| checks_global || touches_lds(memory));
+    (has_work || program.blocks.iter().any(|block| block.may_escape())).then_some(shared)
+}
+
 impl<'p> Policy<'p> {
-    pub fn new(program: &'p Program<'p>, checks_global: bool) -> Self {
-        let is_private = program.private_accesses();
-        let mut shared: Vec<_> = program.nodes.iter().map(|node| node.memory.filter(|m| !is_private(m))).collect();
-        argument_loads(program).for_each(|id| shared[id] = None);
+    pub fn new(program: &'p Program<'p>, shared: Vec<Option<Memory>>, intents: Intents, checks_global: bool) -> Self {
         let pending = Pending::analyse(program);
         let arrives = |node: &Node| matches!(node.flow, Flow::Barrier | Flow::BarrierSignal { .. });
         let counts_lds = program.nodes.iter().zip(&pending).any(|(node, before)| arrives(node) && before.lds_access);
         let mut policy = Self {
             program,
             shared,
-            polls: Polls::find(program),
+            intents,
             pending,
             checks_global,
             has_tickets: false,
@@ -64,21 +72,45 @@ impl<'p> Policy<'p> {
             polls_global: false,
             counts_lds,
         };
-        for id in 0..program.nodes.len() {
-            let Some(memory) = policy.shared[id] else { continue };
-            let spins = policy.polls.kinds.contains_key(&id);
-            let is_coherent_load = memory.kind == MemoryKind::Load && policy.is_coherent(&memory);
-            policy.has_tickets |= policy.acquires(id, &memory);
-            policy.polls_lds |= spins && may_be_lds(&memory);
-            policy.polls_global |= (spins || is_coherent_load) && may_be_global(&memory);
-        }
+        let polls = |reaches: fn(&Memory) -> bool, is_global: bool| {
+            policy.each_meaning().any(|(_, memory, meaning)| {
+                let is_coherent_load = is_global && memory.kind == MemoryKind::Load && is_coherent(program, memory);
+                reaches(memory) && (meaning.intents[0].is_poll || is_coherent_load)
+            })
+        };
+        (policy.polls_lds, policy.polls_global) = (polls(may_be_lds, false), polls(may_be_global, true));
+        policy.has_tickets = policy.synchronises_through(may_be_lds) || policy.synchronises_through(may_be_global);
         policy
     }
 
-    /// Whether any instruction can touch the checked memory.
-    pub fn has_work(&self) -> bool {
-        let is_checked = |memory: &Memory| self.checks_global || touches_lds(memory);
-        self.shared.iter().flatten().any(is_checked) || self.program.blocks.iter().any(|block| block.may_escape())
+    /// Those of the accesses that can order anything.
+    fn each_meaning(&self) -> impl Iterator<Item = (NodeId, &Memory, &Meaning)> {
+        let accesses = self.shared.iter().enumerate().filter_map(|(id, memory)| Some((id, memory.as_ref()?)));
+        accesses.flat_map(|(id, memory)| self.meanings(id).map(move |meaning| (id, memory, meaning)))
+    }
+
+    fn meanings(&self, id: NodeId) -> impl Iterator<Item = &Meaning> {
+        let meanings = self.intents.in_contexts(id).iter().map(|(_, meaning)| meaning);
+        meanings.filter(|meaning| meaning.intents[0].origin != Origin::HostCall)
+    }
+
+    /// Whether anything can be acquired through one memory. Counters that decide nothing take nothing from each other.
+    fn synchronises_through(&self, reaches: fn(&Memory) -> bool) -> bool {
+        let guarding: FxHashSet<_> = self
+            .each_meaning()
+            .flat_map(|(.., meaning)| &meaning.intents[0].guards)
+            .map(|guard| guard.counter)
+            .collect();
+        let (mut has_acquire, mut kinds) = (false, FxHashSet::default());
+        for (id, memory, meaning) in self.each_meaning().filter(|(_, memory, _)| reaches(memory)) {
+            let acquires = self.acquires_as(id, memory, meaning);
+            if acquires || self.always_releases(memory, meaning) {
+                let idle = meaning.intents[0].counter.filter(|counter| !guarding.contains(&counter.id));
+                kinds.insert(idle.map(|counter| counter.kind));
+            }
+            has_acquire |= acquires;
+        }
+        has_acquire && (kinds.len() > 1 || kinds.contains(&None))
     }
 
     pub fn role(&self, id: NodeId) -> Option<Role> {
@@ -106,33 +138,51 @@ impl<'p> Policy<'p> {
         })
     }
 
-    /// Whether its cache bits are those of an atomic or volatile load or store.
-    pub fn is_coherent(&self, memory: &Memory) -> bool {
-        let facts = self.program.descriptor.target.facts();
-        // Where `glc` is the only such bit, `glc slc` is a streaming hint.
-        let is_streaming = facts.coherence_bits == Cache::GLC && memory.cache.contains(Cache::SLC);
-        matches!(memory.kind, MemoryKind::Load | MemoryKind::Store)
-            && may_be_global(memory)
-            && memory.cache.intersects(facts.coherence_bits)
-            && !is_streaming
+    pub fn acquires(&self, id: NodeId, memory: &Memory) -> bool {
+        self.meanings(id).any(|meaning| self.acquires_as(id, memory, meaning))
     }
 
-    pub fn acquires(&self, id: NodeId, memory: &Memory) -> bool {
+    fn acquires_as(&self, id: NodeId, memory: &Memory, meaning: &Meaning) -> bool {
+        let intent = &meaning.intents[0];
         match operation(&self.program.nodes[id], memory) {
-            Operation::Atomic { returns, .. } => returns,
-            Operation::Read => self.is_coherent(memory) || self.polls.kinds.contains_key(&id),
+            Operation::Atomic { returns, .. } => returns && meaning.uses_result,
+            Operation::Read => intent.is_poll || intent.is_atomic || is_coherent(self.program, memory),
             Operation::Write => false,
+        }
+    }
+
+    fn always_releases(&self, memory: &Memory, meaning: &Meaning) -> bool {
+        match memory.kind {
+            MemoryKind::Atomic(_) => true,
+            MemoryKind::Store => meaning.intents[0].is_atomic || is_coherent(self.program, memory),
+            _ => false,
         }
     }
 
     pub fn takes_tickets(&self, id: NodeId, memory: &Memory) -> bool {
         let may_be_polled = self.polls_lds && may_be_lds(memory) || self.polls_global && may_be_global(memory);
-        let releases = match memory.kind {
-            MemoryKind::Atomic(_) => true,
-            MemoryKind::Store => may_be_polled || self.is_coherent(memory),
-            _ => false,
+        let synchronises = |meaning: &Meaning| {
+            memory.kind == MemoryKind::Store && may_be_polled
+                || self.always_releases(memory, meaning)
+                || self.acquires_as(id, memory, meaning)
         };
-        self.has_tickets && (releases || self.acquires(id, memory))
+        self.has_tickets && self.meanings(id).any(synchronises)
+    }
+
+    /// What the instruction does for the data that passes between workgroups, if that is checked.
+    pub fn fence(&self, id: NodeId) -> Option<Fence> {
+        let inst = &self.program.nodes[id].inst;
+        (self.checks_global && self.has_tickets).then_some(())?;
+        match inst.target.facts().caches.effect(inst.op, inst.modifiers.cache) {
+            Some(CacheEffect::WriteBack) => Some(Fence::WriteBack),
+            Some(CacheEffect::Invalidate) => Some(Fence::Invalidate),
+            _ => {
+                self.pending[id].finishes_last_write(&self.program.nodes[id]).map(|finishes_last| match finishes_last {
+                    true => Fence::FinishWrites,
+                    false => Fence::FinishEarlierWrites,
+                })
+            }
+        }
     }
 
     pub fn completion(&self, memory: &Memory) -> Completion {

@@ -2,7 +2,7 @@
 
 use consan_isa::{Class, Descriptor, File, Op, Reg, SgprInput};
 
-use super::Recording;
+use super::recording::Recording;
 use crate::flow::{Program, scalar_bits};
 use crate::{Obstacle, Options};
 

@@ -3,7 +3,7 @@
 
 use consan_trace::wire::{self, MAX_RECORD_BYTES};
 
-use super::{Placement, Probe, Recording};
+use super::recording::{Placement, Probe, Recording};
 use crate::flow::{Exit, Program};
 
 impl Recording {

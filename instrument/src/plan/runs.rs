@@ -5,81 +5,38 @@
 
 use consan_isa::{Class, Flow, Memory, MemoryKind, Reg};
 use consan_trace::table::{
-    Access, Completion, Counter, LoopId, Operation, Poll, Run, RunId, Scalar, SiteId, SiteKind, SpinLoop, Step, Value,
+    Access, Address, Completion, Counter, Intent, Lanes, Operation, Run, RunId, Scalar, SiteId, SiteKind, Step, Use,
+    Value,
 };
 
 use super::capture::Capture;
+use super::contexts::Contexts;
 use super::policy::{self, Policy, Role};
-use crate::flow::{BlockId, Exit, NodeId, Pending, PollKind, Program, RegSet};
+use super::recording::{Placement, PlannedSite, Probe, Recording, Tickets};
+use crate::flow::{BlockId, Exit, NodeId, Program, RegSet};
+use crate::intent::{Intents, PlannedLanes, PlannedUse, Source, is_coherent};
 
 /// Two 64-bit tickets.
 const TICKET_SCALARS: u8 = 4;
 
-#[derive(Default)]
-pub struct Recording {
-    /// In address order. Empty if nothing can touch the checked memory.
-    pub sites: Vec<PlannedSite>,
-    pub runs: Vec<Run>,
-    /// One for each run, in the order in which they are laid out.
-    pub probes: Vec<Probe>,
-    pub loops: Vec<SpinLoop>,
-    /// Before each node.
-    pub pending: Vec<Pending>,
-    pub has_tickets: bool,
-    /// The kernel may hang if fewer of its workgroups are resident.
-    pub may_wait_for_workgroups: bool,
-}
-
-pub struct PlannedSite {
-    pub node: NodeId,
-    pub kind: SiteKind,
-    pub is_understood: bool,
-}
-
-pub struct Probe {
-    pub run: RunId,
-    pub block: BlockId,
-    pub placement: Placement,
-    pub capture: Capture,
-    /// A run with no access has no use for EXEC.
-    pub records_exec: bool,
-    pub tickets: Tickets,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placement {
-    Before(NodeId),
-    /// After the block's last instruction, which is an ordinary one.
-    AtEnd,
-    /// Where the block's indirect jump or call has found no clone of its target.
-    OnEscape,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tickets {
-    #[default]
-    None,
-    /// An access that only releases needs no second ticket.
-    Before,
-    /// The probe is in two parts, one on each side of the instruction.
-    Around,
-}
-
 impl Recording {
-    pub fn plan(program: &Program, checks_global: bool) -> Self {
-        let policy = Policy::new(program, checks_global);
-        if !policy.has_work() {
-            return Self::default();
-        }
-        let recording =
-            Self { has_tickets: policy.has_tickets, may_wait_for_workgroups: policy.polls_global, ..Self::default() };
-        let mut planner = Planner { program, policy: &policy, recording, block: 0, open: OpenRun::default() };
+    /// `hostcall_argument` is the offset of the hidden argument through which `printf` reaches the host.
+    pub fn plan(program: &Program, source: &Source, checks_global: bool, hostcall_argument: Option<u32>) -> Self {
+        let mut recording = Self::default();
+        let Some(shared) = policy::shared_accesses(program, checks_global) else { return recording };
+        let intents = Intents::find(program, source, checks_global, hostcall_argument);
+        let policy = Policy::new(program, shared, intents, checks_global);
+        let contexts = Contexts::choose(program, &policy.intents);
+        (recording.has_tickets, recording.may_wait_for_workgroups) = (policy.has_tickets, policy.polls_global);
+        let mut planner =
+            Planner { program, policy: &policy, contexts: &contexts, recording, block: 0, open: OpenRun::default() };
         for block in 0..program.blocks.len() {
             planner.plan_block(block);
         }
-        planner.describe_loops();
-        let recording = planner.recording;
-        Self { pending: policy.pending, ..recording }
+        let mut recording = planner.recording;
+        contexts.describe_runs(&mut recording);
+        recording.pending = policy.pending;
+        recording
     }
 }
 
@@ -89,7 +46,8 @@ struct OpenRun {
     capture: Capture,
     /// What must not change before the probe.
     frozen: RegSet,
-    has_access: bool,
+    /// It has an access, or a use that depends on the lanes.
+    records_exec: bool,
     touches_lds: bool,
     tickets: Tickets,
 }
@@ -97,6 +55,7 @@ struct OpenRun {
 struct Planner<'p> {
     program: &'p Program<'p>,
     policy: &'p Policy<'p>,
+    contexts: &'p Contexts<'p>,
     recording: Recording,
     block: BlockId,
     open: OpenRun,
@@ -109,6 +68,7 @@ impl Planner<'_> {
         for node in block.nodes.clone() {
             self.plan_instruction(node);
         }
+        self.open.steps.extend(self.contexts.follows_call(id).then_some(Step::Call));
         self.close(if matches!(block.exit, Exit::Next(_)) {
             Placement::AtEnd
         } else {
@@ -127,10 +87,14 @@ impl Planner<'_> {
         let role = self.policy.role(id);
         let had_lds_access = self.open.touches_lds;
         let takes_tickets = matches!(role, Some(Role::Access(memory)) if self.policy.takes_tickets(id, &memory));
-        if takes_tickets || role.is_some() && !self.open.capture.has_room_for_another_access(&self.program.descriptor) {
+        let uses = self.policy.intents.uses.get(&id).map_or(&[][..], Vec::as_slice);
+        let adds_words = role.is_some() || !uses.is_empty();
+        if takes_tickets || adds_words && !self.open.capture.has_room_for_another_access(&self.program.descriptor) {
             self.close(here);
         }
         self.add_counter_steps(id);
+        self.open.steps.extend(self.policy.fence(id).map(Step::Fence));
+        uses.iter().for_each(|planned| self.add_use(id, planned));
         if let Some(role) = role {
             let site = self.add_site(id, role.site_kind(), role != Role::Opaque);
             match role {
@@ -145,7 +109,7 @@ impl Planner<'_> {
 
         let before = self.policy.pending[id];
         let changes_operands = node.writes.overlaps(&self.open.frozen)
-            || self.open.has_access
+            || self.open.records_exec
                 && (node.inst.indexes_registers() || before.has_vector_mode() || before.after(node).has_vector_mode());
         // A racy read is a likely cause of a wild address, so the read is recorded first.
         let may_fault = had_lds_access && matches!(node.inst.class(), Class::Vmem | Class::Flat);
@@ -185,6 +149,39 @@ impl Planner<'_> {
         }
     }
 
+    fn add_use(&mut self, id: NodeId, planned: &PlannedUse) {
+        let (memory, facts) = (self.program.nodes[id].memory, self.program.descriptor.target.facts());
+        let capture = &mut self.open.capture;
+        let lanes = planned.lanes.iter().filter_map(|&lanes| match lanes {
+            PlannedLanes::Exec { is_inverted } => Some(Lanes::Exec { is_inverted }),
+            PlannedLanes::Mask { reg, is_inverted } => Some(Lanes::Mask { words: capture.mask(reg), is_inverted }),
+            PlannedLanes::InRange => match capture.addresses(memory?.address, facts).pop()? {
+                Address::Buffer(buffer) => Some(Lanes::InRange { buffer, bytes: memory?.bytes }),
+                _ => None,
+            },
+        });
+        let lanes: Vec<_> = lanes.collect();
+        if !lanes.is_empty() || planned.to.is_some() {
+            self.freeze();
+        }
+        match self.open.steps.last_mut() {
+            Some(Step::Use(last)) if (last.to, planned.to) == (None, None) && last.lanes == lanes => {
+                last.from.extend(planned.from.iter().filter(|route| !last.from.contains(route)).collect::<Vec<_>>());
+            }
+            _ => {
+                let point = self.recording.point(id);
+                self.open.steps.push(Step::Use(Use { point, from: planned.from.clone(), to: planned.to, lanes }));
+            }
+        }
+    }
+
+    /// EXEC and what has been captured must not change before the probe.
+    fn freeze(&mut self) {
+        self.open.frozen = self.open.capture.registers(&self.program.descriptor);
+        self.open.frozen |= RegSet::of_scalar(Reg::EXEC);
+        self.open.records_exec = true;
+    }
+
     fn add_access(&mut self, id: NodeId, site: SiteId, memory: &Memory, takes_tickets: bool) {
         let (node, descriptor) = (&self.program.nodes[id], &self.program.descriptor);
         let facts = descriptor.target.facts();
@@ -209,12 +206,8 @@ impl Planner<'_> {
                     Value::Unknown
                 },
                 completion: self.policy.completion(memory),
-                is_coherent: self.policy.is_coherent(memory),
-                poll: match self.policy.polls.kinds.get(&id) {
-                    None => Poll::Never,
-                    Some(PollKind::Certain) => Poll::Always,
-                    Some(PollKind::Doubtful(spin)) => Poll::UnlessRefuted(LoopId(*spin as u32)),
-                },
+                is_coherent: is_coherent(self.program, memory),
+                intent: Intent::default(),
                 tickets: None,
             };
             let MemoryKind::LoadToLds { lds_offset, stride } = memory.kind else {
@@ -233,9 +226,7 @@ impl Planner<'_> {
         }
         let tickets = takes_tickets.then_some(Scalar(capture.scalars.len() as u8));
         self.open.steps.extend(accesses.into_iter().map(|access| Step::Access(Access { tickets, ..access })));
-        self.open.frozen = self.open.capture.registers(descriptor);
-        self.open.frozen |= RegSet::of_scalar(Reg::EXEC);
-        self.open.has_access = true;
+        self.freeze();
         self.open.touches_lds |= memory.address.space() == consan_isa::Space::Lds;
         if takes_tickets {
             self.open.tickets = if self.policy.acquires(id, memory) { Tickets::Around } else { Tickets::Before };
@@ -246,32 +237,10 @@ impl Planner<'_> {
         if self.open.steps.is_empty() {
             return;
         }
-        let OpenRun { steps, capture, has_access, tickets, .. } = std::mem::take(&mut self.open);
+        let OpenRun { steps, capture, records_exec, tickets, .. } = std::mem::take(&mut self.open);
         let run = RunId(self.recording.runs.len() as u32);
         let scalars = capture.scalars.len() as u8 + if tickets == Tickets::None { 0 } else { TICKET_SCALARS };
-        self.recording.runs.push(Run { scalars, vectors: capture.vectors.len() as u8, steps });
-        self.recording.probes.push(Probe {
-            run,
-            block: self.block,
-            placement,
-            capture,
-            records_exec: has_access,
-            tickets,
-        });
-    }
-
-    fn describe_loops(&mut self) {
-        let Recording { sites, probes, .. } = &self.recording;
-        let site_of =
-            |node: &NodeId| sites.binary_search_by_key(node, |site| site.node).ok().map(|id| SiteId(id as u32));
-        let runs_in = |&block: &BlockId| {
-            let first = probes.partition_point(|probe| probe.block < block);
-            probes[first..].iter().take_while(move |probe| probe.block == block).map(|probe| probe.run)
-        };
-        let loops = self.policy.polls.doubtful_loops.iter().map(|spin| SpinLoop {
-            runs: spin.blocks.iter().flat_map(runs_in).collect(),
-            stores: spin.flat_stores.iter().filter_map(site_of).collect(),
-        });
-        self.recording.loops = loops.collect();
+        self.recording.runs.push(Run { scalars, vectors: capture.vectors.len() as u8, steps, context: None });
+        self.recording.probes.push(Probe { run, block: self.block, placement, capture, records_exec, tickets });
     }
 }

@@ -3,7 +3,7 @@
 use consan_harness::{Build, TARGETS};
 use consan_instrument::object::CodeObject;
 use consan_instrument::{Outcome, rewrite};
-use consan_trace::table::{Access, KernelTable, Operation, Poll, Step};
+use consan_trace::table::{Access, KernelTable, Operation, Step};
 
 use crate::options;
 
@@ -50,7 +50,7 @@ fn every_copy_of_a_spinning_load_polls_and_stores_take_tickets() {
     on_each_target("spins", false, |table, _| {
         assert!(accesses(table).any(|access| access.operation == Operation::Read));
         for access in accesses(table) {
-            assert_eq!(access.poll == Poll::Always, access.operation == Operation::Read);
+            assert_eq!(access.intent.is_poll, access.operation == Operation::Read);
             assert!(access.tickets.is_some());
         }
     });
@@ -59,7 +59,7 @@ fn every_copy_of_a_spinning_load_polls_and_stores_take_tickets() {
 #[test]
 fn a_load_whose_address_moves_is_no_poll() {
     for name in ["searches", "chases_pointers"] {
-        on_each_target(name, false, |table, _| assert!(accesses(table).all(|access| access.poll == Poll::Never)));
+        on_each_target(name, false, |table, _| assert!(accesses(table).all(|access| !access.intent.is_poll)));
     }
 }
 

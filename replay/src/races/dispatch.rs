@@ -62,7 +62,7 @@ impl Partial {
         };
         let contested = &suspicion.contested.global;
         let global = GlobalInput { contested, sync: &sync.global, spans_workgroups: false, lacks_workgroups: false };
-        let outcome = exact::replay(subject, vec![input], &global);
+        let outcome = exact::replay(subject, vec![input], global);
         if outcome.has_acquired_globally && !outcome.tally.is_empty() {
             self.undecided.insert(workgroup.index, suspicion);
         } else {
@@ -155,5 +155,5 @@ fn replay_together(subject: Subject, partial: &mut Partial, lacks_workgroups: bo
         }
     });
     let global = GlobalInput { contested: &contested, sync: &sync, spans_workgroups: true, lacks_workgroups };
-    exact::replay(subject, inputs.collect(), &global).tally
+    exact::replay(subject, inputs.collect(), global).tally
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use consan_trace::table::{Completion, Counter};
 
-use crate::finding::{DispatchInfo, Finding, MissingWait};
+use crate::finding::{DispatchInfo, Finding, MissingFence, MissingWait};
 use crate::locate::{self, WaveAt, walk_to};
 use crate::plan::{Subject, writes};
 use crate::tally::{Occurrence, Rank, Total};
@@ -50,6 +50,7 @@ pub fn explain(subject: Subject, dispatch: &Arc<DispatchInfo>, total: &Total) ->
         overlap,
         missing_wait,
         diagnosis: Default::default(),
+        missing_fence: example.lacks_fence.map(|side| MissingFence { write: usize::from(is_swapped), side }),
     })
 }
 
@@ -83,7 +84,7 @@ fn missing_wait(
                 (releases && !is_across_barrier).then_some(instruction.site)
             }
             Event::Signal(site) => (!is_own_wave && walker.barriers_passed() + 1 >= later_barriers).then_some(site),
-            Event::Pass | Event::GridArrival => None,
+            Event::Pass | Event::GridArrival | Event::Use(_) | Event::WriteBack | Event::Invalidate => None,
             Event::End | Event::Cut(_) => return None,
         };
         // An instruction has been counted by the time it is seen, so a wait before it goes by the count before.

@@ -2,16 +2,19 @@
 
 use consan_trace::synthetic::{self, APERTURES, TraceBuilder, add_run, add_site};
 use consan_trace::table::{
-    Access, Address, Completion, Counter, CounterCapacity, KernelTable, Operation, Poll, RunId, Scalar, SiteKind, Step,
-    Value, Vector,
+    Access, Address, AtomicCounter, Completion, Counter, CounterCapacity, CounterId, CounterKind, Fence, Guard,
+    KernelTable, Lanes, Operation, Origin, PointId, Route, RouteId, RoutedWord, RunId, Scalar, Site, SiteKind, Spread,
+    Step, Stores, Use, Value, Vector,
 };
 use consan_trace::{Launch, Trace};
 use fastrand::Rng;
 
-/// Every record has these vectors: an address's low and high word, and a value. Its scalars are its tickets.
+/// Every record has these vectors: an address's low and high word, and a value. Its scalars are its tickets, and
+/// then a mask of lanes.
 const LOW: Vector = Vector(0);
 const HIGH: Vector = Vector(1);
 const VALUE: Vector = Vector(2);
+const MASK: Scalar = Scalar(4);
 const GLOBAL_HIGH: u32 = 0x7f00;
 const GRID_WORD: u32 = 0x10_0000;
 
@@ -19,6 +22,7 @@ const GRID_WORD: u32 = 0x10_0000;
 struct Record {
     run: RunId,
     exec: u64,
+    mask: u32,
     tickets: [u64; 2],
     vectors: [Vec<u32>; 3],
 }
@@ -37,9 +41,14 @@ struct Generator {
     table: KernelTable,
     is_in_flight: bool,
     is_aligned: bool,
+    /// Most accesses are global, and those that acquire share one word with nothing plain, so that much is ordered.
+    hands_over: bool,
     /// How many bytes the accesses spread over, and how many values they store.
     spread: u32,
     values: u32,
+    /// It is added to every value, which makes them close as floats.
+    floor: u32,
+    counters: u32,
 }
 
 /// The runs of a kernel, by what they are for.
@@ -70,6 +79,7 @@ impl Generator {
             Address::Flat { pointer, offset: 0 },
             Address::Global { pointer, offset: 0 },
         ]);
+        let address = if self.hands_over && self.chance(80) { Address::Global { pointer, offset: 0 } } else { address };
         let returns = may_synchronise && self.chance(70);
         let atomic = Operation::Atomic { returns, is_compare_swap: returns && self.chance(30) };
         let operation = self.pick(&[Operation::Read, Operation::Write, Operation::Read, Operation::Write, atomic]);
@@ -82,14 +92,22 @@ impl Generator {
         if has_polls {
             access.is_coherent = !is_lds && operation != atomic && self.chance(25);
             if (operation == Operation::Read || operation == atomic && returns) && self.chance(30) {
-                access.poll = Poll::Always;
+                access.intent.is_poll = true;
             }
         }
+        if self.table.has_intents {
+            self.add_intent(&mut access, may_synchronise);
+        }
         let takes_tickets = operation == atomic
+            || access.intent.is_atomic
             || access.is_coherent
-            || access.poll == Poll::Always
+            || access.intent.is_poll
             || has_polls && operation == Operation::Write;
-        access.tickets = (may_synchronise && takes_tickets).then_some(Scalar(0));
+        access.tickets =
+            (may_synchronise && takes_tickets && access.intent.origin != Origin::HostCall).then_some(Scalar(0));
+        if self.hands_over && !is_lds && (operation == atomic || access.intent.is_poll) && self.chance(80) {
+            access.address = Address::Global { pointer: [HIGH, HIGH], offset: 0 };
+        }
 
         let mut steps = Vec::new();
         if self.is_in_flight && self.chance(80) {
@@ -106,6 +124,7 @@ impl Generator {
                 access.value = Value::Loaded(source.clone());
                 let read =
                     Access { operation: Operation::Read, address: source, value: Value::Unknown, ..access.clone() };
+                access.intent.stores = Stores::Anything;
                 let source = Address::Global { pointer: [VALUE, HIGH], offset: 0 };
                 steps.push(Step::Access(Access { address: source, completion: Completion::BeforeBarrier, ..read }));
             }
@@ -117,17 +136,70 @@ impl Generator {
         steps
     }
 
+    fn route(&mut self) -> Route {
+        let id = self.random.u32(..4);
+        Route { id: RouteId(id), is_carried: id == 3 }
+    }
+
+    /// What the rewriter's data flow might say of the access.
+    fn add_intent(&mut self, access: &mut Access, may_synchronise: bool) {
+        let Access { operation, intent, .. } = access;
+        let is_lds = matches!(access.address, Address::Lds { .. });
+        let is_modification = matches!(operation, Operation::Atomic { .. });
+        intent.is_atomic = may_synchronise && !is_modification && self.chance(10);
+        intent.accumulates = is_modification && !intent.is_poll && self.chance(60);
+        intent.bypasses_cache = is_modification || access.is_coherent || self.chance(15);
+        intent.is_fence = self.chance(10);
+        if !is_lds && self.chance(10) {
+            intent.origin = self.pick(&[Origin::Heap, Origin::Heap, Origin::HostCall]);
+            return;
+        }
+        while self.chance(35) {
+            intent.guards.push(Guard { counter: CounterId(self.random.u32(..2)), condition: self.random.u32(..3) });
+        }
+        let returns = matches!(operation, Operation::Atomic { returns: true, .. });
+        if (returns || intent.is_atomic && *operation == Operation::Read) && !intent.is_poll && self.chance(70) {
+            let kind = self.pick(&[CounterKind::Add, CounterKind::Add, CounterKind::Max]);
+            let spread = self.pick(&[Spread::Lane, Spread::Wave, Spread::Workgroup]);
+            intent.counter = Some(AtomicCounter { id: CounterId(self.counters), kind, spread });
+            self.counters += 1;
+        }
+        if *operation == Operation::Write {
+            let reduction = Stores::Reduction { float_bytes: self.pick(&[2, 4, 8]), stages: self.random.u8(..2) };
+            intent.stores = self.pick(&[Stores::Anything, Stores::Anything, Stores::Update, reduction]);
+        } else if *operation == Operation::Read && !intent.is_poll && !intent.is_atomic && !access.is_coherent {
+            intent.unused_bytes = self.pick(&[0, 0, 0, 0x8, 0xc, 0xf0]) & ((1 << access.bytes) - 1);
+            for word in 0..access.bytes.div_ceil(4) {
+                let route = self.route();
+                intent.routes.extend(self.chance(40).then_some(RoutedWord { word, route }));
+            }
+        }
+    }
+
+    /// A use of loaded values, or a fence.
+    fn use_or_fence(&mut self) -> Step {
+        if self.chance(50) {
+            let fences = [Fence::FinishWrites, Fence::FinishEarlierWrites, Fence::WriteBack, Fence::Invalidate];
+            return Step::Fence(self.pick(&fences));
+        }
+        let (exec, mask) =
+            (Lanes::Exec { is_inverted: false }, Lanes::Mask { words: [MASK; 2], is_inverted: self.chance(50) });
+        let lanes = self.pick(&[vec![], vec![exec.clone()], vec![mask.clone()], vec![exec, mask]]);
+        let (from, to) = (vec![self.route().id, self.route().id], Some(self.route()).filter(|_| self.chance(30)));
+        Step::Use(Use { point: PointId(0), from, to, lanes })
+    }
+
     fn wait(&mut self) -> Step {
         Step::Wait { counter: self.pick(&[Counter::Lds, Counter::VectorMemory]), outstanding: self.pick(&[0, 0, 1, 2]) }
     }
 
     fn run(&mut self, steps: Vec<Step>) -> RunId {
-        add_run(&mut self.table, 4, 3, steps)
+        add_run(&mut self.table, 5, 3, steps)
     }
 
     fn runs(&mut self, launch: &mut Launch) -> Runs {
         let mut runs = Runs::default();
-        let may_synchronise = self.chance(55);
+        let may_synchronise = self.hands_over || self.chance(45);
         let has_polls = may_synchronise && self.chance(60);
         for _ in 0..self.random.usize(3..9) {
             let mut steps = self.instruction(may_synchronise, has_polls);
@@ -139,6 +211,10 @@ impl Generator {
                 steps.push(self.wait());
             }
             runs.body.push(self.run(steps));
+            if self.table.has_intents && self.chance(50) {
+                let steps = (0..self.random.usize(1..4)).map(|_| self.use_or_fence()).collect();
+                runs.body.push(self.run(steps));
+            }
         }
         for _ in 0..2 {
             let site = add_site(&mut self.table, SiteKind::Barrier, "s_barrier");
@@ -181,9 +257,10 @@ impl Generator {
         let high =
             (0..4).map(|_| self.pick(&[APERTURES.lds, APERTURES.lds, GLOBAL_HIGH, GLOBAL_HIGH, APERTURES.private]));
         let high = high.collect();
-        let values = (0..4).map(|_| self.random.u32(..self.values) * 0x100).collect();
+        let values = (0..4).map(|_| self.random.u32(..self.values) * 0x100 + self.floor).collect();
         let exec = self.pick(&[0, 1, 1, 1, 1, 2, 3, 5, 15]);
-        let mut record = Record { run, exec, tickets: [0; 2], vectors: [low, high, values] };
+        let mut record =
+            Record { run, exec, mask: self.random.u32(..16), tickets: [0; 2], vectors: [low, high, values] };
         if self.table.runs[run.index()].accesses().any(|access| matches!(access.address, Address::Global { .. }))
             && self.chance(80)
         {
@@ -211,6 +288,7 @@ impl Generator {
                 program.push(Record {
                     run,
                     exec: 1,
+                    mask: 0,
                     tickets: [0; 2],
                     vectors: [vec![GRID_WORD], vec![GLOBAL_HIGH], vec![]],
                 });
@@ -234,6 +312,8 @@ impl Scenario {
         let mut random = Rng::with_seed(seed);
         let mut table = synthetic::table("generated", 32);
         table.checks_global = random.u8(..3) > 0;
+        (table.has_intents, table.has_write_back_cache) = (random.u8(..3) > 0, random.bool());
+        table.points.push(Site { kind: SiteKind::Point, offset: 0, instruction: "v_cndmask".into(), frames: vec![] });
         if random.bool() {
             table.counter_capacity = CounterCapacity { lds: Some(2), vector_memory: Some(3) };
         }
@@ -241,8 +321,11 @@ impl Scenario {
         let mut generator = Generator {
             is_in_flight: random.bool(),
             is_aligned: random.u8(..3) > 0,
+            hands_over: random.u8(..4) == 0,
             spread: [4, 16, 16, 128][random.usize(..4)],
             values: random.u32(1..=3),
+            floor: [0, 1f32.to_bits()][random.usize(..2)],
+            counters: 0,
             random,
             table,
         };
@@ -314,7 +397,7 @@ impl Scenario {
         let mut random = Rng::with_seed(seed);
         let mut damaged = self.clone();
         let site = add_site(&mut damaged.table, SiteKind::Opaque, "s_swappc_b64");
-        let unchecked = add_run(&mut damaged.table, 4, 3, vec![Step::Unchecked(site)]);
+        let unchecked = add_run(&mut damaged.table, 5, 3, vec![Step::Unchecked(site)]);
         for _ in 0..random.usize(1..4) {
             let waves = &mut damaged.waves[random.usize(..self.waves.len())];
             let wave = random.usize(..waves.len());
@@ -322,8 +405,10 @@ impl Scenario {
             let place = random.usize(..=records.len());
             match random.u8(..5) {
                 0 => waves.fill((Vec::new(), false)),
-                1 => records
-                    .insert(place, Record { run: unchecked, exec: 1, tickets: [0; 2], vectors: Default::default() }),
+                1 => records.insert(
+                    place,
+                    Record { run: unchecked, exec: 1, mask: 0, tickets: [0; 2], vectors: Default::default() },
+                ),
                 _ => {
                     records.truncate(place);
                     *has_ended = false;
@@ -339,8 +424,9 @@ impl Scenario {
         let mut dispatch = builder.dispatch(&kernel, self.launch.clone());
         for (workgroup, waves) in (0..).zip(&self.waves) {
             for (wave, (records, has_ended)) in waves.iter().enumerate() {
-                for Record { run, exec, tickets: [before, after], vectors } in records {
-                    dispatch.record((workgroup, wave), *run, *exec, &[*before as u32, 0, *after as u32, 0], vectors);
+                for Record { run, exec, mask, tickets: [before, after], vectors } in records {
+                    let scalars = [*before as u32, 0, *after as u32, 0, *mask];
+                    dispatch.record((workgroup, wave), *run, *exec, &scalars, vectors);
                 }
                 if *has_ended {
                     dispatch.end_wave((workgroup, wave));

@@ -36,6 +36,7 @@ pub fn assert_equals_reference(trace: &Trace, name: &str) -> Vec<Finding> {
     for finding in &findings {
         assert!(!finding.overlap.is_empty(), "{name}: {finding:?}");
         assert_eq!(finding.missing_wait.is_some(), finding.cause == Cause::MissingWait, "{name}: {finding:?}");
+        assert_eq!(finding.missing_fence.is_some(), finding.cause == Cause::MissingFence, "{name}: {finding:?}");
     }
     findings
 }
@@ -49,8 +50,8 @@ fn replay_equals_the_reference() {
         clean += usize::from(findings.is_empty());
     }
     assert!(clean > 100, "only {clean} traces were clean");
-    // Lanes never collide with a mere warning, and nothing global is ever in flight.
-    assert_eq!(kinds.len(), 8, "{kinds:?}");
+    // A lost update is never a mere warning, nothing global is ever in flight, and LDS needs no fence.
+    assert_eq!(kinds.len(), 14, "{kinds:?}");
     assert!(kinds.contains(&(Severity::Warning, Cause::MissingWait, Memory::Lds)));
 }
 

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use consan_replay::{Cause, Finding, KernelAnalysis, Options, Severity, analyse};
 use consan_trace::synthetic::{self, TraceBuilder, add_run, add_site};
 use consan_trace::table::{
-    Access, Address, Completion, Counter, KernelTable, Operation, Poll, RunId, Scalar, SiteId, SiteKind, Step, Value,
-    Vector,
+    Access, Address, Completion, Counter, Fence, Intent, KernelTable, Operation, RunId, Scalar, SiteId, SiteKind, Step,
+    Value, Vector,
 };
 use consan_trace::{Launch, Trace};
 
@@ -26,11 +26,12 @@ pub struct Op {
     addresses: Vec<u32>,
     values: Vec<u32>,
     completion: Completion,
-    polls: bool,
+    intent: Intent,
 }
 
 fn op(operation: Operation, address: u32, value: u32) -> Op {
-    Op { operation, addresses: vec![address], values: vec![value], completion: Completion::BeforeBarrier, polls: false }
+    let intent = Intent { bypasses_cache: matches!(operation, Operation::Atomic { .. }), ..Intent::default() };
+    Op { operation, addresses: vec![address], values: vec![value], completion: Completion::BeforeBarrier, intent }
 }
 
 pub fn read(address: u32) -> Op {
@@ -42,7 +43,7 @@ pub fn write(address: u32, value: u32) -> Op {
 }
 
 pub fn poll(address: u32) -> Op {
-    Op { polls: true, ..read(address) }
+    read(address).meaning(|intent| intent.is_poll = true)
 }
 
 pub fn add(address: u32) -> Op {
@@ -64,6 +65,11 @@ pub fn direct_load(address: u32, source: u32) -> Op {
 impl Op {
     pub fn completing(self, completion: Completion) -> Self {
         Self { completion, ..self }
+    }
+
+    pub fn meaning(mut self, change: impl FnOnce(&mut Intent)) -> Self {
+        change(&mut self.intent);
+        self
     }
 
     pub fn and_lane(mut self, address: u32, value: u32) -> Self {
@@ -94,6 +100,12 @@ impl Script {
         self
     }
 
+    /// For a kernel as the rewriter describes it now. Without this it is as in a trace of version 1.
+    pub fn with_intents(mut self) -> Self {
+        self.table.has_intents = true;
+        self.with_tickets()
+    }
+
     fn run(&mut self, name: &str, kind: SiteKind, steps: impl FnOnce(SiteId) -> Vec<Step>) -> RunId {
         if !self.runs.contains_key(name) {
             let steps = steps(add_site(&mut self.table, kind, name));
@@ -104,7 +116,7 @@ impl Script {
 
     pub fn access(&mut self, who: Who, name: &str, op: Op) -> &mut Self {
         let [address, high, value] = [0, 1, 2].map(Vector);
-        let may_synchronise = op.polls || op.operation != Operation::Read;
+        let may_synchronise = op.intent.is_poll || op.intent.is_atomic || op.operation != Operation::Read;
         let is_direct = op.completion == Completion::With(Counter::VectorMemory);
         let tickets = (self.table.has_tickets && may_synchronise && !is_direct).then_some(Scalar(0));
         let run = self.run(name, SiteKind::Access, |site| {
@@ -123,7 +135,7 @@ impl Script {
                 },
                 completion: op.completion,
                 is_coherent: false,
-                poll: if op.polls { Poll::Always } else { Poll::Never },
+                intent: op.intent,
                 tickets,
             });
             match op.completion {
@@ -146,6 +158,10 @@ impl Script {
             counter,
             outstanding,
         })
+    }
+
+    pub fn fence(&mut self, who: Who, fence: Fence) -> &mut Self {
+        self.step(who, &format!("{fence:?}"), SiteKind::Opaque, |_| Step::Fence(fence))
     }
 
     /// For all of a workgroup's waves.
@@ -194,6 +210,8 @@ impl Script {
                 (Severity::Warning, _) => " warning",
                 (_, Cause::MissingWait) => " wait",
                 (_, Cause::LaneCollision) => " lanes",
+                (_, Cause::LostUpdate) => " lost",
+                (_, Cause::MissingFence) => " fence",
                 (_, Cause::MissingBarrier) => "",
             };
             format!("{first}/{second}{remark}")

@@ -108,7 +108,7 @@ impl SiteSummary {
                 SiteKind::Barrier => "barrier",
                 SiteKind::BarrierWait => "barrier-wait",
                 SiteKind::GridBarrier => "grid-barrier",
-                SiteKind::Opaque => "opaque",
+                SiteKind::Opaque | SiteKind::Point => "opaque",
             },
             instruction: site.instruction.clone(),
             file: frame.map(|frame| frame.file.clone()),

@@ -47,6 +47,26 @@ impl Race<'_> {
         if let Some(wait) = &finding.wait {
             return self.missing_wait(wait);
         }
+        if finding.cause == Cause::MissingFence {
+            return format!(
+                "{earlier} and {later} are in different {}, and a cache may lie between them; fence between the write \
+                 and the atomic that announces it, and again between the atomic that learns of it and the other access",
+                language.groups
+            );
+        }
+        if finding.cause == Cause::LostUpdate {
+            return format!(
+                "lanes of {earlier} each update the same bytes from the same old value, so only one update survives; \
+                 use {}, or let one thread update each element",
+                language.atomic_update
+            );
+        }
+        if finding.cause == Cause::LaneCollision && finding.severity == Severity::Warning {
+            return format!(
+                "lanes of {earlier} store a reduction's result to the same bytes, each rounded in its own way, and any \
+                 of them may win; if the last bits matter, let one lane store"
+            );
+        }
         if finding.cause == Cause::LaneCollision {
             let values = values(finding).map(|values| format!(", such as {values},")).unwrap_or_default();
             return format!(

@@ -4,7 +4,7 @@ use crate::file::block::Block;
 use crate::model::address::{self, Apertures, Registers, Resolved, Stored};
 use crate::model::bytes::{take_u64, take_varint};
 use crate::model::kernel::{Kernel, Layout, Part};
-use crate::model::table::{Access, Run, RunId, Scalar, Value, Vector};
+use crate::model::table::{Access, Run, RunId, Scalar, Use, Value, Vector};
 use crate::model::validate::MAX_STORED_BYTES;
 use crate::model::words::{MAX_LANES, Words, active_lanes, all_lanes};
 
@@ -92,6 +92,11 @@ impl<'a> Record<'a> {
     /// The bytes that each lane touches.
     pub fn resolve(&self, access: &Access) -> Resolved {
         address::resolve(&access.address, access.bytes, self, self.block.lds_bytes)
+    }
+
+    /// The lanes in which the values pass.
+    pub fn lanes(&self, used: &Use) -> u64 {
+        used.lanes.iter().fold(!0, |all, lanes| all & address::lanes(lanes, self))
     }
 
     /// What each active lane stores. The first call in a block decompresses its values.

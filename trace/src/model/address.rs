@@ -1,6 +1,6 @@
 //! From an [`Address`] and a record's words to the bytes that each lane touches.
 
-use super::table::{Address, BufferAddress, BufferFamily, Scalar, Vector};
+use super::table::{Address, BufferAddress, BufferFamily, Lanes, Scalar, Vector};
 use super::validate::MAX_STORED_BYTES;
 use super::words::{MAX_LANES, active_lanes};
 
@@ -122,6 +122,16 @@ pub(crate) fn resolve(address: &Address, bytes: u8, registers: &dyn Registers, l
     resolved.lds = resolved.clip(resolved.lds, bytes, lds_bytes.into());
     resolved.global = resolved.clip(resolved.global, bytes, u64::MAX);
     resolved
+}
+
+pub(crate) fn lanes(lanes: &Lanes, registers: &dyn Registers) -> u64 {
+    let inverted_if = |is_inverted: bool, mask: u64| if is_inverted { !mask } else { mask };
+    match *lanes {
+        Lanes::Exec { is_inverted } => inverted_if(is_inverted, registers.exec()),
+        Lanes::Mask { words, is_inverted } => inverted_if(is_inverted, registers.scalar_pair(words)),
+        Lanes::InRange { ref buffer, .. } if Resource::read(buffer, registers).is_private() => registers.exec(),
+        Lanes::InRange { ref buffer, bytes } => resolve_buffer(buffer, bytes, registers).global,
+    }
 }
 
 fn resolve_buffer(buffer: &BufferAddress, bytes: u8, registers: &dyn Registers) -> Resolved {

@@ -1,6 +1,6 @@
 //! A validated kernel table, and where a packed record keeps each word of each run.
 
-use super::table::{Access, Address, KernelTable, Operation, Poll, Run, Scalar, Step, Vector};
+use super::table::{Access, Address, KernelTable, Operation, Run, Scalar, SiteId, Step, Use, Vector};
 use super::validate::{self, Invalid, Operands};
 
 /// Every index in its table is in range.
@@ -16,6 +16,17 @@ impl Kernel {
         validate::table(&table)?;
         let layouts = table.runs.iter().map(Layout::new).collect();
         Ok(Self { table, library, layouts })
+    }
+
+    /// The same kernel, in which these sites do not poll.
+    pub(crate) fn without_polls(&self, sites: &[SiteId]) -> Self {
+        let mut table = self.table.clone();
+        for step in table.runs.iter_mut().flat_map(|run| &mut run.steps) {
+            if let Step::Access(access) = step {
+                access.intent.is_poll &= !sites.contains(&access.site);
+            }
+        }
+        Self { layouts: table.runs.iter().map(Layout::new).collect(), table, library: self.library.clone() }
     }
 
     pub fn table(&self) -> &KernelTable {
@@ -35,15 +46,19 @@ impl Run {
             _ => None,
         })
     }
+
+    pub fn uses(&self) -> impl Iterator<Item = &Use> {
+        self.steps.iter().filter_map(|step| if let Step::Use(used) = step { Some(used) } else { None })
+    }
 }
 
 impl Access {
     /// Whether a loop may repeat it while waiting for another wave.
     pub(crate) fn may_spin(&self) -> bool {
         match self.operation {
-            Operation::Read => self.poll != Poll::Never || self.is_coherent,
+            Operation::Read => self.intent.is_poll || self.is_coherent,
             Operation::Write => false,
-            Operation::Atomic { is_compare_swap, .. } => self.poll != Poll::Never || is_compare_swap,
+            Operation::Atomic { is_compare_swap, .. } => self.intent.is_poll || is_compare_swap,
         }
     }
 }
@@ -57,7 +72,10 @@ pub(crate) struct Layout {
     pub tickets: Option<Scalar>,
     /// The run has no poll and stays in LDS, so every record with a lane is packed just as it is.
     pub is_plain: bool,
-    pub has_accesses: bool,
+    /// EXEC matters even if no access does.
+    pub has_uses: bool,
+    /// It has steps that replay needs whatever its accesses reach.
+    pub has_events: bool,
 }
 
 /// Sorted, without repeats.
@@ -88,6 +106,7 @@ impl Layout {
             addresses.add_address(&access.address);
             values.add_value(&access.value);
         }
+        run.uses().for_each(|used| addresses.add_use(used));
         let addresses = Part::new(addresses);
         values.scalars.retain(|scalar| !addresses.scalars.contains(scalar));
         values.vectors.retain(|vector| !addresses.vectors.contains(vector));
@@ -97,7 +116,8 @@ impl Layout {
             values: Part::new(values),
             tickets: run.accesses().find_map(|access| access.tickets),
             is_plain: run.accesses().all(|access| is_in_lds(access) && !access.may_spin()),
-            has_accesses: run.accesses().next().is_some(),
+            has_uses: run.uses().next().is_some(),
+            has_events: run.steps.iter().any(|step| !matches!(step, Step::Access(_) | Step::Call)),
         }
     }
 }

@@ -223,7 +223,7 @@ pub struct DispatchEnd {
     pub blocks: u64,
     /// Whether every wave of every selected workgroup ended.
     pub is_complete: bool,
-    /// Sorted.
+    /// Only in version 1, whose tables call a doubtful access a poll unless the end of its dispatch lists it here.
     pub refuted_polls: Vec<SiteId>,
 }
 

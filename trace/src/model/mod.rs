@@ -2,6 +2,8 @@
 
 pub mod address;
 pub mod bytes;
+mod ids;
+mod intent;
 pub mod kernel;
 pub mod metadata;
 pub mod ranges;

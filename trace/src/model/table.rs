@@ -3,25 +3,8 @@
 //! A probe writes one *record* for a [`Run`] of instructions. The record holds only what varies: EXEC, and the
 //! registers that addresses and stored values come from. The run's [`Step`]s say what those words mean.
 
-macro_rules! index {
-    ($(#[$doc:meta])* $name:ident($int:ty)) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub $int);
-
-        impl $name {
-            pub fn index(self) -> usize {
-                self.0 as usize
-            }
-        }
-    };
-}
-
-index!(/** An index into [`KernelTable::sites`]. */ SiteId(u32));
-index!(/** An index into [`KernelTable::runs`]. */ RunId(u32));
-index!(/** An index into [`KernelTable::loops`]. */ LoopId(u32));
-index!(/** One of a record's scalar words. */ Scalar(u8));
-index!(/** One of a record's vectors: a word for each lane, meaningless where EXEC is clear. */ Vector(u8));
+pub use super::ids::*;
+pub use super::intent::*;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KernelTable {
@@ -34,12 +17,19 @@ pub struct KernelTable {
     pub checks_global: bool,
     /// Whether anything can acquire. If so, every atomic and poll has [`Access::tickets`].
     pub has_tickets: bool,
+    /// Whether accesses have an [`Intent`] beyond `is_poll`, and runs their fences. Not in a trace of version 1.
+    pub has_intents: bool,
+    /// Whether a write is published only by a write-back, unless it bypasses the cache.
+    pub has_write_back_cache: bool,
     pub counter_capacity: CounterCapacity,
     pub coverage: Coverage,
     /// In address order.
     pub sites: Vec<Site>,
     pub runs: Vec<Run>,
-    pub loops: Vec<SpinLoop>,
+    /// Calls and uses of values. They are apart from the sites, from which the ids of findings are made.
+    pub points: Vec<Site>,
+    /// Empty if no function's accesses depend on who called it. Otherwise the kernel itself is first.
+    pub contexts: Vec<Context>,
     pub variables: Vec<LdsVariable>,
     /// The original disassembly near each site, by offset.
     pub listing: Vec<ListingLine>,
@@ -82,6 +72,7 @@ pub enum SiteKind {
     GridBarrier,
     /// An indirect call or jump, or an instruction that the rewriter cannot describe.
     Opaque,
+    Point,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -140,6 +131,27 @@ pub struct Run {
     pub scalars: u8,
     pub vectors: u8,
     pub steps: Vec<Step>,
+    /// The calls that lead here, if this is one context's copy of a run.
+    pub context: Option<ContextId>,
+}
+
+/// A function as one chain of calls reaches it. The probes know nothing of it: the packer follows each wave's calls,
+/// and stores the context's copy of a run in place of the run itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Context {
+    /// It comes earlier in the table.
+    pub caller: Option<ContextId>,
+    pub call: Option<PointId>,
+    /// Sorted by `run`.
+    pub copies: Vec<RunCopy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RunCopy {
+    pub run: RunId,
+    pub copy: RunId,
+    /// Where the call with which it ends leads.
+    pub callee: Option<ContextId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -160,6 +172,48 @@ pub enum Step {
     GridArrival(SiteId),
     /// The wave goes on to do something that is not recorded, perhaps a barrier.
     Unchecked(SiteId),
+    Use(Use),
+    Fence(Fence),
+    /// The run ends in a call that the packer follows.
+    Call,
+}
+
+/// Some lanes use the values on these routes, or pass them on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Use {
+    pub point: PointId,
+    pub from: Vec<RouteId>,
+    /// `None` if the lanes are sure to use them.
+    pub to: Option<Route>,
+    /// The lanes are those in all of these.
+    pub lanes: Vec<Lanes>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lanes {
+    Exec {
+        is_inverted: bool,
+    },
+    /// The second word is the first again in wave32.
+    Mask {
+        words: [Scalar; 2],
+        is_inverted: bool,
+    },
+    /// The active lanes whose store of this many bytes passes the buffer's range check.
+    InRange {
+        buffer: BufferAddress,
+        bytes: u8,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fence {
+    /// The wave waits for its global writes.
+    FinishWrites,
+    /// For all but the last.
+    FinishEarlierWrites,
+    WriteBack,
+    Invalidate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -178,9 +232,9 @@ pub struct Access {
     pub value: Value,
     /// When the lanes that reach LDS are done.
     pub completion: Completion,
-    /// It bypasses caches, as atomic loads and stores do: its global lanes poll or store atomically.
+    /// It has the cache bits of an atomic load or store: its global lanes poll or store atomically.
     pub is_coherent: bool,
-    pub poll: Poll,
+    pub intent: Intent,
     /// Four scalars from this one: a 64-bit ticket taken before the access, then one taken after it, low words
     /// first. Tickets only grow during a dispatch. A run with tickets holds one instruction.
     pub tickets: Option<Scalar>,
@@ -272,23 +326,4 @@ pub enum Completion {
     With(Counter),
     /// At the next wait for zero on [`Counter::Lds`].
     AtLdsZero,
-}
-
-/// Whether a read or a returning atomic spins on its bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Poll {
-    Never,
-    Always,
-    /// Unless the trace shows that the loop does not spin: between two passes of a wave, this access's address
-    /// changes or a store reaches memory that is not private; or one of [`SpinLoop::stores`] ever does.
-    UnlessRefuted(LoopId),
-}
-
-/// A loop with no barrier whose addresses cannot be judged from the code alone, as at `-O0`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct SpinLoop {
-    /// The runs in it and in its callees, sorted. Any other record means that the wave has left the loop.
-    pub runs: Vec<RunId>,
-    /// The stores in its own body, which may or may not be to private memory.
-    pub stores: Vec<SiteId>,
 }

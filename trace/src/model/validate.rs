@@ -1,7 +1,10 @@
 //! Checks that let the users of a table or a launch index and multiply freely.
 
 use super::metadata::Launch;
-use super::table::{Access, Address, KernelTable, Poll, Run, Scalar, SiteId, Step, Value, Vector};
+use super::table::{
+    Access, Address, BufferAddress, Context, KernelTable, Lanes, PointId, Run, Scalar, SiteId, Step, Stores, Use,
+    Value, Vector,
+};
 
 pub const MAX_ACCESS_BYTES: usize = 64;
 pub const MAX_STORED_BYTES: usize = 16;
@@ -39,12 +42,23 @@ pub fn table(table: &KernelTable) -> Result<(), Invalid> {
     for variable in &table.variables {
         require(variable.start.checked_add(variable.bytes).is_some(), "an LDS variable ends beyond 4 GiB")?;
     }
-    for spin_loop in &table.loops {
-        require(spin_loop.runs.is_sorted(), "a loop's runs are not sorted")?;
-        require(spin_loop.runs.iter().all(|run| run.index() < table.runs.len()), "a loop names a missing run")?;
-        spin_loop.stores.iter().try_for_each(|&store| site(table, store))?;
-    }
+    table.contexts.iter().enumerate().try_for_each(|(index, each)| context(table, index, each))?;
     table.runs.iter().try_for_each(|each| run(table, each))
+}
+
+fn context(table: &KernelTable, index: usize, context: &Context) -> Result<(), Invalid> {
+    require(context.caller.is_none_or(|caller| caller.index() < index), "a context comes before its caller")?;
+    context.call.into_iter().try_for_each(|call| point(table, call))?;
+    context.copies.iter().try_for_each(|copy| {
+        let [run, other] =
+            [copy.run, copy.copy].map(|run| table.runs.get(run.index()).map(|run| (run.scalars, run.vectors)));
+        require(run.is_some() && run == other, "a run and its copy differ in shape")?;
+        require(copy.callee.is_none_or(|callee| callee.index() < table.contexts.len()), "a missing context is named")
+    })
+}
+
+fn point(table: &KernelTable, point: PointId) -> Result<(), Invalid> {
+    require(point.index() < table.points.len(), "a missing point is named")
 }
 
 fn site(table: &KernelTable, site: SiteId) -> Result<(), Invalid> {
@@ -55,9 +69,11 @@ fn run(table: &KernelTable, run: &Run) -> Result<(), Invalid> {
     let words = usize::from(run.scalars) + usize::from(run.vectors) * usize::from(table.wave_size);
     require(4 * words <= MAX_RECORD_BYTES, "a run's record is over 4 KiB")?;
     require(run.steps.len() <= MAX_STEPS, "a run has over 65,536 steps")?;
+    require(run.context.is_none_or(|context| context.index() < table.contexts.len()), "a missing context is named")?;
     run.steps.iter().try_for_each(|step| match step {
         Step::Access(each) => access(table, run, each),
-        Step::Issue(_) | Step::Wait { .. } => Ok(()),
+        Step::Use(each) => used(table, run, each),
+        Step::Issue(_) | Step::Wait { .. } | Step::Fence(_) | Step::Call => Ok(()),
         Step::Barrier(id)
         | Step::BarrierSignal(id)
         | Step::BarrierWait(id)
@@ -72,8 +88,10 @@ fn run(table: &KernelTable, run: &Run) -> Result<(), Invalid> {
 fn access(table: &KernelTable, run: &Run, access: &Access) -> Result<(), Invalid> {
     site(table, access.site)?;
     require((1..=MAX_ACCESS_BYTES).contains(&access.bytes.into()), "an access is empty or over 64 bytes")?;
-    if let Poll::UnlessRefuted(id) = access.poll {
-        require(id.index() < table.loops.len(), "a poll names a missing loop")?;
+    let routed = access.intent.routes.iter().map(|routed| 4 * usize::from(routed.word));
+    require(routed.max().is_none_or(|start| start < access.bytes.into()), "a route starts outside its access")?;
+    if let Stores::Reduction { float_bytes, .. } = access.intent.stores {
+        require(matches!(float_bytes, 2 | 4 | 8), "a float has an impossible size")?;
     }
     if let Some(Scalar(first)) = access.tickets {
         require(run.scalars.saturating_sub(first) >= TICKET_SCALARS, "tickets lie outside their record")?;
@@ -85,6 +103,19 @@ fn access(table: &KernelTable, run: &Run, access: &Access) -> Result<(), Invalid
     }
     let mut operands = Operands::of_address(&access.address);
     operands.add_value(&access.value);
+    within(run, &operands)
+}
+
+fn used(table: &KernelTable, run: &Run, used: &Use) -> Result<(), Invalid> {
+    point(table, used.point)?;
+    let is_empty = |lanes: &Lanes| matches!(lanes, Lanes::InRange { bytes: 0, .. });
+    require(!used.lanes.iter().any(is_empty), "an access is empty or over 64 bytes")?;
+    let mut operands = Operands::default();
+    operands.add_use(used);
+    within(run, &operands)
+}
+
+fn within(run: &Run, operands: &Operands) -> Result<(), Invalid> {
     require(operands.scalars.iter().all(|scalar| scalar.0 < run.scalars), "a scalar lies outside its record")?;
     require(operands.vectors.iter().all(|vector| vector.0 < run.vectors), "a vector lies outside its record")
 }
@@ -113,9 +144,21 @@ impl Operands {
                 self.vectors.push(*index);
             }
             Address::Uniform { base, index, .. } => self.scalars.extend(base.iter().chain(index)),
-            Address::Buffer(buffer) => {
-                self.scalars.extend(buffer.resource.iter().chain(&buffer.scalar_offset));
-                self.vectors.extend(buffer.index.iter().chain(&buffer.lane_offset));
+            Address::Buffer(buffer) => self.add_buffer(buffer),
+        }
+    }
+
+    fn add_buffer(&mut self, buffer: &BufferAddress) {
+        self.scalars.extend(buffer.resource.iter().chain(&buffer.scalar_offset));
+        self.vectors.extend(buffer.index.iter().chain(&buffer.lane_offset));
+    }
+
+    pub fn add_use(&mut self, used: &Use) {
+        for lanes in &used.lanes {
+            match lanes {
+                Lanes::Exec { .. } => {}
+                Lanes::Mask { words, .. } => self.scalars.extend(words),
+                Lanes::InRange { buffer, .. } => self.add_buffer(buffer),
             }
         }
     }

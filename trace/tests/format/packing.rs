@@ -3,10 +3,11 @@
 use consan_trace::Trace;
 use consan_trace::synthetic::{self, APERTURES, DispatchBuilder, TraceBuilder, lanes};
 use consan_trace::table::{
-    Access, Address, Counter, KernelTable, LoopId, Operation, Poll, RunId, Scalar, SpinLoop, Step, Vector,
+    Access, Address, Context, ContextId, Counter, Intent, KernelTable, Operation, Run, RunCopy, RunId, Scalar, Step,
+    Vector,
 };
 
-use crate::{first_wave, only_dispatch};
+use crate::first_wave;
 
 const LDS: u32 = APERTURES.lds;
 const PRIVATE: u32 = APERTURES.private;
@@ -29,10 +30,19 @@ impl Program {
         Self { table: synthetic::table("k", 64) }
     }
 
-    fn add(&mut self, operation: Operation, poll: Poll) -> RunId {
+    fn add(&mut self, operation: Operation) -> RunId {
+        self.add_as(operation, false)
+    }
+
+    fn add_poll(&mut self) -> RunId {
+        self.add_as(Operation::Read, true)
+    }
+
+    fn add_as(&mut self, operation: Operation, is_poll: bool) -> RunId {
         let address = Address::Flat { pointer: [Vector(0), Vector(1)], offset: 0 };
-        let tickets = (poll != Poll::Never || matches!(operation, Operation::Atomic { .. })).then_some(Scalar(0));
-        let access = Access { poll, tickets, ..synthetic::access(&mut self.table, operation, address) };
+        let tickets = (is_poll || matches!(operation, Operation::Atomic { .. })).then_some(Scalar(0));
+        let intent = Intent { is_poll, ..Intent::default() };
+        let access = Access { intent, tickets, ..synthetic::access(&mut self.table, operation, address) };
         synthetic::add_run(&mut self.table, 4, 2, vec![Step::Access(access)])
     }
 
@@ -62,7 +72,7 @@ fn runs(trace: &Trace) -> Vec<RunId> {
 #[test]
 fn only_records_that_matter_are_kept() {
     let mut program = Program::new();
-    let (write, atomic) = (program.add(Operation::Write, Poll::Never), program.add(ADD, Poll::Never));
+    let (write, atomic) = (program.add(Operation::Write), program.add(ADD));
     let kept = |program: &Program, run| {
         [LDS, GLOBAL, PRIVATE].map(|high| runs(&program.run(|wave| wave.step(run, high, 0))).len())
     };
@@ -75,7 +85,7 @@ fn only_records_that_matter_are_kept() {
 #[test]
 fn a_wait_outlives_the_private_access_beside_it() {
     let mut program = Program::new();
-    let write = program.add(Operation::Write, Poll::Never);
+    let write = program.add(Operation::Write);
     program.table.runs[0].steps.push(Step::Wait { counter: Counter::Lds, outstanding: 0 });
     let trace = program.run(|wave| wave.step(write, PRIVATE, 0));
     assert_eq!(first_wave(&trace).records().map(|record| record.get().exec()).collect::<Vec<_>>(), [0]);
@@ -84,8 +94,8 @@ fn a_wait_outlives_the_private_access_beside_it() {
 #[test]
 fn a_spin_keeps_its_first_and_last_pass() {
     let mut program = Program::new();
-    let (poll, swap) = (program.add(Operation::Read, Poll::Always), program.add(COMPARE_SWAP, Poll::Never));
-    let (read, write) = (program.add(Operation::Read, Poll::Never), program.add(Operation::Write, Poll::Never));
+    let (poll, swap) = (program.add_poll(), program.add(COMPARE_SWAP));
+    let (read, write) = (program.add(Operation::Read), program.add(Operation::Write));
     for pass in [&[poll][..], &[swap], &[poll, swap], &[poll, read, read, swap]] {
         let trace = program.run(|wave| {
             for _ in 0..10_000 {
@@ -107,8 +117,8 @@ fn a_spin_keeps_its_first_and_last_pass() {
 #[test]
 fn other_repeats_are_all_kept() {
     let mut program = Program::new();
-    let (poll, add) = (program.add(Operation::Read, Poll::Always), program.add(ADD, Poll::Never));
-    let (read, write) = (program.add(Operation::Read, Poll::Never), program.add(Operation::Write, Poll::Never));
+    let (poll, add) = (program.add_poll(), program.add(ADD));
+    let (read, write) = (program.add(Operation::Read), program.add(Operation::Write));
     let barrier = synthetic::add_barrier(&mut program.table);
     for (pass, stride) in [(&[read][..], 0), (&[add], 0), (&[poll, write], 0), (&[poll, barrier], 0), (&[poll], 4)] {
         let trace =
@@ -120,8 +130,8 @@ fn other_repeats_are_all_kept() {
 #[test]
 fn a_pass_that_releases_is_kept_if_it_touches_two_addresses() {
     let mut program = Program::new();
-    let (poll, swap) = (program.add(Operation::Read, Poll::Always), program.add(COMPARE_SWAP, Poll::Never));
-    let read = program.add(Operation::Read, Poll::Never);
+    let (poll, swap) = (program.add_poll(), program.add(COMPARE_SWAP));
+    let read = program.add(Operation::Read);
     let kept = |pass: &[(RunId, u32)]| {
         runs(&program.run(|wave| pass.repeat(50).into_iter().for_each(|(run, low)| wave.step(run, LDS, low)))).len()
     };
@@ -131,21 +141,21 @@ fn a_pass_that_releases_is_kept_if_it_touches_two_addresses() {
 }
 
 #[test]
-fn the_trace_decides_whether_a_loop_spins() {
+fn a_run_is_stored_as_the_copy_of_its_present_caller() {
     let mut program = Program::new();
-    let load = program.add(Operation::Read, Poll::UnlessRefuted(LoopId(0)));
-    let [own_store, callee_store, outside] = [(); 3].map(|()| program.add(Operation::Write, Poll::Never));
-    let stores = vec![program.table.runs[own_store.index()].accesses().next().unwrap().site];
-    program.table.loops.push(SpinLoop { runs: vec![load, own_store, callee_store], stores });
-    let spins = |steps: &[(RunId, u32, u32)]| {
-        let trace = program.run(|wave| steps.iter().for_each(|&(run, high, low)| wave.step(run, high, low)));
-        only_dispatch(&trace).is_poll(program.table.runs[load.index()].accesses().next().unwrap())
-    };
-    assert!(spins(&[(load, LDS, 0)]));
-    assert!(spins(&[(load, LDS, 0), (own_store, PRIVATE, 0), (callee_store, PRIVATE, 0), (load, LDS, 0)]));
-    assert!(spins(&[(load, LDS, 0), (outside, PRIVATE, 0), (load, LDS, 4)]));
-    assert!(spins(&[(load, LDS, 0), (callee_store, LDS, 8)]));
-    assert!(!spins(&[(load, GLOBAL, 0), (load, GLOBAL, 4)]));
-    assert!(!spins(&[(load, LDS, 0), (callee_store, GLOBAL, 0), (load, LDS, 0)]));
-    assert!(!spins(&[(load, LDS, 0), (own_store, GLOBAL, 0)]));
+    let shared = program.add(Operation::Read);
+    let calls = [(); 2].map(|()| synthetic::add_run(&mut program.table, 4, 2, vec![Step::Call]));
+    let call =
+        |index: usize| RunCopy { run: calls[index], copy: calls[index], callee: Some(ContextId(index as u32 + 1)) };
+    program.table.contexts.push(Context { copies: vec![call(0), call(1)], ..Context::default() });
+    let copies = [1, 2].map(|context| {
+        let (runs, copy) = (&mut program.table.runs, RunId(2 + context));
+        runs.push(Run { context: Some(ContextId(context)), ..runs[shared.index()].clone() });
+        let copies = vec![RunCopy { run: shared, copy, callee: None }];
+        program.table.contexts.push(Context { caller: Some(ContextId(0)), call: None, copies });
+        copy
+    });
+    let steps = [calls[1], shared, calls[0], shared, shared];
+    let trace = program.run(|wave| steps.into_iter().for_each(|run| wave.step(run, LDS, 0)));
+    assert_eq!(runs(&trace), [calls[1], copies[1], calls[0], copies[0], copies[0]]);
 }

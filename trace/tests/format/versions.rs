@@ -41,21 +41,22 @@ fn table() -> KernelTable {
     };
     for (index, address) in addresses().into_iter().enumerate() {
         let atomic = Operation::Atomic { returns: true, is_compare_swap: false };
-        let (operation, poll) = match index {
-            0 | 1 | 4 => (Operation::Write, Poll::Never),
-            2 => (Operation::Read, Poll::UnlessRefuted(LoopId(0))),
-            3 => (atomic, Poll::Always),
-            _ => (Operation::Read, Poll::Never),
+        let operation = match index {
+            0 | 1 | 4 => Operation::Write,
+            3 => atomic,
+            _ => Operation::Read,
         };
+        // In version 1, the run refuted the poll of the third.
+        let intent = Intent { is_poll: index == 3, ..Intent::default() };
         let (value, completion) = match index {
             0 => (Value::Words { words: vec![Vector(3), Vector(4)], skip: 2 }, Completion::With(Counter::Lds)),
             1 => (Value::Loaded(addresses()[4].clone()), Completion::With(Counter::VectorMemory)),
             2 => (Value::Unknown, Completion::AtLdsZero),
             _ => (Value::Unknown, Completion::BeforeBarrier),
         };
-        let (tickets, is_coherent) = ((poll != Poll::Never).then_some(Scalar(5)), index == 3);
+        let (tickets, is_coherent) = (matches!(index, 2 | 3).then_some(Scalar(5)), index == 3);
         let plain = synthetic::access(&mut table, operation, address);
-        let access = Access { value, completion, is_coherent, poll, tickets, ..plain };
+        let access = Access { value, completion, is_coherent, intent, tickets, ..plain };
         let counter = if index == 0 { Counter::Lds } else { Counter::VectorMemory };
         synthetic::add_run(&mut table, 9, 5, vec![Step::Issue(counter), Step::Access(access)]);
     }
@@ -73,9 +74,52 @@ fn table() -> KernelTable {
         synthetic::add_run(&mut table, 0, 0, vec![step]);
     }
     table.coverage.instrumented -= 1;
-    table.loops.push(SpinLoop { runs: vec![RunId(0), RunId(2)], stores: vec![SiteId(0)] });
     let (function, file, text) = ("f".into(), "f.hip".into(), Some("tile[t] = t;".into()));
     table.sites[0].frames.push(Frame { function, file, line: 7, column: 3, function_line: 5, text });
+    table
+}
+
+/// What version 2 says of a program's meaning.
+fn table_with_intents() -> KernelTable {
+    use CounterKind::{Add, CompareSwap, Dec, Inc, Max, Min, Sub};
+
+    let mut table = KernelTable { has_intents: true, has_write_back_cache: true, ..synthetic::table("intents", 32) };
+    table.points.push(Site { kind: SiteKind::Point, offset: 4, instruction: "v_cndmask_b32".into(), frames: vec![] });
+    let route = Route { id: RouteId(3), is_carried: true };
+    let mut steps = Vec::new();
+    for (index, kind) in [Add, Sub, Inc, Dec, Min, Max, CompareSwap].into_iter().enumerate() {
+        let spread = [Spread::Lane, Spread::Wave, Spread::Workgroup][index % 3];
+        let intent = Intent {
+            is_poll: index == 0,
+            is_atomic: index == 1,
+            accumulates: index == 2,
+            bypasses_cache: index == 3,
+            is_fence: index == 4,
+            counter: Some(AtomicCounter { id: CounterId(1), kind, spread }),
+            guards: vec![Guard { counter: CounterId(1), condition: 2 }],
+            unused_bytes: 8,
+            copied_bytes: 1,
+            routes: vec![RoutedWord { word: 0, route }],
+            stores: [Stores::Anything, Stores::Update, Stores::Reduction { float_bytes: 4, stages: 6 }][index % 3],
+            origin: [Origin::Program, Origin::Heap, Origin::HostCall][index % 3],
+        };
+        steps.push(Step::Access(Access {
+            intent,
+            ..synthetic::access(&mut table, Operation::Read, addresses()[0].clone())
+        }));
+    }
+    let [.., Address::Buffer(buffer)] = addresses() else { unreachable!() };
+    let mask = Lanes::Mask { words: [Scalar(0), Scalar(1)], is_inverted: false };
+    let lanes = vec![Lanes::Exec { is_inverted: true }, mask, Lanes::InRange { buffer, bytes: 4 }];
+    steps.push(Step::Use(Use { point: PointId(0), from: vec![RouteId(2)], to: Some(route), lanes }));
+    steps.extend(
+        [Fence::FinishWrites, Fence::FinishEarlierWrites, Fence::WriteBack, Fence::Invalidate].map(Step::Fence),
+    );
+    steps.push(Step::Call);
+    let run = synthetic::add_run(&mut table, 5, 3, steps);
+    table.runs[0].context = Some(ContextId(1));
+    let copies = vec![RunCopy { run, copy: run, callee: Some(ContextId(1)) }];
+    table.contexts = vec![Context::default(), Context { caller: Some(ContextId(0)), call: Some(PointId(0)), copies }];
     table
 }
 
@@ -108,7 +152,8 @@ fn notes() -> Vec<Note> {
     ]
 }
 
-fn written_now() -> Vec<u8> {
+/// All that this version can hold, as it is written now.
+fn written_now(version: u32) -> Vec<u8> {
     let mut builder = TraceBuilder::new(&Process { pid: 9, host: "node".into(), program: "app".into(), rank: Some(3) });
     let kernel = builder.kernel(table());
     let launch = Launch {
@@ -141,6 +186,9 @@ fn written_now() -> Vec<u8> {
     }
     dispatch.end();
     notes().iter().for_each(|note| builder.writer.note(note).unwrap());
+    if version >= 2 {
+        builder.kernel(table_with_intents());
+    }
     builder.into_bytes("{}")
 }
 
@@ -165,7 +213,7 @@ fn describe_dispatch(dispatch: &Dispatch) -> String {
         for access in record.run().accesses() {
             let (resolved, stored) = (record.resolve(access), record.stored(access));
             let lanes = active_lanes(resolved.lds | resolved.global).map(|lane| (resolved.range(lane), stored[lane]));
-            text += &format!("{} {:x} {:?}\n", dispatch.is_poll(access), resolved.lds, lanes.collect::<Vec<_>>());
+            text += &format!("{} {:x} {:?}\n", access.intent.is_poll, resolved.lds, lanes.collect::<Vec<_>>());
         }
     }
     text
@@ -175,11 +223,11 @@ fn describe_dispatch(dispatch: &Dispatch) -> String {
 fn every_version_means_what_it_did() {
     let golden = |version| format!("{}/../fixtures/golden/variants-{version}.trace", env!("CARGO_MANIFEST_DIR"));
     if !fs::exists(golden(VERSION)).unwrap() {
-        fs::write(golden(VERSION), written_now()).unwrap();
+        fs::write(golden(VERSION), written_now(VERSION)).unwrap();
         panic!("version {VERSION} had no golden trace: commit the one that was just written");
     }
     for version in 1..=VERSION {
-        assert_eq!(describe(fs::read(golden(version)).unwrap()), describe(written_now()));
+        assert_eq!(describe(fs::read(golden(version)).unwrap()), describe(written_now(version)));
     }
 }
 
@@ -203,7 +251,8 @@ fn later_fields_and_frames_are_skipped() {
         program: &'static str,
     }
     let process = Later { colours: vec!["red"], pid: 7, host: "node", program: "app" };
-    let mut bytes = [&written_now()[..16], &frame(8, 0, &[""; 0]), &frame(99, 0, &1), &frame(1, 0, &process)].concat();
+    let mut bytes =
+        [&written_now(VERSION)[..16], &frame(8, 0, &[""; 0]), &frame(99, 0, &1), &frame(1, 0, &process)].concat();
     bytes.extend(frame(7, bytes.len() as u64, &"{}"));
     let expected = Process { pid: 7, host: "node".into(), program: "app".into(), ..Process::default() };
     assert_eq!(describe(bytes), [format!("{expected:?}"), "{}".into()]);
@@ -211,7 +260,7 @@ fn later_fields_and_frames_are_skipped() {
 
 #[test]
 fn a_feature_that_is_not_known_is_refused_by_name() {
-    let bytes = [&written_now()[..16], &frame(8, 0, &["time-travel"])].concat();
+    let bytes = [&written_now(VERSION)[..16], &frame(8, 0, &["time-travel"])].concat();
     assert!(matches!(Trace::from_bytes(bytes), Err(OpenError::UnknownFeature(name)) if name == "time-travel"));
-    assert!(matches!(Trace::from_bytes(written_now()[..16].to_vec()), Err(OpenError::DamagedHeader)));
+    assert!(matches!(Trace::from_bytes(written_now(VERSION)[..16].to_vec()), Err(OpenError::DamagedHeader)));
 }

@@ -19,6 +19,8 @@ pub struct Barrier {
     pub completed: u32,
     /// What a wave knows once it has passed the last of them.
     pub clock: Clock,
+    /// Whether that one waited for the grid's barrier.
+    pub follows_grid: bool,
 }
 
 /// What a wave brings to a barrier.
@@ -42,6 +44,7 @@ impl Barrier {
             grid_round: None,
             completed: 0,
             clock: Clock::default(),
+            follows_grid: false,
         }
     }
 
@@ -72,7 +75,7 @@ impl Barrier {
         self.clock = clocks.raise(&self.gathered, self.workgroup, &self.cutoffs);
         self.gathered = self.clock.clone();
         self.cutoffs.clear();
-        self.grid_round = None;
+        self.follows_grid = self.grid_round.take().is_some();
         self.signalled = 0;
         self.completed += 1;
         true

@@ -1,110 +1,12 @@
 //! One site's earlier accesses to one cell. An access is dropped only when whatever races with it races as gravely
 //! with one that stays.
 
-use std::hash::BuildHasher;
-
-use consan_trace::table::SiteId;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::clock::{Class, Clock, Clocks, Cutoff, Stamp};
+use super::access::{Content, CurrentAccess, Race, Role};
+use crate::clock::{Clock, Clocks, Cutoff, Stamp};
 use crate::words::{Cause, Severity};
-
-/// What a write puts in a cell. For a read, what its own wave has put there since its last barrier (rule 7).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Content(u64);
-
-impl Content {
-    pub const UNKNOWN: Self = Self(u64::MAX);
-    pub const OUT_OF_RANGE: Self = Self(1 << 62);
-
-    pub fn value(value: u32) -> Self {
-        Self(1 << 63 | u64::from(value))
-    }
-
-    pub fn loaded_from(address: u64) -> Self {
-        Self(address % (1 << 62))
-    }
-
-    pub fn agrees_with(self, other: Self) -> bool {
-        self == other && self != Self::UNKNOWN
-    }
-
-    pub fn disagrees_with(self, other: Self) -> bool {
-        self != other && self != Self::UNKNOWN && other != Self::UNKNOWN
-    }
-
-    /// Never zero.
-    fn fingerprint(self) -> u16 {
-        FxBuildHasher.hash_one(self) as u16 | 1
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Role {
-    pub site: SiteId,
-    pub writes: bool,
-    pub is_atomic: bool,
-}
-
-impl Role {
-    pub fn conflicts_with(self, other: Self) -> bool {
-        (self.writes || other.writes) && !(self.is_atomic && other.is_atomic)
-    }
-}
-
-/// An instruction that is being checked, and what its wave knows.
-pub struct CurrentAccess<'a> {
-    pub stamp: Stamp,
-    pub clock: &'a Clock,
-    /// Which of its own wave's accesses it follows.
-    pub own: Cutoff,
-    /// For each workgroup, whether it has ended without releasing anything to the others.
-    pub is_isolated: &'a [bool],
-}
-
-impl CurrentAccess<'_> {
-    /// Why the earlier access is not ordered before this one, if it is not.
-    #[inline]
-    fn gap(&self, earlier: Stamp) -> Option<Cause> {
-        if earlier.is_same_wave(self.stamp) {
-            let is_ordered = self.stamp.class == Class::Direct || self.own.covers(earlier.class, earlier.time);
-            return (!is_ordered).then_some(Cause::MissingWait);
-        }
-        let cutoff = self.clock.cutoff(earlier);
-        if cutoff.covers(earlier.class, earlier.time) {
-            None
-        } else if cutoff.covers(Class::Settled, earlier.time) {
-            Some(Cause::MissingWait)
-        } else {
-            Some(Cause::MissingBarrier)
-        }
-    }
-
-    #[inline]
-    fn race_with(&self, entry: &Entry, content: Content) -> Option<Race> {
-        let cause = self.gap(entry.stamp)?;
-        let agrees = content.agrees_with(entry.content) && !entry.stamp.is_same_wave(self.stamp);
-        let severity = if agrees { Severity::Warning } else { Severity::Error };
-        Some(Race { severity, cause, stamp: entry.stamp, lane: entry.lane })
-    }
-}
-
-/// The earlier side of a race.
-#[derive(Clone, Copy, Debug)]
-pub struct Race {
-    pub severity: Severity,
-    pub cause: Cause,
-    pub stamp: Stamp,
-    pub lane: u8,
-}
-
-impl Race {
-    /// Less is graver.
-    pub fn rank(&self) -> (Severity, Cause) {
-        (self.severity, self.cause)
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -116,6 +18,13 @@ struct Entry {
 }
 
 impl Entry {
+    #[inline]
+    fn race_with(&self, current: &CurrentAccess, content: Content) -> Option<Race> {
+        let cause = current.gap(self.stamp)?;
+        let agrees = content.agrees_with(self.content) && !self.stamp.is_same_wave(current.stamp);
+        Some(Race::new(if agrees { Severity::Warning } else { Severity::Error }, cause, self.stamp, self.lane))
+    }
+
     /// Notes an access of the same site that is ordered after this one, and says whether this one still matters:
     /// it does while some content agrees with all its successors but not with it.
     fn outlives(&mut self, successor: Content) -> bool {
@@ -252,7 +161,7 @@ impl History {
 fn search(entries: &[Entry], current: &CurrentAccess, content: Content, gravest_possible: Severity) -> Option<Race> {
     let mut gravest: Option<Race> = None;
     for entry in entries.iter().rev() {
-        let Some(race) = current.race_with(entry, content) else { continue };
+        let Some(race) = entry.race_with(current, content) else { continue };
         if race.rank() == (gravest_possible, Cause::MissingBarrier) {
             return Some(race);
         }

@@ -5,7 +5,7 @@ use consan_trace::{Wave, active_lanes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::bytes::{Alignment, ByteSet, MEMORIES, PerMemory, for_each_span};
-use crate::plan::{Subject, is_compare_swap, lanes_in, may_reach};
+use crate::plan::{Subject, is_checked, is_compare_swap, lanes_in, may_reach, writes};
 use crate::walk::{Event, Walker};
 use crate::words::Memory;
 
@@ -56,13 +56,15 @@ impl Lookahead {
             }
             for access in instruction.accesses() {
                 for memory in MEMORIES {
-                    if !may_reach(access, memory) || !subject.acquires(access, memory) {
+                    let acquires = subject.acquires(access, memory);
+                    let may_initialise = memory == Memory::Lds && subject.plan.may_poll_lds && writes(access);
+                    if !may_reach(access, memory) || !acquires && !may_initialise {
                         continue;
                     }
                     let resolved = subject.resolve(record, access);
                     let (sync, lanes) = (&mut self.sync[memory], lanes_in(&resolved, memory));
                     sync.alignment.add(Alignment::of(&resolved, lanes));
-                    for_each_span(&resolved, lanes, |span| {
+                    for_each_span(&resolved, if acquires { lanes } else { 0 }, |span| {
                         sync.acquired.add_range(span.clone());
                         if subject.polls(access, memory) {
                             sync.polled.add_range(span);
@@ -91,7 +93,7 @@ pub fn loads_before_swaps<'a>(
     loop {
         let instruction = match walker.next_event() {
             Event::Instruction(instruction) => instruction,
-            Event::Signal(_) | Event::GridArrival => continue,
+            Event::Signal(_) | Event::GridArrival | Event::Use(_) | Event::WriteBack | Event::Invalidate => continue,
             Event::Pass => {
                 last_loads = FxHashMap::default();
                 continue;
@@ -104,7 +106,8 @@ pub fn loads_before_swaps<'a>(
             }
         };
         for (access, memory) in instruction.accesses().flat_map(|access| MEMORIES.map(|memory| (access, memory))) {
-            let checked = cells(memory, walker.barriers_passed()).filter(|_| may_reach(access, memory));
+            let checked =
+                cells(memory, walker.barriers_passed()).filter(|_| may_reach(access, memory) && is_checked(access));
             let Some((cell_bytes, contested)) = checked else { continue };
             let resolved = subject.resolve(walker.record().get(), access);
             let touched =

@@ -2,71 +2,54 @@
 
 use std::cell::LazyCell;
 
-use consan_trace::table::{Access, Operation};
-use consan_trace::{Record, Resolved, Stored, active_lanes};
-use rustc_hash::{FxHashMap, FxHashSet};
+use consan_trace::table::{Operation, Stores};
+use consan_trace::{Resolved, active_lanes};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::history::{Content, CurrentAccess, Race, Role};
+use super::access::{Atomicity, Content, CurrentAccess, LaneAccess, Race, Role, WaveAccess};
+use super::decisions::Conditions;
+use super::fences::{LastWrites, Write};
+use super::first_writes::FirstWrites;
+use super::hits::Hits;
 use super::lookahead::SyncBytes;
-use super::own::OwnWrites;
-use super::shadow::{LaneAccess, Shadow};
+use super::own::{Collision, OwnWrites};
+use super::releases::{Count, Releases};
+use super::rounding;
+use super::shadow::Shadow;
 use crate::bytes::{ByteSet, PerMemory};
-use crate::clock::{Clock, Clocks};
-use crate::plan::{Subject, lanes_in, writes};
+use crate::clock::{Clock, Clocks, Stamp};
+use crate::plan::{lanes_in, writes};
 use crate::races::screen::Contested;
+use crate::usage::Usage;
 use crate::words::{Cause, Memory, Severity};
 
-/// What rules 1, 5 and 7 need to know of one wave's own accesses.
+/// What the rules need to know of one wave's own accesses.
 #[derive(Default)]
 pub struct OwnAccesses {
     writes: PerMemory<OwnWrites>,
-    pub loads_before_swaps: FxHashSet<(u32, Memory, u64)>,
+    loads_before_swaps: FxHashSet<(u32, Memory, u64)>,
+    usage: Usage,
 }
 
 impl OwnAccesses {
+    pub fn new(loads_before_swaps: FxHashSet<(u32, Memory, u64)>, usage: Usage) -> Self {
+        Self { writes: PerMemory::default(), loads_before_swaps, usage }
+    }
+
     pub fn pass_barrier(&mut self) {
         self.writes.lds.clear();
         self.writes.global.clear();
     }
 }
 
-/// One access of a whole wave.
-pub struct WaveAccess<'a> {
-    pub subject: Subject<'a>,
-    pub record: Record<'a>,
-    pub access: &'a Access,
-    pub resolved: &'a Resolved,
-}
-
-/// The gravest race with one site, and the lanes that race with that site.
+/// What the trace may lack of the accesses to a memory.
 #[derive(Clone, Copy)]
-pub struct Hit {
-    pub lanes: u64,
-    pub lane: u8,
-    pub cell: u64,
-    pub other: Role,
-    pub race: Race,
-}
-
-/// The hits of one access.
-#[derive(Default)]
-struct Hits(SmallVec<[Hit; 4]>);
-
-impl Hits {
-    #[inline]
-    fn add(&mut self, lane: u8, cell: u64, other: Role, race: Race) {
-        let new = Hit { lanes: 1 << lane, lane, cell, other, race };
-        match self.0.iter_mut().find(|hit| hit.other.site == other.site) {
-            Some(hit) if hit.race.rank() <= race.rank() => hit.lanes |= new.lanes,
-            Some(hit) => *hit = Hit { lanes: hit.lanes | new.lanes, ..new },
-            None => self.0.push(new),
-        }
-    }
-
-    fn repeat(&mut self, lane: usize, previous: usize) {
-        self.0.iter_mut().for_each(|hit| hit.lanes |= (hit.lanes >> previous & 1) << lane);
-    }
+pub struct Gaps {
+    /// Any store that took a ticket may be atomic.
+    pub polls: bool,
+    /// Any counter may be relied on.
+    pub arrivals: bool,
 }
 
 pub struct MemoryState<'a> {
@@ -74,25 +57,41 @@ pub struct MemoryState<'a> {
     cell_bytes: usize,
     contested: &'a ByteSet,
     sync: &'a SyncBytes,
-    /// Some polls may be missing from the trace, so any store that took a ticket may be atomic.
-    may_lack_polls: bool,
-    /// What has been released to each cell.
-    releases: FxHashMap<u64, Clock>,
+    gaps: Gaps,
+    releases: Releases,
+    /// `None` where every polled store is atomic.
+    first_writes: Option<FirstWrites>,
+    /// `None` where no fence is demanded.
+    last_writes: Option<LastWrites>,
     pub shadow: Shadow,
 }
 
 impl<'a> MemoryState<'a> {
-    pub fn new(memory: Memory, contested: &'a Contested, sync: &'a SyncBytes, may_lack_polls: bool) -> Self {
+    pub fn new(memory: Memory, contested: &'a Contested, sync: &'a SyncBytes, gaps: Gaps) -> Self {
         let cell_bytes = contested.alignment.cell_bytes().min(sync.alignment.cell_bytes());
         Self {
             memory,
             cell_bytes,
             contested: &contested.bytes,
             sync,
-            may_lack_polls,
-            releases: FxHashMap::default(),
+            gaps,
+            releases: Releases::default(),
+            first_writes: None,
+            last_writes: None,
             shadow: Shadow::new(&contested.bytes, cell_bytes),
         }
+    }
+
+    pub fn demand_initialisation(&mut self) {
+        self.first_writes = (!self.sync.polled.is_empty()).then(FirstWrites::default);
+    }
+
+    pub fn demand_fences(&mut self) {
+        self.last_writes = Some(LastWrites::new(self.shadow.cell_count()));
+    }
+
+    pub fn demands_fences(&self) -> bool {
+        self.last_writes.is_some()
     }
 
     /// The size of a cell and the bytes to check, if there are any.
@@ -100,20 +99,29 @@ impl<'a> MemoryState<'a> {
         (!self.contested.is_empty()).then_some((self.cell_bytes, self.contested))
     }
 
-    /// The first bytes of all lanes' cells, but for immediate repeats.
-    fn cells(&self, resolved: &Resolved) -> impl Iterator<Item = u64> {
-        let (cell_bytes, mut last) = (self.cell_bytes, None);
-        active_lanes(lanes_in(resolved, self.memory))
-            .flat_map(move |lane| {
-                let range = resolved.range(lane);
-                (range.start - range.start % cell_bytes as u64..range.end).step_by(cell_bytes)
-            })
-            .filter(move |&cell| last.replace(cell) != Some(cell))
+    /// Each lane, with the first byte of each of its cells.
+    fn cells<'r>(&self, resolved: &'r Resolved) -> impl Iterator<Item = (usize, u64)> + use<'r> {
+        let cell_bytes = self.cell_bytes;
+        active_lanes(lanes_in(resolved, self.memory)).flat_map(move |lane| {
+            let range = resolved.range(lane);
+            let cells = (range.start - range.start % cell_bytes as u64..range.end).step_by(cell_bytes);
+            cells.map(move |cell| (lane, cell))
+        })
     }
 
-    fn is_atomic_throughout(&self, &WaveAccess { subject, access, .. }: &WaveAccess) -> bool {
-        subject.is_always_atomic(access, self.memory)
-            || self.may_lack_polls && writes(access) && access.tickets.is_some()
+    /// Its atomicity in all cells, unless that depends on the cell.
+    fn atomicity_throughout(&self, &WaveAccess { subject, access, .. }: &WaveAccess) -> Option<Atomicity> {
+        if subject.is_always_atomic(access, self.memory) {
+            Some(if access.intent.accumulates { Atomicity::Accumulates } else { Atomicity::Atomic })
+        } else {
+            (self.gaps.polls && writes(access) && access.tickets.is_some()).then_some(Atomicity::PolledStore)
+        }
+    }
+
+    fn atomicity_of_store(&self, cell: u64, current: &CurrentAccess) -> Atomicity {
+        let is_initialised = |first: &FirstWrites| first.has_any_before(cell, current.stamp, current.clock);
+        let is_atomic = self.sync.polled.contains(cell) && self.first_writes.as_ref().is_none_or(is_initialised);
+        if is_atomic { Atomicity::PolledStore } else { Atomicity::Plain }
     }
 
     /// Checks and records the contested part of an access.
@@ -123,90 +131,153 @@ impl<'a> MemoryState<'a> {
         current: &CurrentAccess,
         own: &mut OwnAccesses,
         clocks: &mut Clocks,
-    ) -> impl Iterator<Item = Hit> + use<> {
-        let WaveAccess { record, access, resolved, .. } = *wave_access;
-        let (memory, stamp) = (self.memory, current.stamp);
-        let (own_writes, is_atomic_throughout) = (&mut own.writes[memory], self.is_atomic_throughout(wave_access));
+    ) -> Hits {
+        let WaveAccess { subject, record, access, resolved } = *wave_access;
+        let (memory, stamp, lanes) = (self.memory, current.stamp, lanes_in(resolved, self.memory));
+        let (own_writes, throughout) = (&mut own.writes[memory], self.atomicity_throughout(wave_access));
+        let unused = own.usage.unused(stamp.time, access);
+        let may_be_stale = !writes(access) && !access.intent.bypasses_cache;
         // Values are decompressed only when a contested byte is written.
-        let stored = LazyCell::new(|| record.stored(access));
+        let values = LazyCell::new(|| {
+            let mut stored = record.stored(access);
+            let rounded = rounding::unify(access, resolved, lanes, &mut stored);
+            (stored, rounded)
+        });
         let mut hits = Hits::default();
         let mut last_checked = None;
-        for index in active_lanes(lanes_in(resolved, memory)) {
-            let (range, lane) = (resolved.range(index), index as u8);
+        for index in active_lanes(lanes) {
+            let (range, lane, unused_bytes) = (resolved.range(index), index as u8, unused.in_lane(index));
             let is_repeat = |&previous: &usize| {
-                resolved.range(previous) == range && (!writes(access) || stored[previous] == stored[index])
+                resolved.range(previous) == range
+                    && access.intent.stores == Stores::Anything
+                    && if writes(access) {
+                        values.0[previous] == values.0[index]
+                    } else {
+                        unused.in_lane(previous) == unused_bytes
+                    }
             };
             if let Some(previous) = last_checked.filter(is_repeat) {
                 hits.repeat(index, previous);
                 continue;
             }
             for cell in range.clone().step_by(self.cell_bytes) {
-                let Some(id) = self.shadow.find(cell) else { continue };
+                let offset = (cell - range.start) as usize;
+                let Some(id) = self.shadow.find(cell).filter(|_| unused_bytes.unbounded_shr(offset as u32) & 1 == 0)
+                else {
+                    continue;
+                };
                 last_checked = Some(index);
-                let is_atomic = is_atomic_throughout
-                    || match access.operation {
-                        Operation::Read => own.loads_before_swaps.contains(&(stamp.time, memory, cell)),
-                        _ => self.sync.polled.contains(cell),
-                    };
-                let role = Role { site: access.site, writes: writes(access), is_atomic };
+                let atomicity = throughout.unwrap_or_else(|| match access.operation {
+                    Operation::Read if own.loads_before_swaps.contains(&(stamp.time, memory, cell)) => {
+                        Atomicity::Atomic
+                    }
+                    Operation::Read => Atomicity::Plain,
+                    _ => self.atomicity_of_store(cell, current),
+                });
+                let role = Role { site: access.site, writes: writes(access), atomicity };
                 let mut content = Content::UNKNOWN;
                 if role.writes {
-                    content = content_of(&stored[index], (cell - range.start) as usize, self.cell_bytes);
-                    let disagreeing_lane = own_writes.write(id, self.shadow.cell(id), content, stamp.time, lane);
-                    if let Some(disagreeing_lane) = disagreeing_lane.filter(|_| !is_atomic) {
-                        let race = Race {
-                            severity: Severity::Error,
-                            cause: Cause::LaneCollision,
-                            stamp,
-                            lane: disagreeing_lane,
-                        };
+                    content = Content::of(&values.0[index], offset, self.cell_bytes);
+                    let collision = own_writes.write(id, self.shadow.cell(id), content, stamp.time, lane);
+                    let rounded_from = values.1.iter().find(|(each, _)| *each == lane).map(|&(_, lowest)| lowest);
+                    if let Some(race) = race_within(collision, access.intent.stores, rounded_from, stamp)
+                        && !role.is_atomic()
+                    {
                         hits.add(lane, cell, role, race);
                     }
                 } else if self.shadow.cell(id).may_have_writer(stamp) {
                     content = own_writes.content(id);
                 }
-                let access = LaneAccess { lane, role, content };
-                self.shadow.check_and_add(id, access, current, clocks, |other, race| hits.add(lane, cell, other, race));
+                let lane_access = LaneAccess { lane, role, content };
+                let mut report = |other, race| hits.add(lane, cell, other, race);
+                self.shadow.check_and_add(id, lane_access, current, clocks, &mut report);
+                if let Some(last_writes) = &mut self.last_writes {
+                    if let Some((other, race)) = last_writes.check(id, lane_access, may_be_stale, current) {
+                        report(other, race);
+                    }
+                    if role.writes {
+                        let is_acquired = self.sync.acquired.contains(cell);
+                        last_writes.add(id, Write::new(subject.table(), access, stamp, lane_access, is_acquired));
+                    }
+                }
             }
         }
-        hits.0.into_iter()
+        self.last_writes.iter_mut().for_each(LastWrites::finish_instruction);
+        hits
+    }
+
+    /// Whether it must be told of every write, contested or not.
+    pub fn follows_writes(&self) -> bool {
+        self.first_writes.is_some()
+    }
+
+    pub fn note_write(&mut self, resolved: &Resolved, stamp: Stamp) {
+        let (sync, cells) = (self.sync, self.cells(resolved));
+        if let Some(first_writes) = &mut self.first_writes {
+            cells.filter(|&(_, cell)| sync.polled.contains(cell)).for_each(|(_, cell)| first_writes.add(cell, stamp));
+        }
     }
 
     /// Whether any lane of the access is an atomic write.
     pub fn is_release(&self, wave_access: &WaveAccess) -> bool {
-        let is_atomic_throughout = self.is_atomic_throughout(wave_access);
+        let is_atomic_throughout = self.atomicity_throughout(wave_access).is_some();
         writes(wave_access.access)
-            && self.cells(wave_access.resolved).any(|cell| is_atomic_throughout || self.sync.polled.contains(cell))
+            && self.cells(wave_access.resolved).any(|(_, cell)| is_atomic_throughout || self.sync.polled.contains(cell))
+    }
+
+    /// `None` if the access is no counter, or cannot be treated as one.
+    fn count(&self, wave_access: &WaveAccess, conditions: Option<&Conditions>, lane: usize) -> Option<Count> {
+        let counter = wave_access.access.intent.counter.filter(|_| !self.gaps.arrivals)?;
+        Some(Count { kind: counter.kind, conditions: conditions.iter().flat_map(|all| all.in_lane(lane)).collect() })
     }
 
     /// Returns whether anybody can acquire it.
-    pub fn release(&mut self, wave_access: &WaveAccess, clock: &Clock, clocks: &mut Clocks) -> bool {
+    pub fn release(
+        &mut self,
+        wave_access: &WaveAccess,
+        conditions: Option<&Conditions>,
+        clock: &Clock,
+        clocks: &mut Clocks,
+    ) -> bool {
         let sync = self.sync;
-        let acquirable = if self.is_atomic_throughout(wave_access) { &sync.acquired } else { &sync.polled };
-        let cells: SmallVec<[u64; 16]> =
-            self.cells(wave_access.resolved).filter(|&cell| acquirable.contains(cell)).collect();
-        for &cell in &cells {
-            clocks.join(self.releases.entry(cell).or_default(), clock);
+        let acquirable = if self.atomicity_throughout(wave_access).is_some() { &sync.acquired } else { &sync.polled };
+        let mut cells: SmallVec<[_; 16]> =
+            self.cells(wave_access.resolved).filter(|&(_, cell)| acquirable.contains(cell)).collect();
+        // Of the lanes that share a cell, the lowest arrives first.
+        cells.sort_unstable_by_key(|&(lane, cell)| (cell, lane));
+        cells.dedup_by_key(|&mut (_, cell)| cell);
+        for &(lane, cell) in &cells {
+            match self.count(wave_access, conditions, lane) {
+                Some(count) => self.releases.release_count(cell, &count, clock, clocks),
+                None => self.releases.release(cell, clock, clocks),
+            }
         }
         !cells.is_empty()
     }
 
-    pub fn acquire(&self, resolved: &Resolved, clock: &mut Clock, clocks: &mut Clocks) {
-        for released in self.cells(resolved).filter_map(|cell| self.releases.get(&cell)) {
-            clocks.join(clock, released);
+    pub fn acquire(
+        &mut self,
+        wave_access: &WaveAccess,
+        conditions: Option<&Conditions>,
+        clock: &mut Clock,
+        clocks: &mut Clocks,
+    ) {
+        let mut last = None;
+        for (lane, cell) in self.cells(wave_access.resolved) {
+            if last.replace(cell) != Some(cell) || conditions.is_some() {
+                let count = self.count(wave_access, conditions, lane);
+                self.releases.acquire(cell, count.as_ref(), clock, clocks);
+            }
         }
     }
 }
 
-/// What a lane stores in the cell that starts `offset` bytes into its access.
-fn content_of(stored: &Stored, offset: usize, cell_bytes: usize) -> Content {
-    match *stored {
-        Stored::Unknown => Content::UNKNOWN,
-        Stored::Bytes(bytes) => {
-            let from_cell = u128::from_le_bytes(bytes).unbounded_shr(8 * offset as u32) as u32;
-            Content::value(from_cell << (32 - 8 * cell_bytes))
-        }
-        Stored::Loaded { address, bytes } if offset < bytes.into() => Content::loaded_from(address + offset as u64),
-        Stored::Loaded { .. } => Content::OUT_OF_RANGE,
-    }
+/// Rule 1, for a lane of a plain store. `rounded_from` is the lane whose value it has been given.
+fn race_within(collision: Option<Collision>, stores: Stores, rounded_from: Option<u8>, stamp: Stamp) -> Option<Race> {
+    let (severity, cause, lane) = match collision? {
+        Collision::Different(lane) => (Severity::Error, Cause::LaneCollision, lane),
+        Collision::Equal(lane) if stores == Stores::Update => (Severity::Error, Cause::LostUpdate, lane),
+        Collision::Equal(_) => (Severity::Warning, Cause::LaneCollision, rounded_from?),
+    };
+    Some(Race::new(severity, cause, stamp, lane))
 }

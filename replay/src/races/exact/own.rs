@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::history::Content;
+use super::access::Content;
 use super::shadow::{Cell, CellId};
 
 /// Once the log is this long, it is folded into the map.
@@ -16,6 +16,14 @@ struct Write {
     lane: u8,
     /// A lane of the same instruction that wrote something else.
     disagreeing_lane: Option<u8>,
+}
+
+/// An earlier lane of the same instruction that wrote the cell.
+#[derive(Clone, Copy)]
+pub enum Collision {
+    /// All of them wrote the same.
+    Equal(u8),
+    Different(u8),
 }
 
 /// Most writes are never read back, so they wait in a log until one may be.
@@ -32,9 +40,8 @@ impl OwnWrites {
         self.contents.clear();
     }
 
-    /// Returns a lane of the same instruction that wrote something else to the cell.
     #[inline]
-    pub fn write(&mut self, id: CellId, cell: &mut Cell, content: Content, time: u32, lane: u8) -> Option<u8> {
+    pub fn write(&mut self, id: CellId, cell: &mut Cell, content: Content, time: u32, lane: u8) -> Option<Collision> {
         if self.log.len() >= MAX_LOG && self.log.last().is_some_and(|last| last.time != time) {
             self.fold_log();
         }
@@ -43,9 +50,10 @@ impl OwnWrites {
             last.and_then(
                 |last| if last.content.disagrees_with(content) { Some(last.lane) } else { last.disagreeing_lane },
             );
+        let collision = disagreeing_lane.map(Collision::Different).or(last.map(|last| Collision::Equal(last.lane)));
         cell.last_write = self.log.len() as u32;
         self.log.push(Write { cell: id, content, time, lane, disagreeing_lane });
-        disagreeing_lane
+        collision
     }
 
     pub fn content(&mut self, cell: CellId) -> Content {

@@ -5,13 +5,14 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::history::{Content, CurrentAccess, History, Race, Role};
+use super::access::{CurrentAccess, LaneAccess, Race, Role};
+use super::history::History;
 use crate::bytes::{ByteSet, LINE_BYTES};
 use crate::clock::{Clock, Clocks, Stamp};
 
 /// The contested cells are numbered without gaps.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct CellId(usize);
+pub struct CellId(pub usize);
 
 #[derive(Default)]
 pub struct Cell {
@@ -30,14 +31,6 @@ impl Cell {
     pub fn may_have_writer(&self, stamp: Stamp) -> bool {
         self.writers & wave_bit(stamp) != 0
     }
-}
-
-/// One lane's access to one cell.
-#[derive(Clone, Copy)]
-pub struct LaneAccess {
-    pub lane: u8,
-    pub role: Role,
-    pub content: Content,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -79,6 +72,10 @@ impl Shadow {
         }
         let Line { starts, first_cell } = self.last_line.1;
         (starts & bit != 0).then(|| CellId(first_cell + (starts & (bit - 1)).count_ones() as usize))
+    }
+
+    pub fn cell_count(&self) -> usize {
+        self.cells.len()
     }
 
     pub fn cell(&mut self, id: CellId) -> &mut Cell {

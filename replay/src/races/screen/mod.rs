@@ -3,7 +3,8 @@
 //! An *epoch* is what a workgroup's waves do between passing one barrier and passing the next. An access that the
 //! barrier does not order, since it is in flight or follows the signal, belongs to the next epoch as well. Two accesses
 //! of a workgroup can only race if they share an epoch and a byte, so the screen marks each epoch on a bitmap and
-//! notes the bytes in conflict. It ignores atomics' order and stored values, and so suspects too much, never too little.
+//! notes the bytes in conflict. It ignores atomics' order, stored values and which loads are used, and so suspects too
+//! much, never too little.
 
 mod memo;
 mod usage;
@@ -21,7 +22,7 @@ use crate::bytes::{Alignment, PerMemory};
 use crate::clock::{Class, Cutoff};
 use crate::finding::Checked;
 use crate::flight::class_of;
-use crate::plan::{Subject, may_reach};
+use crate::plan::{Subject, is_checked, may_reach};
 use crate::walk::{Event, Walker};
 use crate::words::Memory;
 
@@ -198,7 +199,7 @@ impl<'a> Screen<'a> {
         loop {
             match walker.next_event() {
                 Event::Instruction(instruction) => {
-                    for access in instruction.accesses() {
+                    for access in instruction.accesses().filter(|access| is_checked(access)) {
                         let (record, barriers_passed) = (walker.record().clone(), walker.barriers_passed());
                         let item = EpochAccess { record, access, wave: *wave, time: instruction.time, barriers_passed };
                         if walker.is_signalled() || item.class() != Class::Settled {
@@ -220,7 +221,7 @@ impl<'a> Screen<'a> {
                         carried.clear();
                     }
                 }
-                Event::GridArrival => {}
+                Event::GridArrival | Event::Use(_) | Event::WriteBack | Event::Invalidate => {}
                 Event::Pass => return EpochEnd::Barrier,
                 Event::End => return EpochEnd::End,
                 Event::Cut(site) => {
@@ -243,7 +244,9 @@ impl<'a> Screen<'a> {
             if checks_global {
                 lanes.global = resolved.global;
                 let accessor = item.accessor(self.subject, Memory::Global);
-                self.epoch.has_conflict |= self.global.mark(&resolved, accessor, &mut self.suspicion.contested.global);
+                let contested = &mut self.suspicion.contested.global;
+                contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
+                self.epoch.has_conflict |= self.global.mark(&resolved, accessor, contested);
             }
         }
         if lanes.lds != 0 {
@@ -300,7 +303,9 @@ impl<'a> Screen<'a> {
         for item in self.epoch.waiting.drain(..) {
             let resolved = item.record.get().resolve(item.access);
             let accessor = item.accessor(self.subject, Memory::Lds);
-            has_conflict |= self.lds.mark(&resolved, accessor, &mut self.suspicion.contested.lds);
+            let contested = &mut self.suspicion.contested.lds;
+            contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
+            has_conflict |= self.lds.mark(&resolved, accessor, contested);
         }
         has_conflict
     }

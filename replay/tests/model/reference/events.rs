@@ -1,9 +1,12 @@
-//! A wave's records, spelled out byte by byte. Rule 3 and the parts of rule 5 that need no other wave are here.
+//! A wave's records, spelled out byte by byte. Rules 3 and 9, and the parts of the others that need no other
+//! wave, are here.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use consan_replay::Memory;
-use consan_trace::table::{Access, Completion, Counter, Operation, SiteId, Step};
+use consan_trace::table::{
+    Access, Address, Completion, Counter, Fence, Intent, Operation, Origin, RouteId, SiteId, Step, Stores,
+};
 use consan_trace::{Dispatch, Record, Stored, Wave, active_lanes};
 
 /// An event's time is its position in its wave.
@@ -19,6 +22,7 @@ pub enum Event {
     GridArrival {
         ticket: u64,
     },
+    Fence(Fence),
     End,
     Cut,
 }
@@ -27,6 +31,13 @@ pub struct Instruction {
     pub site: SiteId,
     pub ticket: Option<u64>,
     pub bytes: Vec<Byte>,
+    /// For each of its addresses.
+    pub intents: Vec<Intent>,
+    pub exec: u64,
+    /// Whether it may write global memory, whatever its lanes do.
+    pub may_write_global: bool,
+    /// If it is a counter: each lane and test of its result that the lane goes on to pass.
+    pub conditions: BTreeSet<(usize, u32)>,
     pub is_direct: bool,
     /// The time of the first event before which its LDS bytes are sure to be done.
     pub done: usize,
@@ -38,8 +49,15 @@ pub struct Byte {
     pub address: u64,
     /// Which of the instruction's addresses, and which lane.
     pub lane: (usize, usize),
+    /// From the start of the lane's access.
+    pub offset: usize,
     pub writes: bool,
     pub value: Option<Value>,
+    pub operation: Operation,
+    /// It is the program's, and its value is used.
+    pub is_checked: bool,
+    /// Its value was a reduction's result, rounded in its own way.
+    pub was_rounded: bool,
     pub is_atomic: bool,
     pub is_compare_swap: bool,
     pub polls: bool,
@@ -60,10 +78,69 @@ struct Pending {
     younger: usize,
 }
 
+/// A loaded word: the time, which address, which word of it, and the lane, unless the load is scalar.
+type Word = (usize, usize, u8, Option<usize>);
+
+/// Follows loaded words forwards, lane by lane (rule 9).
+#[derive(Default)]
+struct Routes {
+    holding: HashMap<(RouteId, usize), BTreeSet<Word>>,
+    used: BTreeSet<Word>,
+}
+
+impl Routes {
+    fn held(&mut self, route: RouteId, lane: usize) -> &mut BTreeSet<Word> {
+        self.holding.entry((route, lane)).or_default()
+    }
+
+    fn load(&mut self, time: usize, accesses: &[&Access], exec: u64) {
+        for (part, access) in accesses.iter().enumerate() {
+            let is_scalar = matches!(access.address, Address::Uniform { .. });
+            for (word, lane) in access.intent.routes.iter().flat_map(|word| (0..64).map(move |lane| (word, lane))) {
+                if is_scalar || exec >> lane & 1 == 1 {
+                    let held = self.held(word.route.id, lane);
+                    held.retain(|old| word.route.is_carried || old.0 == time);
+                    held.insert((time, part, word.word, (!is_scalar).then_some(lane)));
+                }
+            }
+        }
+    }
+
+    fn drop_unused(&self, events: &mut [Event]) {
+        for (time, event) in events.iter_mut().enumerate() {
+            let Event::Instruction(Instruction { bytes, intents, .. }) = event else { continue };
+            for byte in bytes {
+                let ((part, lane), word) = (byte.lane, byte.offset as u8 / 4);
+                let is_used = [Some(lane), None].iter().any(|&lane| self.used.contains(&(time, part, word, lane)));
+                let is_routed = intents[part].routes.iter().any(|routed| routed.word == word);
+                byte.is_checked &= intents[part].unused_bytes >> byte.offset & 1 == 0 && (is_used || !is_routed);
+            }
+        }
+    }
+}
+
+/// Rule 1: lanes that store a reduction's result to one address count as storing the lowest one's.
+fn unrounded(access: &Access, lanes: &[(usize, u64)], stored: &[Stored], lane: usize, address: u64) -> Stored {
+    let Stores::Reduction { float_bytes, stages } = access.intent.stores else { return stored[lane] };
+    let sharing: Vec<_> = lanes.iter().filter(|other| other.1 == address).map(|other| stored[other.0]).collect();
+    let floats = |stored: &Stored| match (stored, float_bytes) {
+        (Stored::Bytes(all), 2) => {
+            Vec::from_iter(all.as_chunks().0.iter().map(|&[low, high]| f32::from_le_bytes([0, 0, low, high]).into()))
+        }
+        (Stored::Bytes(all), 4) => all.as_chunks().0.iter().map(|&each| f32::from_le_bytes(each).into()).collect(),
+        (Stored::Bytes(all), _) => all.as_chunks().0.iter().map(|&each| f64::from_le_bytes(each)).collect(),
+        _ => Vec::new(),
+    };
+    let is_close = |(a, b): (f64, f64)| a.to_bits() == b.to_bits() || 64.0 * (a - b).abs() <= a.abs().max(b.abs());
+    let are_close = sharing.iter().all(|other| floats(other).into_iter().zip(floats(&sharing[0])).all(is_close));
+    if are_close || sharing.len() <= 1 << stages { sharing[0] } else { stored[lane] }
+}
+
 pub fn events(dispatch: &Dispatch, wave: &Wave, dropped_barrier: Option<SiteId>) -> Vec<Event> {
     let mut events = vec![Event::Begin];
     let mut in_flight: Vec<Pending> = Vec::new();
     let mut is_signalled = false;
+    let mut routes = Routes::default();
     let mut records = wave.records();
     let has_ended = 'wave: loop {
         let Some(record) = records.next_record() else { break records.has_ended() };
@@ -96,7 +173,9 @@ pub fn events(dispatch: &Dispatch, wave: &Wave, dropped_barrier: Option<SiteId>)
                     let accesses =
                         steps.iter().filter_map(|step| if let Step::Access(it) = step { Some(it) } else { None });
                     let time = events.len();
-                    let completion = push_instruction(&mut events, dispatch, record, &accesses.collect::<Vec<_>>());
+                    let accesses: Vec<_> = accesses.collect();
+                    let completion = push_instruction(&mut events, dispatch, record, &accesses);
+                    routes.load(time, &accesses, record.exec());
                     if completion != Completion::BeforeBarrier {
                         in_flight.push(Pending { time, completion, younger: 0 });
                     }
@@ -109,6 +188,22 @@ pub fn events(dispatch: &Dispatch, wave: &Wave, dropped_barrier: Option<SiteId>)
                     is_signalled = matches!(steps[0], Step::BarrierSignal(_));
                 }
                 Step::GridArrival(_) => events.push(Event::GridArrival { ticket: 0 }),
+                Step::Use(ref used) => {
+                    for lane in active_lanes(record.lanes(used)) {
+                        let words: Vec<_> =
+                            used.from.iter().flat_map(|&from| routes.held(from, lane).clone()).collect();
+                        match used.to {
+                            Some(to) => {
+                                let held = routes.held(to.id, lane);
+                                held.retain(|_| to.is_carried || record.exec() >> lane & 1 == 0);
+                                held.extend(words);
+                            }
+                            None => routes.used.extend(words),
+                        }
+                    }
+                }
+                Step::Fence(fence) => events.push(Event::Fence(fence)),
+                Step::Call => {}
                 Step::Unchecked(_) => break 'wave false,
             }
         }
@@ -122,9 +217,11 @@ pub fn events(dispatch: &Dispatch, wave: &Wave, dropped_barrier: Option<SiteId>)
         }
     }
     events.push(if has_ended { Event::End } else { Event::Cut });
-    if dispatch.table().runs.iter().flat_map(|run| run.accesses()).any(is_compare_swap) {
+    let accesses = dispatch.table().runs.iter().flat_map(|run| run.accesses());
+    if accesses.filter(|access| access.intent.origin != Origin::HostCall).any(is_compare_swap) {
         mark_loads_before_swaps(&mut events);
     }
+    routes.drop_unused(&mut events);
     events
 }
 
@@ -139,31 +236,43 @@ fn push_instruction(events: &mut Vec<Event>, dispatch: &Dispatch, record: Record
         let (resolved, stored) = (record.resolve(access), record.stored(access));
         let writes = access.operation != Operation::Read;
         let returns = matches!(access.operation, Operation::Atomic { returns: true, .. });
-        may_acquire |= returns || dispatch.is_poll(access) || access.is_coherent && !writes;
-        for (memory, lanes) in [(Memory::Lds, resolved.lds), (Memory::Global, resolved.global)] {
+        let Intent { is_poll, is_atomic, origin, .. } = access.intent;
+        may_acquire |= returns || is_poll || (access.is_coherent || is_atomic) && !writes;
+        let lds = if origin == Origin::Program { resolved.lds } else { 0 };
+        let global = if origin == Origin::HostCall { 0 } else { resolved.global };
+        for (memory, lanes) in [(Memory::Lds, lds), (Memory::Global, global)] {
+            let addresses: Vec<_> = active_lanes(lanes).map(|lane| (lane, resolved.addresses[lane])).collect();
             let is_coherent = memory == Memory::Global && access.is_coherent;
-            let polls = dispatch.is_poll(access) || is_coherent && !writes;
+            let polls = is_poll || is_coherent && !writes;
             for lane in active_lanes(lanes) {
                 // Rule 6: grid.sync's own word is no memory.
                 if memory == Memory::Global && Some(resolved.addresses[lane]) == dispatch.launch.grid_sync_word {
                     arrives |= returns;
                     continue;
                 }
+                let value = unrounded(access, &addresses, &stored, lane, resolved.addresses[lane]);
                 bytes.extend(resolved.range(lane).enumerate().map(|(offset, address)| Byte {
                     memory,
                     address,
                     lane: (part, lane),
+                    offset,
                     writes,
-                    value: match stored[lane] {
+                    operation: access.operation,
+                    is_checked: origin == Origin::Program,
+                    was_rounded: value != stored[lane],
+                    value: match value {
                         Stored::Unknown => None,
                         Stored::Bytes(values) => Some(Value::Known(values[offset])),
                         Stored::Loaded { bytes, .. } if offset >= bytes.into() => Some(Value::OutOfRange),
                         Stored::Loaded { address, .. } => Some(Value::LoadedFrom(address + offset as u64)),
                     },
-                    is_atomic: matches!(access.operation, Operation::Atomic { .. }) || is_coherent || polls,
+                    is_atomic: matches!(access.operation, Operation::Atomic { .. })
+                        || is_coherent
+                        || polls
+                        || is_atomic,
                     is_compare_swap: is_compare_swap(access),
                     polls,
-                    acquires: returns || polls,
+                    acquires: returns || polls || is_atomic && !writes,
                 }));
             }
         }
@@ -179,6 +288,13 @@ fn push_instruction(events: &mut Vec<Event>, dispatch: &Dispatch, record: Record
         site: accesses[0].site,
         ticket: tickets.map(|tickets| tickets.before),
         bytes,
+        intents: accesses.iter().map(|access| access.intent.clone()).collect(),
+        exec: record.exec(),
+        may_write_global: accesses.iter().any(|access| {
+            let is_lds = matches!(access.address, Address::Lds { .. } | Address::LdsByLane { .. });
+            access.operation != Operation::Read && !is_lds && access.intent.origin != Origin::HostCall
+        }),
+        conditions: BTreeSet::new(),
         is_direct: completion == Completion::With(Counter::VectorMemory),
         done: events.len(),
     }));
@@ -195,10 +311,11 @@ fn mark_loads_before_swaps(events: &mut [Event]) {
             Event::Cut => is_cut = true,
             Event::Pass => (next_is_swap, is_cut) = (HashMap::new(), false),
             Event::Instruction(Instruction { bytes, .. }) => {
-                for byte in bytes.iter_mut().filter(|byte| !byte.writes) {
+                for byte in bytes.iter_mut().filter(|byte| byte.is_checked && !byte.writes) {
                     byte.is_atomic |= *next_is_swap.get(&(byte.memory, byte.address)).unwrap_or(&is_cut);
                 }
-                next_is_swap.extend(bytes.iter().map(|byte| ((byte.memory, byte.address), byte.is_compare_swap)));
+                let checked = bytes.iter().filter(|byte| byte.is_checked);
+                next_is_swap.extend(checked.map(|byte| ((byte.memory, byte.address), byte.is_compare_swap)));
             }
             _ => {}
         }

@@ -9,7 +9,7 @@ use crate::file::block::{Block, PieceHeader, StoredBlock};
 use crate::file::damage::Damage;
 use crate::model::kernel::Kernel;
 use crate::model::metadata::{CallStack, DispatchEnd, Launch, Process};
-use crate::model::table::{Access, KernelTable, Poll, SiteId};
+use crate::model::table::KernelTable;
 
 #[derive(Clone)]
 pub struct Dispatch {
@@ -22,7 +22,6 @@ pub struct Dispatch {
     blocks: Arc<Vec<Frame>>,
     end: Option<Frame>,
     is_complete: bool,
-    refuted_polls: Vec<SiteId>,
 }
 
 impl Dispatch {
@@ -43,7 +42,6 @@ impl Dispatch {
             blocks: Arc::default(),
             end: None,
             is_complete: false,
-            refuted_polls: Vec::new(),
         }
     }
 
@@ -51,11 +49,9 @@ impl Dispatch {
         Arc::make_mut(&mut self.blocks).push(block);
     }
 
-    pub(super) fn ended(mut self, frame: Frame, end: DispatchEnd) -> Self {
+    pub(super) fn ended(mut self, frame: Frame, end: &DispatchEnd) -> Self {
         self.end = Some(frame);
         self.is_complete = end.is_complete && end.blocks == self.blocks.len() as u64;
-        self.refuted_polls = end.refuted_polls;
-        self.refuted_polls.sort_unstable();
         self
     }
 
@@ -94,15 +90,6 @@ impl Dispatch {
     /// Whether the trace holds every wave of every selected workgroup, to its end.
     pub fn is_complete(&self) -> bool {
         self.is_complete
-    }
-
-    /// Whether the access spins on its bytes. If the dispatch's end is lost, every candidate does.
-    pub fn is_poll(&self, access: &Access) -> bool {
-        match access.poll {
-            Poll::Never => false,
-            Poll::Always => true,
-            Poll::UnlessRefuted(_) => self.refuted_polls.binary_search(&access.site).is_err(),
-        }
     }
 
     /// Each workgroup that left any record, in the order in which they ended; then those that are cut.

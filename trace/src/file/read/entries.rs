@@ -12,6 +12,7 @@ use crate::file::source::Source;
 use crate::file::stored::{Metadata, Version};
 use crate::model::kernel::Kernel;
 use crate::model::metadata::{CallStack, DispatchBegin, LoadedKernel, Note, Omitted, Process};
+use crate::model::table::SiteId;
 use crate::model::validate;
 
 /// A process is the same `Arc` wherever one pass over a trace names it, and so is a kernel.
@@ -34,6 +35,8 @@ pub struct Assembler {
     processes: HashMap<u64, Arc<Process>>,
     kernels: HashMap<Key, Arc<Kernel>>,
     stacks: HashMap<Key, Arc<CallStack>>,
+    /// Version 1's kernels as their dispatches' ends leave them, by the address of the original, which is held too.
+    refuted: HashMap<(usize, Vec<SiteId>), [Arc<Kernel>; 2]>,
     open: BTreeMap<Key, Dispatch>,
     /// One loss orphans many frames, and only the first is reported.
     has_orphans: bool,
@@ -41,8 +44,8 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(version: Version) -> Self {
-        let (processes, kernels, stacks, open) = Default::default();
-        Self { version, processes, kernels, stacks, open, has_orphans: false }
+        let (processes, kernels, stacks, refuted, open) = Default::default();
+        Self { version, processes, kernels, stacks, refuted, open, has_orphans: false }
     }
 
     pub fn accept(&mut self, frame: &Frame) -> Option<Entry> {
@@ -103,9 +106,14 @@ impl Assembler {
             }
             Kind::End => {
                 let end = self.metadata(frame)?;
-                Some(Entry::Dispatch(
-                    self.open.remove(&key).ok_or(DamageKind::Orphaned)?.ended(frame.clone(), end).into(),
-                ))
+                let mut dispatch = self.open.remove(&key).ok_or(DamageKind::Orphaned)?.ended(frame.clone(), &end);
+                if !end.refuted_polls.is_empty() {
+                    let known = self.refuted.entry((Arc::as_ptr(&dispatch.kernel).addr(), end.refuted_polls.clone()));
+                    let derive =
+                        || [dispatch.kernel.clone(), Arc::new(dispatch.kernel.without_polls(&end.refuted_polls))];
+                    dispatch.kernel = known.or_insert_with(derive)[1].clone();
+                }
+                Some(Entry::Dispatch(dispatch.into()))
             }
             Kind::Note => Some(Entry::Note(self.process(frame), self.metadata(frame)?)),
             Kind::Omitted => {

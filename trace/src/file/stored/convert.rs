@@ -144,8 +144,8 @@ macro_rules! loaded {
 
 /// Types that are written too.
 macro_rules! stored {
-    ($($(#[$attribute:meta])* $kind:ident $name:ident $body:tt;)*) => {$(
-        loaded!(@one #[derive(serde::Serialize)] $(#[$attribute])* $kind $name $body);
+    ($($(#[$attribute:meta])* $kind:ident $name:ident $body:tt $(+ $gained:tt)?;)*) => {$(
+        loaded!(@one #[derive(serde::Serialize)] $(#[$attribute])* $kind $name $body $($gained)?);
 
         impl Store for $name {
             fn store(working: &Self::Working) -> Self {

@@ -1,6 +1,6 @@
 //! The metadata of version 1, which is frozen: fields and variants go by their position.
 //!
-//! Only the values after a `+` may change. They are what version 1 meant for the fields that it lacks.
+//! Only the values after a `+`, and the defaults, may change. They are what version 1 meant for the fields that it lacks.
 
 use super::convert::{Load, loaded, working};
 
@@ -40,25 +40,8 @@ loaded! {
     } + { skipped_by_library: 0, skipped_by_program: 0 };
 
     struct SiteId(u32);
-    struct RunId(u32);
-    struct LoopId(u32);
     struct Scalar(u8);
     struct Vector(u8);
-    struct KernelTable {
-        name: String,
-        demangled: String,
-        target: String,
-        wave_size: u8,
-        checks_global: bool,
-        has_tickets: bool,
-        counter_capacity: CounterCapacity,
-        coverage: Coverage,
-        sites: Vec<Site>,
-        runs: Vec<Run>,
-        loops: Vec<SpinLoop>,
-        variables: Vec<LdsVariable>,
-        listing: Vec<ListingLine>,
-    } + { excerpts: Vec::new() };
     struct CounterCapacity { lds: Option<u8>, vector_memory: Option<u8> };
     struct Coverage { sites: u32, instrumented: u32 };
     struct Site { kind: SiteKind, offset: i64, instruction: String, frames: Vec<Frame> };
@@ -66,7 +49,7 @@ loaded! {
     struct Frame { function: String, file: String, line: u32, column: u32, function_line: u32, text: Option<String> };
     struct ListingLine { offset: i64, instruction: String };
     struct LdsVariable { name: String, start: u32, bytes: u32 };
-    struct Run { scalars: u8, vectors: u8, steps: Vec<Step> };
+    struct Run { scalars: u8, vectors: u8, steps: Vec<Step> } + { context: None };
     enum Step {
         Access(access: Access),
         Issue(counter: Counter),
@@ -78,17 +61,6 @@ loaded! {
         Unchecked(site: SiteId),
     };
     enum Counter { Lds, VectorMemory };
-    struct Access {
-        site: SiteId,
-        operation: Operation,
-        address: Address,
-        bytes: u8,
-        value: Value,
-        completion: Completion,
-        is_coherent: bool,
-        poll: Poll,
-        tickets: Option<Scalar>,
-    };
     enum Operation { Read, Write, Atomic { returns: bool, is_compare_swap: bool } };
     enum Address {
         Lds { base: Vector, offset: u32 },
@@ -110,6 +82,83 @@ loaded! {
     enum BufferFamily { Cdna, Rdna };
     enum Value { Unknown, Words { words: Vec<Vector>, skip: u8 }, Loaded(address: Address) };
     enum Completion { BeforeBarrier, With(counter: Counter), AtLdsZero };
-    enum Poll { Never, Always, UnlessRefuted(spin_loop: LoopId) };
-    struct SpinLoop { runs: Vec<RunId>, stores: Vec<SiteId> };
+}
+
+#[derive(serde::Deserialize)]
+pub struct KernelTable {
+    name: String,
+    demangled: String,
+    target: String,
+    wave_size: u8,
+    checks_global: bool,
+    has_tickets: bool,
+    counter_capacity: CounterCapacity,
+    coverage: Coverage,
+    sites: Vec<Site>,
+    runs: Vec<Run>,
+    /// The runs and the stores of each doubtful loop, which only the recorder needed.
+    _loops: Vec<(Vec<u32>, Vec<u32>)>,
+    variables: Vec<LdsVariable>,
+    listing: Vec<ListingLine>,
+}
+
+impl Load for KernelTable {
+    type Working = working::KernelTable;
+
+    fn load(self) -> Self::Working {
+        working::KernelTable {
+            name: self.name,
+            demangled: self.demangled,
+            target: self.target,
+            wave_size: self.wave_size,
+            checks_global: self.checks_global,
+            has_tickets: self.has_tickets,
+            counter_capacity: self.counter_capacity.load(),
+            coverage: self.coverage.load(),
+            sites: self.sites.load(),
+            runs: self.runs.load(),
+            variables: self.variables.load(),
+            listing: self.listing.load(),
+            ..Default::default()
+        }
+    }
+}
+
+#[derive(serde::Deserialize)]
+pub struct Access {
+    site: SiteId,
+    operation: Operation,
+    address: Address,
+    bytes: u8,
+    value: Value,
+    completion: Completion,
+    is_coherent: bool,
+    poll: Poll,
+    tickets: Option<Scalar>,
+}
+
+#[derive(PartialEq, serde::Deserialize)]
+enum Poll {
+    Never,
+    Always,
+    /// Unless the end of the dispatch lists its site. It names its loop.
+    UnlessRefuted(u32),
+}
+
+impl Load for Access {
+    type Working = working::Access;
+
+    fn load(self) -> Self::Working {
+        working::Access {
+            site: self.site.load(),
+            operation: self.operation.load(),
+            address: self.address.load(),
+            bytes: self.bytes,
+            value: self.value.load(),
+            completion: self.completion.load(),
+            is_coherent: self.is_coherent,
+            intent: working::Intent { is_poll: self.poll != Poll::Never, ..Default::default() },
+            tickets: self.tickets.load(),
+        }
+    }
 }

@@ -23,7 +23,7 @@ stored! {
     struct Process { pid: u32, host: String, program: String, rank: Option<u32> };
     struct LoadedKernel { library: String, table: KernelTable };
     struct DispatchBegin { kernel: u64, launch: Launch };
-    struct DispatchEnd { blocks: u64, is_complete: bool, refuted_polls: Vec<SiteId> };
+    struct DispatchEnd { blocks: u64, is_complete: bool } + { refuted_polls: Vec::new() };
     struct Launch {
         index: u64,
         grid_threads: [u32; 3],
@@ -74,7 +74,10 @@ stored! {
 
     struct SiteId(u32);
     struct RunId(u32);
-    struct LoopId(u32);
+    struct PointId(u32);
+    struct ContextId(u32);
+    struct CounterId(u32);
+    struct RouteId(u32);
     struct Scalar(u8);
     struct Vector(u8);
     struct KernelTable {
@@ -84,11 +87,14 @@ stored! {
         wave_size: u8,
         checks_global: bool,
         has_tickets: bool,
+        has_intents: bool,
+        has_write_back_cache: bool,
         counter_capacity: CounterCapacity,
         coverage: Coverage,
         sites: Vec<Site>,
         runs: Vec<Run>,
-        loops: Vec<SpinLoop>,
+        points: Vec<Site>,
+        contexts: Vec<Context>,
         variables: Vec<LdsVariable>,
         listing: Vec<ListingLine>,
         #[serde(default)]
@@ -97,12 +103,14 @@ stored! {
     struct CounterCapacity { lds: Option<u8>, vector_memory: Option<u8> };
     struct Coverage { sites: u32, instrumented: u32 };
     struct Site { kind: SiteKind, offset: i64, instruction: String, frames: Vec<Frame> };
-    enum SiteKind { Access, Barrier, BarrierWait, GridBarrier, Opaque };
+    enum SiteKind { Access, Barrier, BarrierWait, GridBarrier, Opaque, Point };
     struct Frame { function: String, file: String, line: u32, column: u32, function_line: u32, text: Option<String> };
     struct Excerpt { file: String, first_line: u32, lines: Vec<String> };
     struct ListingLine { offset: i64, instruction: String };
     struct LdsVariable { name: String, start: u32, bytes: u32 };
-    struct Run { scalars: u8, vectors: u8, steps: Vec<Step> };
+    struct Run { scalars: u8, vectors: u8, steps: Vec<Step>, context: Option<ContextId> };
+    struct Context { caller: Option<ContextId>, call: Option<PointId>, copies: Vec<RunCopy> };
+    struct RunCopy { run: RunId, copy: RunId, callee: Option<ContextId> };
     enum Step {
         Access(access: Access),
         Issue(counter: Counter),
@@ -112,7 +120,17 @@ stored! {
         BarrierWait(site: SiteId),
         GridArrival(site: SiteId),
         Unchecked(site: SiteId),
+        Use(used: Use),
+        Fence(fence: Fence),
+        Call,
     };
+    struct Use { point: PointId, from: Vec<RouteId>, to: Option<Route>, lanes: Vec<Lanes> };
+    enum Lanes {
+        Exec { is_inverted: bool },
+        Mask { words: [Scalar; 2], is_inverted: bool },
+        InRange { buffer: BufferAddress, bytes: u8 },
+    };
+    enum Fence { FinishWrites, FinishEarlierWrites, WriteBack, Invalidate };
     enum Counter { Lds, VectorMemory };
     struct Access {
         site: SiteId,
@@ -122,7 +140,7 @@ stored! {
         value: Value,
         completion: Completion,
         is_coherent: bool,
-        poll: Poll,
+        intent: Intent,
         tickets: Option<Scalar>,
     };
     enum Operation { Read, Write, Atomic { returns: bool, is_compare_swap: bool } };
@@ -146,6 +164,27 @@ stored! {
     enum BufferFamily { Cdna, Rdna };
     enum Value { Unknown, Words { words: Vec<Vector>, skip: u8 }, Loaded(address: Address) };
     enum Completion { BeforeBarrier, With(counter: Counter), AtLdsZero };
-    enum Poll { Never, Always, UnlessRefuted(spin_loop: LoopId) };
-    struct SpinLoop { runs: Vec<RunId>, stores: Vec<SiteId> };
+
+    struct Intent {
+        is_poll: bool,
+        is_atomic: bool,
+        accumulates: bool,
+        counter: Option<AtomicCounter>,
+        guards: Vec<Guard>,
+        unused_bytes: u64,
+        copied_bytes: u64,
+        routes: Vec<RoutedWord>,
+        stores: Stores,
+        bypasses_cache: bool,
+        is_fence: bool,
+        origin: Origin,
+    };
+    struct AtomicCounter { id: CounterId, kind: CounterKind, spread: Spread };
+    enum CounterKind { Add, Sub, Inc, Dec, Min, Max, CompareSwap };
+    enum Spread { Lane, Wave, Workgroup };
+    struct Guard { counter: CounterId, condition: u32 };
+    struct RoutedWord { word: u8, route: Route };
+    struct Route { id: RouteId, is_carried: bool };
+    enum Stores { Anything, Update, Reduction { float_bytes: u8, stages: u8 } };
+    enum Origin { Program, Heap, HostCall };
 }

@@ -4,7 +4,6 @@ use std::io;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::refute::Refuter;
 use crate::file::frame::Kind;
 use crate::file::stored::Metadata;
 use crate::file::write::{WriteError, Writer, WrittenKernel};
@@ -44,7 +43,6 @@ pub struct Packed {
     pub(super) blocks: u64,
     pub(super) ended_workgroups: u64,
     pub(super) cut_workgroups: u64,
-    pub(super) refuter: Refuter,
 }
 
 impl AddAssign for Packed {
@@ -52,7 +50,6 @@ impl AddAssign for Packed {
         self.blocks += other.blocks;
         self.ended_workgroups += other.ended_workgroups;
         self.cut_workgroups += other.cut_workgroups;
-        self.refuter.merge(other.refuter);
     }
 }
 
@@ -92,7 +89,7 @@ impl OpenDispatch {
             blocks: packed.blocks,
             is_complete: packed.cut_workgroups == 0
                 && packed.ended_workgroups == self.launch.selected_workgroup_count(),
-            refuted_polls: packed.refuter.into_refuted(self.kernel.table()),
+            refuted_polls: Vec::new(),
         };
         writer.push(Kind::End, self.number, &[&end.encode()])
     }

@@ -1,10 +1,10 @@
 //! Turns the records of one dispatch into blocks. Several packers can share its workgroups.
 
+mod calls;
 mod dispatch;
 mod packer;
 mod raw;
 mod reach;
-mod refute;
 mod spin;
 mod waiting;
 

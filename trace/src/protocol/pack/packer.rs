@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::calls::Calls;
 use super::dispatch::{OpenDispatch, PackError, Packed, WaveId};
 use super::raw::RawRecord;
 use super::reach::Reach;
-use super::refute::{Refuter, Watches};
 use super::spin::{Mark, Spin};
 use super::waiting::Waiting;
 use crate::file::block::{BlockBuilder, PieceHeader, Streams};
@@ -17,7 +17,7 @@ use crate::file::stored::positional;
 use crate::file::write::Writer;
 use crate::model::address::Apertures;
 use crate::model::kernel::Kernel;
-use crate::model::table::{RunId, Step};
+use crate::model::table::RunId;
 use crate::model::words::all_lanes;
 use crate::protocol::wire::{self, EntryRecord};
 
@@ -45,7 +45,7 @@ struct OpenWave {
     pieces_written: u64,
     waiting: Waiting,
     spin: Spin,
-    watches: Watches,
+    calls: Calls,
 }
 
 struct OpenWorkgroup {
@@ -61,7 +61,6 @@ pub struct Packer {
     waiting_bytes: usize,
     /// Emptied buffers of waves that have ended.
     spare: Vec<Waiting>,
-    refuter: Refuter,
     output: Output,
 }
 
@@ -74,7 +73,6 @@ struct Output {
 impl Packer {
     pub fn new(dispatch: Arc<OpenDispatch>) -> Self {
         Self {
-            refuter: Refuter::default(),
             workgroups: FxHashMap::default(),
             ended_workgroups: 0,
             waiting_bytes: 0,
@@ -116,9 +114,10 @@ impl Packer {
             let length = wire::record_words(run.scalars, run.vectors, table.wave_size) as usize;
             let Some(words) = words.split_off(..length) else { break Some("a record is cut short") };
             let exec = (u64::from(exec_high) << 32 | u64::from(exec_low)) & all_lanes(table.wave_size);
+            let run_id = wave.calls.follow(table, run_id);
+            let run = &table.runs[run_id.index()];
             let mut record =
                 RawRecord { run_id, run, exec, wave_size: table.wave_size, apertures: wave.apertures, words };
-            self.refuter.observe(table, &mut wave.watches, &record);
             wave.push(kernel, &mut record);
         };
         self.waiting_bytes = self.waiting_bytes - bytes_before + wave.waiting.streams.bytes();
@@ -172,7 +171,6 @@ impl Packer {
             blocks: self.output.blocks_written,
             ended_workgroups: self.ended_workgroups,
             cut_workgroups: self.workgroups.len() as u64,
-            refuter: std::mem::take(&mut self.refuter),
         })
     }
 }
@@ -187,10 +185,10 @@ impl OpenWave {
         let layout = &kernel.layouts[record.run_id.index()];
         let matters = |access| Reach::of(access, record).matters(access, kernel.table());
         let is_void = if layout.is_plain { record.exec == 0 } else { !record.run.accesses().any(matters) };
-        if layout.has_accesses && is_void {
-            if record.run.steps.iter().all(|step| matches!(step, Step::Access(_))) {
-                return;
-            }
+        if is_void && !layout.has_events {
+            return;
+        }
+        if is_void && !layout.has_uses {
             record.exec = 0;
         }
         let mark = Mark::at_end(&self.waiting);

@@ -3,7 +3,7 @@
 use super::raw::RawRecord;
 use crate::model::address::Resource;
 use crate::model::address::split_flat;
-use crate::model::table::{Access, Address, KernelTable, Operation, Poll};
+use crate::model::table::{Access, Address, KernelTable, Operation};
 use crate::model::words::active_lanes;
 
 #[derive(Clone, Copy, Default)]
@@ -47,7 +47,7 @@ impl Reach {
     pub fn matters(self, access: &Access, table: &KernelTable) -> bool {
         let can_synchronise = access.tickets.is_some()
             || access.is_coherent
-            || access.poll != Poll::Never
+            || access.intent.is_poll
             || matches!(access.operation, Operation::Atomic { .. });
         self.lds || self.global && (table.checks_global || can_synchronise)
     }

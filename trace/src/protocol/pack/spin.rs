@@ -137,7 +137,7 @@ fn only_looks(record: &RawRecord) -> bool {
         Step::Access(access) => {
             access.operation == Operation::Read || access.may_spin() || !Reach::of(access, record).is_shared()
         }
-        Step::Issue(_) | Step::Wait { .. } => true,
+        Step::Issue(_) | Step::Wait { .. } | Step::Use(_) | Step::Fence(_) | Step::Call => true,
         _ => false,
     })
 }
