@@ -145,18 +145,19 @@ fn overlapping(regions: &Regions, range: &Range<u64>) -> Vec<Region> {
 /// The regions that a wave used last, which spare it the lock.
 #[derive(Default)]
 pub struct RegionCache {
-    regions: [Region; 12],
+    /// For each value of some bits of an address, the region that the last such address lay in.
+    by_block: [Region; 8],
+    regions: [Region; 16],
     used: usize,
     version: u64,
 }
 
 impl RegionCache {
-    /// Forgets everything if some region has gone since the last call, or if other kernels' have piled up. Says
-    /// whether one has gone.
-    pub fn refresh(&mut self, space: &AddressSpace, starts_kernel: bool) -> bool {
+    /// Forgets everything if some region has gone since the last call, and says whether one has.
+    pub fn refresh(&mut self, space: &AddressSpace) -> bool {
         let version = space.version();
         let has_lost_one = version != self.version;
-        if has_lost_one || starts_kernel && self.used == self.regions.len() {
+        if has_lost_one {
             *self = Self { version, ..Self::default() };
         }
         has_lost_one
@@ -164,25 +165,23 @@ impl RegionCache {
 
     #[inline(always)]
     pub fn find(&mut self, space: &AddressSpace, address: u64) -> Option<Region> {
-        if self.regions[0].contains(address) { Some(self.regions[0]) } else { self.search(space, address) }
+        // The runtime allocates in blocks of 2 MiB.
+        let block = (address >> 21) as usize % self.by_block.len();
+        if !self.by_block[block].contains(address) {
+            self.by_block[block] = self.search(space, address)?;
+        }
+        Some(self.by_block[block])
     }
 
-    /// Each use moves a region one place forward.
+    /// A new region replaces the oldest.
+    #[inline(never)]
     fn search(&mut self, space: &AddressSpace, address: u64) -> Option<Region> {
-        let place = match self.regions.iter().position(|region| region.contains(address)) {
-            Some(place) => place,
-            None => self.fetch(space, address)?,
-        };
-        let region = self.regions[place];
-        self.regions.swap(place, place.saturating_sub(1));
-        Some(region)
-    }
-
-    #[cold]
-    fn fetch(&mut self, space: &AddressSpace, address: u64) -> Option<usize> {
-        let place = self.used.min(self.regions.len() - 1);
-        (self.regions[place], self.used) = (space.find(address)?, place + 1);
-        Some(place)
+        self.regions.iter().copied().find(|region| region.contains(address)).or_else(|| {
+            let region = space.find(address)?;
+            self.regions[self.used % self.regions.len()] = region;
+            self.used += 1;
+            Some(region)
+        })
     }
 }
 
@@ -214,7 +213,7 @@ mod tests {
                     expected[start..end].fill(None);
                 }
             }
-            cache.refresh(&space, false);
+            cache.refresh(&space);
             for (address, is_host) in (0..).zip(expected) {
                 assert_eq!(cache.find(&space, address).map(|region| region.is_host), is_host);
             }

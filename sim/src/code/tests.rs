@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use consan_isa::{
-    Address, AtomicOp, Class, Flow as Control, Inst, Memory, MemoryKind, Op, Reg, Target, WaveSize, decode,
-};
+use consan_isa::{Address, Class, Flow as Control, Inst, Memory, MemoryKind, Op, Reg, Target, WaveSize, decode};
 use fastrand::Rng;
 
 use super::instruction::compile;
@@ -223,8 +221,7 @@ fn the_fast_paths_agree_with_the_general_one() {
         for inst in random_forms(target, target.default_wave_size(), &mut random) {
             let inst = inst.with_offset(inst.modifiers.offset & 0x37c);
             let (Some(memory), Ok(Some(handler))) = (inst.memory(), compile(&inst, &setup, 0)) else { continue };
-            let is_rare = matches!(memory.kind, MemoryKind::Atomic(atomic) if atomic.op != AtomicOp::Add);
-            if inst.class() == Class::Smem || may_collide(&memory) || random.u8(..if is_rare { 64 } else { 4 }) != 0 {
+            if inst.class() == Class::Smem || may_collide(&memory) || random.u8(..4) != 0 {
                 continue;
             }
             let seed = random.u64(..);

@@ -1,5 +1,7 @@
 //! What atomics compute.
 
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+
 use consan_isa::{Atomic, AtomicOp, AtomicType};
 
 use crate::valu::float::ieee::{max_number, min_number};
@@ -16,7 +18,25 @@ pub struct Update {
 }
 
 impl Update {
+    /// Gives the old value.
+    ///
+    /// # Safety
+    ///
+    /// The address is valid, and aligned to the atomic's size.
+    #[inline(always)]
+    pub unsafe fn apply_atomically(&self, address: *mut u8) -> u64 {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if self.bytes == 8 {
+                AtomicU64::from_ptr(address.cast()).update(SeqCst, SeqCst, |old| self.apply(old))
+            } else {
+                AtomicU32::from_ptr(address.cast()).update(SeqCst, SeqCst, |old| self.apply(old.into()) as u32).into()
+            }
+        }
+    }
+
     /// The value that replaces `old`.
+    #[inline(always)]
     pub fn apply(&self, old: u64) -> u64 {
         let Self { data, data2, .. } = *self;
         let spare_bits = 64 - 8 * self.bytes as u32;

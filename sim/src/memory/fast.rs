@@ -61,24 +61,27 @@ impl Offsets {
 pub(super) fn compile(access: Access) -> Option<Handler> {
     let is_load = !matches!(access.memory.kind, MemoryKind::Store | MemoryKind::Atomic(_));
     let first = if is_load { access.result } else { access.data[0] }?;
-    let is_atomic = matches!(access.memory.kind, MemoryKind::Atomic(_));
-    let second = if is_atomic { access.result } else { access.data[1] };
-    let rows = [first, second.unwrap_or(first)].map(usize::from);
+    let atomic = match access.memory.kind {
+        MemoryKind::Atomic(atomic) => Some((atomic, access.result.unwrap_or(ROWS as u16))),
+        _ => None,
+    };
+    let (rows, is_atomic) = ([first, access.data[1].unwrap_or(first)], atomic.is_some());
     let (is_pair, distance) = match access.addressing {
-        Addressing::Lds { offset, second: Some(second), .. } => (true, second as isize - offset as isize),
+        Addressing::Lds { offset, second: Some(second), .. } => (true, second as i32 - offset as i32),
         _ => (false, 0),
     };
     let plan = Plan {
         mover: movers::choose(&access, access.bytes)?,
         word_mover: movers::choose(&access, access.bytes.min(4))?,
-        layout: Layout { rows, distance, narrowing: access.narrowing() },
+        layout: Layout { rows, atomic, distance, narrowing: access.narrowing() },
         bytes: access.bytes as u32,
         cache: access.memory.cache,
         is_load,
         is_atomic,
         moves_one_word: access.bytes == 4 && !is_pair && !is_atomic,
     };
-    let is_in_file = rows.iter().all(|row| row + 2 * access.words() <= ROWS + STAGING_ROWS);
+    let is_in_file =
+        rows.into_iter().chain(access.result).all(|row| usize::from(row) + 2 * access.words() <= ROWS + STAGING_ROWS);
     // SAFETY: the host has the features.
     (is_in_file && has_avx2()).then(|| unsafe { handler(access, plan) })?
 }
@@ -149,8 +152,8 @@ impl Plan {
     #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn lds(&self, wave: &mut Wave, offsets: Offsets) -> Option<()> {
         let Survey { least, greatest, pattern } = offsets.survey(wave);
-        let start = least as isize + self.layout.distance.min(0);
-        let end = greatest as isize + self.layout.distance.max(0) + self.bytes as isize;
+        let start = least as isize + self.layout.distance.min(0) as isize;
+        let end = greatest as isize + self.layout.distance.max(0) as isize + self.bytes as isize;
         if start < 0 || end as usize > wave.lds.len() {
             return None;
         }
@@ -162,7 +165,14 @@ impl Plan {
     #[inline(never)]
     #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn global(&self, wave: &mut Wave, base: u64, offsets: Offsets) -> Option<()> {
-        self.global_surveyed(wave, base, offsets, offsets.survey(wave))
+        // Counters and flags are reached by one lane.
+        let survey = if offsets.mask.is_power_of_two() {
+            let only = offsets.values(wave)[offsets.mask.trailing_zeros() as usize % 64].wrapping_add(offsets.bias);
+            Survey { least: only, greatest: only, pattern: Pattern::Scattered }
+        } else {
+            offsets.survey(wave)
+        };
+        self.global_surveyed(wave, base, offsets, survey)
     }
 
     #[inline]
@@ -189,7 +199,7 @@ impl Plan {
     fn hold_words(&self, wave: &mut Wave, start: u64, count: usize) -> Option<()> {
         let region = wave.regions.find(&wave.device.address_space, start)?;
         (!self.is_load && start + 4 * count as u64 <= region.end()).then(|| {
-            let words = wave.registers.rows[self.layout.rows[0]];
+            let words = wave.registers.rows[usize::from(self.layout.rows[0])];
             strict::store(wave, std::iter::once((start, bytemuck::cast_slice(&words[..count]))), self.cache);
         })
     }
@@ -212,7 +222,7 @@ impl Plan {
     /// `count` words at the address are valid.
     #[inline(always)]
     unsafe fn move_words(&self, wave: &mut Wave, address: *mut u32, count: usize) -> Option<()> {
-        let row = wave.registers.rows[self.layout.rows[0]].as_mut_ptr();
+        let row = wave.registers.rows[usize::from(self.layout.rows[0])].as_mut_ptr();
         let (from, to) = if self.is_load { (address, row) } else { (row, address) };
         // SAFETY: as the caller promises. There is a plan only if the host has the features.
         unsafe { contiguous::copy(from, to, count) };
@@ -243,12 +253,14 @@ impl Plan {
     fn pointer(&self, wave: &mut Wave, row: u16, offset: i64, is_flat: bool, mask: u64) -> Option<()> {
         let high_words = wave.registers.row(row + 1);
         let high = high_words[mask.trailing_zeros() as usize % 64];
-        if !is_uniform(high_words, high, mask) {
+        if !mask.is_power_of_two() && !is_uniform(high_words, high, mask) {
             return None;
         }
         wave.scoreboard.flat_lanes = [high != LDS_APERTURE, high == LDS_APERTURE];
         let low_words = Offsets { row: Some(row), bias: 0, mask };
         match high {
+            // The mover of a flat atomic is for global memory.
+            LDS_APERTURE if is_flat && self.is_atomic => None,
             LDS_APERTURE if is_flat => self.lds(wave, Offsets { bias: offset as u32, ..low_words }),
             PRIVATE_APERTURE if is_flat => self.scratch(wave, Offsets { bias: offset as u32, ..low_words }),
             _ => {
@@ -264,7 +276,7 @@ impl Plan {
     #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn scratch(&self, wave: &mut Wave, offsets: Offsets) -> Option<()> {
         let Survey { least, greatest, .. } = offsets.survey(wave);
-        if greatest as usize + self.bytes as usize > 4 * wave.scratch.len() {
+        if self.is_atomic || greatest as usize + self.bytes as usize > 4 * wave.scratch.len() {
             return None;
         }
         let place = |offset: u32| offset / 4 * size_of::<Row>() as u32 + offset % 4;
@@ -306,6 +318,9 @@ impl Plan {
         if u64::from(survey.greatest) + u64::from(self.bytes) <= resource.records.into() {
             return self.global_surveyed(wave, resource.base, offsets, survey);
         }
+        if self.is_atomic {
+            return None;
+        }
         // Code often masks lanes by pointing them far out of range.
         for lane in lanes_of(exec) {
             match resource.bytes_in_range(
@@ -322,7 +337,7 @@ impl Plan {
             self.global(wave, resource.base, offsets)?;
         }
         if self.is_load {
-            for row in &mut wave.registers.rows[self.layout.rows[0]..][..self.bytes.div_ceil(4) as usize] {
+            for row in &mut wave.registers.rows[usize::from(self.layout.rows[0])..][..self.bytes.div_ceil(4) as usize] {
                 lanes_of(exec & !offsets.mask).for_each(|lane| row[lane] = self.layout.narrowing.merge(row[lane], 0));
             }
         }

@@ -1,7 +1,5 @@
 //! Single checked accesses to global memory, which other threads and the host use at the same time.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
-
 use super::atomic::Update;
 use crate::address_space::Region;
 use crate::foreign::copy_whole;
@@ -66,14 +64,7 @@ pub fn update(wave: &mut Wave, address: u64, update: &Update) -> Result<u64, Sto
         strict::before_atomic(wave);
     }
     // SAFETY: the range has been checked, and is aligned.
-    let old = unsafe {
-        if update.bytes == 8 {
-            AtomicU64::from_ptr(address as *mut u64).update(SeqCst, SeqCst, |old| update.apply(old))
-        } else {
-            let word = AtomicU32::from_ptr(address as *mut u32);
-            word.update(SeqCst, SeqCst, |old| update.apply(old.into()) as u32).into()
-        }
-    };
+    let old = unsafe { update.apply_atomically(address as *mut u8) };
     note_read(wave, region);
     Ok(old)
 }

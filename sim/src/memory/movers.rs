@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use consan_isa::{Atomic, AtomicOp, AtomicType, MemoryKind};
 
 use super::access::{Access, Addressing, Narrowing, lanes_of};
+use super::atomic::Update;
 use super::survey::{Pattern, group_of, visit};
 use crate::foreign::copy_whole;
 use crate::registers::Row;
@@ -25,10 +26,12 @@ pub struct Span {
 /// What a mover needs to know of its instruction.
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// The result of a load, or the data of a store, for each address. For an atomic, its data and its result.
-    pub rows: [usize; 2],
+    /// The result of a load, or the data of a store or an atomic, for each address or operand.
+    pub rows: [u16; 2],
+    /// An atomic, and the row of its result, which is a staging row if it has none.
+    pub atomic: Option<(Atomic, u16)>,
     /// From the first address of a pair to the second.
-    pub distance: isize,
+    pub distance: i32,
     pub narrowing: Narrowing,
 }
 
@@ -46,16 +49,18 @@ pub(super) fn choose(access: &Access, bytes: usize) -> Option<Mover> {
         Addressing::Lds { second, .. } => (true, second.is_some()),
         _ => (false, false),
     };
-    let is_global = matches!(access.addressing, Addressing::Global { .. } | Addressing::Pointer { is_flat: false, .. });
     Some(match (access.memory.kind, bytes, is_pair) {
-        (MemoryKind::Atomic(Atomic { op: AtomicOp::Add, ty: AtomicType::Unsigned, returns, .. }), _, false) => {
-            match (bytes, returns) {
-                (4, false) if is_lds => add_in_lds,
-                (4, false) if is_global => add_in_global::<1, false>,
-                (4, true) if is_global => add_in_global::<1, true>,
-                (8, false) if is_global => add_in_global::<2, false>,
-                (8, true) if is_global => add_in_global::<2, true>,
-                _ => return None,
+        (MemoryKind::Atomic(atomic), 4 | 8, false) => {
+            let is_add = matches!(atomic, Atomic { op: AtomicOp::Add, ty: AtomicType::Unsigned, .. });
+            match (is_lds, bytes, is_add) {
+                (true, 4, true) if !atomic.returns => count_in_lds,
+                (true, 4, true) => update_lds::<1, true>,
+                (true, 4, false) => update_lds::<1, false>,
+                (true, ..) => update_lds::<2, false>,
+                (false, 4, true) => update_global::<1, true>,
+                (false, 4, false) => update_global::<1, false>,
+                (false, _, true) => update_global::<2, true>,
+                (false, _, false) => update_global::<2, false>,
             }
         }
         (MemoryKind::Atomic(_), ..) => return None,
@@ -86,9 +91,10 @@ impl Span {
     /// The offsets are valid.
     #[inline(always)]
     unsafe fn address(self, lane: usize) -> *mut u8 {
+        // Were the read not volatile, the compiler would add the bias in vectors, and then spend longer taking those apart.
         // SAFETY: as the caller promises.
         unsafe {
-            self.base.wrapping_add(lane_in(self.offsets.cast_mut(), 0, lane).read().wrapping_add(self.bias) as usize)
+            self.base.wrapping_add(lane_in(self.offsets.cast_mut(), 0, lane).read_volatile().wrapping_add(self.bias) as usize)
         }
     }
 }
@@ -165,7 +171,7 @@ unsafe fn load_with<const WORDS: usize, const PARTS: usize>(
 
 #[target_feature(enable = "avx2,bmi1,bmi2")]
 unsafe fn load<const WORDS: usize, const PARTS: usize>(span: &Span, layout: &Layout, file: *mut Row) {
-    let (span, rows, distance) = (*span, file.wrapping_add(layout.rows[0]), layout.distance);
+    let (span, rows, distance) = (*span, file.wrapping_add(layout.rows[0].into()), layout.distance as isize);
     // SAFETY: see `Mover`.
     unsafe {
         let at = |lane: usize, distance: isize| span.address(lane).wrapping_offset(distance);
@@ -196,8 +202,8 @@ unsafe fn load<const WORDS: usize, const PARTS: usize>(span: &Span, layout: &Lay
 #[target_feature(enable = "avx2,bmi1,bmi2")]
 unsafe fn store<const WORDS: usize, const PARTS: usize>(span: &Span, layout: &Layout, file: *mut Row) {
     for part in 0..PARTS {
-        let span = Span { base: span.base.wrapping_offset(part as isize * layout.distance), ..*span };
-        let rows = file.wrapping_add(layout.rows[part]);
+        let span = Span { base: span.base.wrapping_offset(part as isize * layout.distance as isize), ..*span };
+        let rows = file.wrapping_add(layout.rows[part].into());
         // SAFETY: see `Mover`.
         unsafe {
             let words = |word: usize, first: usize| _mm256_loadu_si256(lane_in(rows, word, first).cast());
@@ -229,7 +235,7 @@ fn each_lane(mask: u64, body: impl Fn(usize)) {
 
 #[target_feature(enable = "avx2,bmi1,bmi2")]
 unsafe fn load_narrow<const BYTES: usize>(span: &Span, layout: &Layout, file: *mut Row) {
-    let (span, row, narrowing) = (*span, file.wrapping_add(layout.rows[0]), layout.narrowing);
+    let (span, row, narrowing) = (*span, file.wrapping_add(layout.rows[0].into()), layout.narrowing);
     let [extension, shift] = [narrowing.extension, narrowing.shift].map(|bits| _mm_cvtsi32_si128(bits as i32));
     let [written, kept] = [_mm256_set1_epi32(narrowing.written as i32), _mm256_set1_epi32(narrowing.kept as i32)];
     // SAFETY: see `Mover`.
@@ -252,16 +258,40 @@ unsafe fn load_narrow<const BYTES: usize>(span: &Span, layout: &Layout, file: *m
 }
 
 unsafe fn store_narrow<const BYTES: usize>(span: &Span, layout: &Layout, file: *mut Row) {
-    let (span, row, skipped) = (*span, file.wrapping_add(layout.rows[0]), layout.narrowing.shift as usize / 8);
+    let (span, row, skipped) = (*span, file.wrapping_add(layout.rows[0].into()), layout.narrowing.shift as usize / 8);
     // SAFETY: see `Mover`.
     each_lane(span.mask, |lane| unsafe {
         copy_whole(lane_in(row, 0, lane).cast::<u8>().add(skipped), span.address(lane), BYTES);
     });
 }
 
-/// Only one of a workgroup's waves runs at a time, so this need not be atomic on the host.
-unsafe fn add_in_lds(span: &Span, layout: &Layout, file: *mut Row) {
-    let (span, row) = (*span, file.wrapping_add(layout.rows[0]));
+/// `apply` gets each lane's address and operands, and gives the old value.
+///
+/// # Safety
+///
+/// As for [`Mover`].
+#[inline(always)]
+unsafe fn update_with<const WORDS: usize>(
+    span: Span,
+    layout: &Layout,
+    file: *mut Row,
+    apply: impl Fn(*mut u8, Update) -> u64,
+) {
+    let Some((atomic, result)) = layout.atomic else { return };
+    let [data, data2, result] = [layout.rows[0], layout.rows[1], result].map(|row| file.wrapping_add(row.into()));
+    // SAFETY: as the caller promises.
+    lanes_of(span.mask).for_each(|lane| unsafe {
+        let value =
+            |rows| (0..WORDS).fold(0, |value, word| value | u64::from(*lane_in(rows, word, lane)) << (32 * word));
+        let old =
+            apply(span.address(lane), Update { atomic, bytes: 4 * WORDS, data: value(data), data2: value(data2) });
+        (0..WORDS).for_each(|word| *lane_in(result, word, lane) = (old >> (32 * word)) as u32);
+    });
+}
+
+/// Only one of a workgroup's waves runs at a time, so nothing in LDS need be atomic on the host.
+unsafe fn count_in_lds(span: &Span, layout: &Layout, file: *mut Row) {
+    let (span, row) = (*span, file.wrapping_add(layout.rows[0].into()));
     // SAFETY: see `Mover`.
     each_lane(span.mask, |lane| unsafe {
         let word = span.address(lane).cast::<u32>();
@@ -269,17 +299,28 @@ unsafe fn add_in_lds(span: &Span, layout: &Layout, file: *mut Row) {
     });
 }
 
-unsafe fn add_in_global<const WORDS: usize, const RETURNS: bool>(span: &Span, layout: &Layout, file: *mut Row) {
-    let (span, [data, result]) = (*span, layout.rows.map(|row| file.wrapping_add(row)));
+#[target_feature(enable = "avx2,bmi1,bmi2")]
+unsafe fn update_lds<const WORDS: usize, const ADDS: bool>(span: &Span, layout: &Layout, file: *mut Row) {
     // SAFETY: see `Mover`.
-    lanes_of(span.mask).for_each(|lane| unsafe {
-        let (address, word) = (span.address(lane), |word| *lane_in(data, word, lane));
-        let old = match WORDS {
-            1 => AtomicU32::from_ptr(address.cast()).fetch_add(word(0), SeqCst).into(),
-            _ => AtomicU64::from_ptr(address.cast()).fetch_add(u64::from(word(1)) << 32 | u64::from(word(0)), SeqCst),
-        };
-        if RETURNS {
-            (0..WORDS).for_each(|word| *lane_in(result, word, lane) = (old >> (32 * word)) as u32);
-        }
-    });
+    unsafe {
+        update_with::<WORDS>(*span, layout, file, |address, update| {
+            let mut old = 0_u64;
+            copy_whole(address, (&raw mut old).cast(), 4 * WORDS);
+            let new = if ADDS { old.wrapping_add(update.data) } else { update.apply(old) };
+            copy_whole((&raw const new).cast(), address, 4 * WORDS);
+            old
+        });
+    }
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2")]
+unsafe fn update_global<const WORDS: usize, const ADDS: bool>(span: &Span, layout: &Layout, file: *mut Row) {
+    // SAFETY: see `Mover`.
+    unsafe {
+        update_with::<WORDS>(*span, layout, file, |address, update| match (ADDS, WORDS) {
+            (true, 1) => AtomicU32::from_ptr(address.cast()).fetch_add(update.data as u32, SeqCst).into(),
+            (true, _) => AtomicU64::from_ptr(address.cast()).fetch_add(update.data, SeqCst),
+            (false, _) => update.apply_atomically(address),
+        });
+    }
 }

@@ -49,8 +49,10 @@ pub(super) fn compile(inst: &Inst, memory: &Memory, instruction: u64) -> Result<
     Ok(match memory.bytes {
         4 if is_plain => load::<4>(access),
         8 if is_plain => load::<8>(access),
+        12 if is_plain => load::<12>(access),
         16 if is_plain => load::<16>(access),
         32 if is_plain => load::<32>(access),
+        64 if is_plain => load::<64>(access),
         _ => Box::new(move |wave| access.run(wave)),
     })
 }

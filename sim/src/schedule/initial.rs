@@ -4,8 +4,9 @@ use consan_isa::{Reg, SgprInput};
 
 use crate::address_space::{AddressSpace, LDS_APERTURE, PRIVATE_APERTURE};
 use crate::dispatch::Dispatch;
+use crate::handler::has_avx2;
 use crate::memory::{SCRATCH_RESOURCE, SCRATCH_WAVE_OFFSET};
-use crate::registers::{APERTURES, EXEC, M0, Registers, SCC, VCC};
+use crate::registers::{APERTURES, EXEC, M0, Registers, Row, SCC, VCC};
 
 /// Fills what nothing has set. It is a NaN as a float, and far from any allocation as an address.
 pub const JUNK: u32 = 0xffc5_9ba7;
@@ -20,6 +21,8 @@ pub struct InitialState {
     /// The value of `v0` in each thread of a workgroup of `shape`.
     thread_ids: Vec<u32>,
     shape: [u32; 3],
+    waves: usize,
+    has_avx2: bool,
 }
 
 impl InitialState {
@@ -56,7 +59,7 @@ impl InitialState {
         self.workgroup_ids =
             [SgprInput::WorkgroupIdX, SgprInput::WorkgroupIdY, SgprInput::WorkgroupIdZ].map(|input| layout.get(input));
         self.workgroup_info = layout.get(SgprInput::WorkgroupInfo);
-        self.shape = [0; 3];
+        (self.shape, self.has_avx2) = ([0; 3], has_avx2());
     }
 
     /// Sizes up a workgroup, which is smaller at the edge of the grid, and gives its number of waves.
@@ -72,15 +75,22 @@ impl InitialState {
                     self.thread_ids.extend((0..shape[0]).map(|x| (x | y << 10 | z << 20) & enabled));
                 }
             }
+            self.waves = self.thread_ids.len().div_ceil(dispatch.kernel.setup.lanes);
         }
-        self.thread_ids.len().div_ceil(dispatch.kernel.setup.lanes)
+        self.waves
     }
 
     pub fn apply(&self, dispatch: &Dispatch, id: [u32; 3], wave: usize, registers: &mut Registers) {
         let setup = &dispatch.kernel.setup;
         registers.mode = setup.initial_mode;
         registers.scalars[..self.scalars.len()].copy_from_slice(&self.scalars);
-        registers.rows[..setup.rows.into()].as_flattened_mut().fill(JUNK);
+        let rows = &mut registers.rows[..setup.rows.into()];
+        // SAFETY: the host has the feature.
+        if self.has_avx2 {
+            unsafe { fill_with_avx2(rows, setup.lanes) }
+        } else {
+            fill_with_junk(rows, setup.lanes)
+        }
         let ids = &self.thread_ids[wave * setup.lanes..self.thread_ids.len().min((wave + 1) * setup.lanes)];
         registers.rows[0][..ids.len()].copy_from_slice(ids);
         registers.set_pair(EXEC, u64::MAX >> (64 - ids.len()));
@@ -96,8 +106,18 @@ impl InitialState {
             enabled.for_each(|(reg, id)| set(reg, id));
         }
         if let Some(reg) = self.workgroup_info {
-            let waves = self.thread_ids.len().div_ceil(setup.lanes) as u32;
+            let waves = self.waves as u32;
             set(reg, u32::from(wave == 0) << 31 | (wave as u32) << 20 | waves);
         }
     }
+}
+
+#[inline(always)]
+fn fill_with_junk(rows: &mut [Row], lanes: usize) {
+    if lanes == 32 { rows.iter_mut().for_each(|row| row[..32].fill(JUNK)) } else { rows.as_flattened_mut().fill(JUNK) }
+}
+
+#[target_feature(enable = "avx2")]
+fn fill_with_avx2(rows: &mut [Row], lanes: usize) {
+    fill_with_junk(rows, lanes);
 }

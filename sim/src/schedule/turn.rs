@@ -6,8 +6,8 @@ use crate::stop::Stop;
 
 /// How many instructions a wave runs before the next has its turn.
 const QUANTUM: i64 = 2048;
-/// A wave that gets this near the end of its quantum is suspected of spinning.
-const SUSPECT_TAIL: i64 = 512;
+/// One that uses all of that may be spinning, and gets this many more in which to show it.
+const SUSPECTED_QUANTUM: i64 = 512;
 const FINE_QUANTUM: i64 = 96;
 /// A thread claims short workgroups for about this many instructions at a time, which spares their shared counter.
 const CLAIMED_WORK: i64 = 16 << 10;
@@ -118,38 +118,34 @@ impl Workgroup {
         Outcome::Ended
     }
 
+    #[inline]
     fn run_round(&mut self, barriers_passed: u64, budget: &mut i64) -> Round {
-        let is_fine = self.device.config.interleaves_finely();
-        let (first, is_backward) =
-            if is_fine { (self.random.usize(..self.waves), self.random.bool()) } else { (0, false) };
+        let shuffle =
+            self.device.config.interleaves_finely().then(|| (self.random.usize(..self.waves), self.random.bool()));
         let mut round = Round::default();
-        for place in (first..self.waves).chain(0..first) {
-            let index = if is_backward { self.waves - 1 - place } else { place };
-            if !self.storage.members[index].can_run(barriers_passed) {
+        for place in 0..self.waves {
+            let index = match shuffle {
+                None => place,
+                Some((first, true)) => (first + self.waves - place) % self.waves,
+                Some((first, false)) => (first + place) % self.waves,
+            };
+            let member = &mut self.storage.members[index];
+            if !member.can_run(barriers_passed) {
                 continue;
             }
             let quantum = if self.lockstep > 0 {
                 1
-            } else if is_fine {
+            } else if shuffle.is_some() {
                 // No slice is long enough to be a sign of anything.
-                self.storage.members[index].wave.polls.suspect();
+                member.wave.polls.suspect();
                 self.random.i64(1..=FINE_QUANTUM)
             } else {
-                QUANTUM.min(*budget).max(FIRST_RETRY)
+                (*budget).clamp(FIRST_RETRY, QUANTUM)
             };
             let mut left = quantum;
-            let pause = self.run_slice(index, &mut left);
-            let polls = &mut self.storage.members[index].wave.polls;
-            match pause {
-                Pause::Preempted => round.has_preempted = true,
-                Pause::Sleep if polls.watches().next().is_some() => round.has_blocked = true,
-                // Only its own workgroup can end a spin on LDS.
-                Pause::Sleep if polls.is_blocked => {
-                    polls.forget();
-                    (round.has_preempted, self.lockstep) = (true, LOCKSTEP);
-                }
-                Pause::Sleep => (round.has_slept, self.lockstep, left) = (true, LOCKSTEP, left - SLEEP_COST),
-                Pause::Barrier | Pause::End | Pause::Stop => round.has_moved = true,
+            match self.run_wave(index, &mut left, |_, _| {}) {
+                Pause::Barrier | Pause::End => round.has_moved = true,
+                pause => left -= self.follow_up(index, pause, quantum == QUANTUM, &mut round),
             }
             *budget -= quantum - left;
             self.lockstep -= quantum - left;
@@ -157,16 +153,32 @@ impl Workgroup {
         round
     }
 
-    #[inline]
-    fn run_slice(&mut self, index: usize, left: &mut i64) -> Pause {
-        let tail = if *left > SUSPECT_TAIL { SUSPECT_TAIL } else { 0 };
-        *left -= tail;
-        let pause = self.run_wave(index, left, |_, _| {});
-        *left += tail;
-        if pause != Pause::Preempted || *left <= 0 {
-            return pause;
+    /// Deals with a wave that has stopped short of a barrier and of its end. Gives the instructions that this costs.
+    #[inline(never)]
+    fn follow_up(&mut self, index: usize, mut pause: Pause, had_whole_quantum: bool, round: &mut Round) -> i64 {
+        let mut left = SUSPECTED_QUANTUM;
+        if pause == Pause::Preempted && had_whole_quantum {
+            self.storage.members[index].wave.polls.suspect();
+            pause = self.run_wave(index, &mut left, |_, _| {});
         }
-        self.storage.members[index].wave.polls.suspect();
-        self.run_wave(index, left, |_, _| {})
+        let polls = &mut self.storage.members[index].wave.polls;
+        match pause {
+            Pause::Preempted => round.has_preempted = true,
+            Pause::Sleep if polls.watches().next().is_some() => {
+                round.has_blocked = true;
+                // So its sleep was not for the other waves.
+                if self.is_asleep {
+                    self.lockstep = 0;
+                }
+            }
+            // Only its own workgroup can end a spin on LDS.
+            Pause::Sleep if polls.is_blocked => {
+                polls.forget();
+                (round.has_preempted, self.lockstep) = (true, LOCKSTEP);
+            }
+            Pause::Sleep => (round.has_slept, self.lockstep, left) = (true, LOCKSTEP, left - SLEEP_COST),
+            Pause::Barrier | Pause::End | Pause::Stop => round.has_moved = true,
+        }
+        SUSPECTED_QUANTUM - left
     }
 }

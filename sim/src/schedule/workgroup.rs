@@ -97,14 +97,13 @@ impl Workgroup {
     }
 
     pub(super) fn resume(&mut self) {
-        let is_new_dispatch = self.waves == 0;
         if std::mem::take(&mut self.is_vacant)
             && let Some(number) = self.claimed.next()
         {
             self.start(number);
         }
         for member in &mut self.storage.members[..self.waves] {
-            if member.wave.regions.refresh(&self.device.address_space, is_new_dispatch) {
+            if member.wave.regions.refresh(&self.device.address_space) {
                 member.wave.polls.forget();
             }
         }
@@ -116,7 +115,10 @@ impl Workgroup {
             storage.initial.prepare(dispatch, &device.address_space);
         }
         let [width, height, _] = dispatch.workgroups.map(u64::from);
-        self.id = [number % width, number / width % height, number / width / height].map(|id| id as u32);
+        // Dividing is slow, and most grids are one row.
+        let (row, x) = if number < width { (0, number) } else { (number / width, number % width) };
+        let (z, y) = if row < height { (0, row) } else { (row / height, row % height) };
+        self.id = [x, y, z].map(|id| id as u32);
         self.random.seed(device.config.seed.rotate_left(32) ^ number);
         self.waves = storage.initial.enter_workgroup(dispatch, self.id);
         (self.furthest_arrival, self.lockstep) = (0, 0);
@@ -152,43 +154,45 @@ impl Workgroup {
         self.storage.members[..self.waves].iter().enumerate().filter(|(_, member)| member.status != Status::Ended)
     }
 
+    #[inline(always)]
     pub(super) fn run_wave(&mut self, index: usize, budget: &mut i64, watch: impl FnMut(u64, &mut Wave)) -> Pause {
-        let kernel = &self.dispatch.kernel;
         let member = &mut self.storage.members[index];
         let wave = &mut *member.wave;
         wave.barrier.furthest = self.furthest_arrival;
         wave.polls.is_blocked = false;
         swap(&mut wave.lds, &mut self.storage.lds);
-        let pause = kernel.run(wave, &mut member.cursor, budget, watch);
+        let pause = self.dispatch.kernel.run(wave, &mut member.cursor, budget, watch);
         swap(&mut wave.lds, &mut self.storage.lds);
         self.furthest_arrival = self.furthest_arrival.max(wave.barrier.arrivals);
+        match pause {
+            Pause::Preempted | Pause::Sleep => {}
+            Pause::Barrier => wave.polls.stop_suspecting(),
+            Pause::End => member.status = Status::Ended,
+            Pause::Stop => member.status = Status::Halted,
+        }
+        if self.device.config.is_strict || wave.observations.is_some() || pause == Pause::Stop {
+            self.account_for(index, pause);
+        }
+        pause
+    }
 
+    /// What only strict mode, the logs and failures need after a wave has run.
+    #[inline(never)]
+    fn account_for(&mut self, index: usize, pause: Pause) {
+        let (dispatch, wave) = (&*self.dispatch, &mut *self.storage.members[index].wave);
         if let Some(observations) = &mut wave.observations {
-            let kernel_name = || self.dispatch.name();
-            let logged = LoggedWave { dispatch: self.dispatch.id, entry: kernel.entry, workgroup: self.id, index };
-            self.device.logs.note_accesses(&logged, observations, kernel_name);
+            let logged = LoggedWave { dispatch: dispatch.id, entry: dispatch.kernel.entry, workgroup: self.id, index };
+            self.device.logs.note_accesses(&logged, observations, || dispatch.name());
             if pause == Pause::End {
-                self.dispatch.totals.add_wave(wave.instructions, observations);
+                dispatch.totals.add_wave(wave.instructions, observations);
             }
         }
         match pause {
             Pause::Preempted | Pause::Sleep => {}
-            Pause::Barrier => {
-                wave.polls.stop_suspecting();
-                strict::at_barrier(wave);
-            }
-            Pause::End => {
-                strict::at_end(wave);
-                member.status = Status::Ended;
-            }
-            Pause::Stop => {
-                member.status = Status::Halted;
-                if let Some(stop) = wave.stop.take() {
-                    self.fail(index, stop);
-                }
-            }
+            Pause::Barrier => strict::at_barrier(wave),
+            Pause::End => strict::at_end(wave),
+            Pause::Stop => wave.stop.take().into_iter().for_each(|stop| self.fail(index, stop)),
         }
-        pause
     }
 
     /// Blames a wave that spins, if there is one, and otherwise one that waits at a barrier.

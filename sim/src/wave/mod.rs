@@ -6,6 +6,7 @@ mod scoreboard;
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::MmapMut;
 
@@ -70,8 +71,12 @@ impl Wave {
     /// cost nothing until they are touched.
     #[expect(clippy::mut_from_ref, reason = "the wave is new")]
     pub fn new(device: &'static Device) -> &'static mut Self {
-        let pages = MmapMut::map_anon(size_of::<Self>()).unwrap_or_else(|_| handle_alloc_error(Layout::new::<Self>()));
-        let wave = ManuallyDrop::new(pages).as_mut_ptr().cast::<Self>();
+        // If all waves began at the same place in a page, their busiest fields would compete for a few sets of the cache.
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let shift = MADE.fetch_add(1, Ordering::Relaxed) * 13 % 64 * align_of::<Self>();
+        let pages =
+            MmapMut::map_anon(shift + size_of::<Self>()).unwrap_or_else(|_| handle_alloc_error(Layout::new::<Self>()));
+        let wave = ManuallyDrop::new(pages)[shift..].as_mut_ptr().cast::<Self>();
         macro_rules! fill_in {
             ($($field:ident: $value:expr,)*) => {{
                 let _names_every_field = |Self { registers: _, $($field: _),* }: Self| {};
