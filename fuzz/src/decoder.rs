@@ -16,7 +16,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for bytes in code_objects() {
         let object = CodeObject::parse(&bytes).unwrap();
-        let machine = machines().position(|(target, _)| target == object.target()).unwrap() as u8;
+        let machine = machines()
+            .position(|(target, _)| target.instruction_set() == object.target().instruction_set())
+            .unwrap() as u8;
         for function in object.functions() {
             let code = &object.code_at(function.start).unwrap()[..function.size as usize];
             seeds.extend(code.chunks(SEED_BYTES).map(|code| [&[machine], code].concat()));

@@ -19,20 +19,20 @@ const SHOWN: usize = 200;
 /// How often each encoding occurs.
 type Counts = FxHashMap<Vec<u8>, u64>;
 /// By target and number of lanes.
-type Census = BTreeMap<(Target, u32), Counts>;
+type CountsByTarget = BTreeMap<(Target, u32), Counts>;
 
 fn wave_size(target: Target, lanes: u32) -> consan_isa::WaveSize {
     target.facts().wave_sizes.iter().copied().find(|size| size.lanes() == lanes).unwrap_or(target.default_wave_size())
 }
 
-fn count(bytes: &[u8], census: &mut Census) -> Result<(), Box<dyn Error>> {
+fn count(bytes: &[u8], by_target: &mut CountsByTarget) -> Result<(), Box<dyn Error>> {
     let object = CodeObject::parse(bytes)?;
     let target = object.target();
     let size = match object.kernels().first() {
         Some(kernel) => Descriptor::parse(target, &kernel.descriptor)?.wave_size,
         None => target.default_wave_size(),
     };
-    let counts = census.entry((target, size.lanes())).or_default();
+    let counts = by_target.entry((target, size.lanes())).or_default();
     for section in object::File::parse(bytes)?.sections().filter(|section| section.kind() == SectionKind::Text) {
         let mut code = section.data()?;
         while code.len() >= 4 {
@@ -77,15 +77,15 @@ fn compare(target: Target, lanes: u32, counts: &Counts) -> u64 {
 }
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
-    let mut census = Census::new();
+    let mut by_target = CountsByTarget::new();
     for path in std::env::args_os().skip(1) {
         let file = std::fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         for image in images(&file)?.iter().filter(|image| image.target().is_ok()) {
-            count(&image.load()?, &mut census)?;
+            count(&image.load()?, &mut by_target)?;
         }
     }
-    let mut agrees = !census.is_empty();
-    for ((target, lanes), counts) in &census {
+    let mut agrees = !by_target.is_empty();
+    for ((target, lanes), counts) in &by_target {
         let (total, differ) = (counts.values().sum::<u64>(), compare(*target, *lanes, counts));
         println!("{target} wave{lanes}: {total} instructions ({} distinct), {differ} differ", counts.len());
         agrees &= differ == 0;

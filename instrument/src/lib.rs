@@ -76,8 +76,9 @@ fn clone(
 ) -> Result<Rewritten, Obstacle> {
     let has_dynamic_stack = program.descriptor.has_dynamic_stack || object.metadata(kernel)?.has_dynamic_stack;
     let stack_bytes = if has_dynamic_stack { options.private_bytes } else { 0 };
-    let registers = Registers::plan(program, recording, options, stack_bytes)?;
-    let (clone, code) = emit::emit(program, recording, &registers, options)?;
+    let room_checks = recording.room_checks(program);
+    let registers = Registers::plan(program, recording, &room_checks, options, stack_bytes)?;
+    let (clone, code) = emit::emit(program, recording, &room_checks, &registers, options)?;
     let descriptor = clone.to_bytes()?;
     let original = Original {
         object,

@@ -29,6 +29,11 @@ impl Counters {
         Self(self.0 | 1 << counter as u8)
     }
 
+    #[must_use]
+    pub const fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
     pub const fn contains(self, counter: Counter) -> bool {
         self.0 >> counter as u8 & 1 != 0
     }

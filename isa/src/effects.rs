@@ -6,7 +6,7 @@ use crate::instruction_set::Generation;
 use crate::layout::Field;
 use crate::op::{Unit, property};
 use crate::tables::{flag, style};
-use crate::{Cache, Extension, Format, Inst, Op, Operand, Reg, SdwaUnused, Special};
+use crate::{Cache, Extension, Format, Inst, MemoryKind, Op, Operand, Reg, SdwaUnused, Special};
 
 /// The unit that executes an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -239,6 +239,23 @@ impl Inst {
         };
         let is_vector = self.operands[0].reg().is_some_and(|reg| !reg.is_scalar());
         self.op.has(property::READS_RESULT) || is_vector && (keeps_some || self.writes_half())
+    }
+
+    /// Whether it may read lanes of its VGPRs that EXEC leaves out.
+    pub fn reads_other_lanes(&self) -> bool {
+        let traits = self.op.traits();
+        match traits.unit {
+            Unit::Scalar => false,
+            Unit::Matrix => true,
+            Unit::Vector | Unit::Transcendental => {
+                traits.has(property::READS_OTHER_LANES)
+                    || matches!(self.modifiers.extension, Extension::Dpp(_) | Extension::Dpp8 { .. })
+            }
+            // Those with no access include the permutations.
+            Unit::Memory => {
+                traits.access.is_none_or(|access| matches!(access.kind, MemoryKind::TransposingLoad { .. }))
+            }
+        }
     }
 
     fn writes_half(&self) -> bool {

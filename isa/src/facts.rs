@@ -54,6 +54,8 @@ pub struct Facts {
     pub has_split_barrier: bool,
     /// MODE has the IEEE and DX10_CLAMP bits.
     pub has_ieee_mode: bool,
+    /// An instruction in the long vector encoding may have a literal.
+    pub has_long_literals: bool,
     /// How much of the clock `s_getreg_b32` can read.
     pub cycle_counter_bits: u8,
 
@@ -188,6 +190,7 @@ pub(crate) const CDNA2: Facts = Facts {
     has_xnack: true,
     has_split_barrier: false,
     has_ieee_mode: true,
+    has_long_literals: false,
     cycle_counter_bits: 0,
     repeats_inline_floats: false,
     has_fnuz_fp8: false,
@@ -237,6 +240,7 @@ pub(crate) const RDNA3: Facts = Facts {
     generic_name: Some("gfx11-generic"),
     driver_family: 145,
     wave_sizes: &[WaveSize::Wave32, WaveSize::Wave64],
+    has_long_literals: true,
     sgprs: 106,
     max_vgprs: 256,
     has_agprs: false,

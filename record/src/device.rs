@@ -37,9 +37,10 @@ impl Device {
         })
     }
 
-    /// The address and last bit of a bitmap of the launch's selected workgroups. All launches select alike.
+    /// The address and last bit of a bitmap of the launch's selected workgroups, or zeros for all of them. All
+    /// launches select alike.
     pub fn selection(&self, launch: &Launch) -> Result<(u64, u32), HsaError> {
-        let selected = launch.selected_workgroups.as_ref();
+        let Some(selected) = &launch.selected_workgroups else { return Ok((0, 0)) };
         let last_bit = last_selection_bit(selected, launch.workgroup_count());
         let words = (last_bit as usize / 32 + 1).next_power_of_two();
         let mut bitmaps = lock(&self.bitmaps);

@@ -100,8 +100,8 @@ impl Selector {
 }
 
 /// The bit that can stand for itself and all later workgroups of a grid.
-pub fn last_selection_bit(selected: Option<&Ranges>, workgroups: u64) -> u32 {
-    let last_change = match selected.and_then(|ranges| ranges.spans().last()) {
+pub fn last_selection_bit(selected: &Ranges, workgroups: u64) -> u32 {
+    let last_change = match selected.spans().last() {
         None => 0,
         Some(&(first, u64::MAX)) => first,
         Some(&(_, last)) => last + 1,
@@ -109,9 +109,9 @@ pub fn last_selection_bit(selected: Option<&Ranges>, workgroups: u64) -> u32 {
     u32::try_from(last_change.min(workgroups.saturating_sub(1))).unwrap_or(u32::MAX)
 }
 
-pub fn selection_bitmap(selected: Option<&Ranges>, words: usize) -> Vec<u32> {
+pub fn selection_bitmap(selected: &Ranges, words: usize) -> Vec<u32> {
     let mut bitmap = vec![0; words];
-    for &(first, last) in selected.map_or(&[(0, u64::MAX)][..], Ranges::spans) {
+    for &(first, last) in selected.spans() {
         for bit in first..last.saturating_add(1).min(32 * words as u64) {
             bitmap[(bit / 32) as usize] |= 1 << (bit % 32);
         }
@@ -128,8 +128,8 @@ mod tests {
         for text in ["0", "5", "0-", "3-", "31-32,64", "1,40-", "1000000000000", "2,99-200"] {
             let ranges: Ranges = text.parse().unwrap();
             for workgroups in [1, 5, 6, 7, 33, 100] {
-                let last = last_selection_bit(Some(&ranges), workgroups);
-                let bitmap = selection_bitmap(Some(&ranges), last as usize / 32 + 1);
+                let last = last_selection_bit(&ranges, workgroups);
+                let bitmap = selection_bitmap(&ranges, last as usize / 32 + 1);
                 for workgroup in 0..workgroups {
                     let bit = workgroup.min(last.into()) as usize;
                     assert_eq!(
@@ -140,7 +140,6 @@ mod tests {
                 }
             }
         }
-        assert_eq!((last_selection_bit(None, 100), selection_bitmap(None, 1)[0] & 1), (0, 1));
     }
 
     #[test]

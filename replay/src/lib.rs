@@ -32,7 +32,9 @@ mod words;
 pub use analyse::analyse;
 pub use analysis::{Analysis, Error, Task};
 pub use diagnosis::{Barriers, Diagnosis, Extent, SourcePlace};
-pub use finding::{Access, Checked, DispatchInfo, DispatchRef, Finding, KernelAnalysis, MOST_FINDINGS, MissingFence, MissingWait};
+pub use finding::{
+    Access, Checked, DispatchInfo, DispatchRef, Finding, KernelAnalysis, MOST_FINDINGS, MissingFence, MissingWait,
+};
 pub use labels::Labels;
 pub use options::{Options, Progress, Shard};
 pub use results::{Outcome, Results};

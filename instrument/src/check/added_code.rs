@@ -1,5 +1,7 @@
 //! Follows every path through the code that was added between two of the program's instructions.
 
+use std::cell::OnceCell;
+
 use consan_isa::{Class, Condition, Flow, Op, Reg};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -8,6 +10,7 @@ use super::allocation::ProgramRegisters;
 use super::code::{Code, Index, Node, Scalars, scalars};
 use super::program::{self, Destination};
 use super::symbolic::{Location, Rules, SymbolicWave, Value};
+use super::vector_liveness::LiveVectors;
 use super::{Fault, FaultKind, Original, entry, liveness};
 use crate::Origin;
 
@@ -21,6 +24,7 @@ pub fn check(original: &Original, code: &Code, usage: &ProgramRegisters) -> Resu
         code,
         rules: Rules { usage, wave_size: code.descriptor.wave_size, spill_area },
         live: liveness::live_scalars(code, (1 << original.descriptor.sgpr_limit()) - 1),
+        live_vectors: OnceCell::new(),
         routines: FxHashMap::default(),
         exits: FxHashMap::default(),
     };
@@ -48,6 +52,8 @@ struct AddedCode<'a> {
     code: &'a Code<'a>,
     rules: Rules<'a>,
     live: Vec<Scalars>,
+    /// Most probes leave the program's VGPRs alone.
+    live_vectors: OnceCell<LiveVectors>,
     /// By its start, the end of each of the probes' routines and the registers that it writes.
     routines: FxHashMap<Index, (Index, Vec<Reg>)>,
     /// By its start, the exits of each stretch of added code that has passed.
@@ -83,7 +89,7 @@ impl AddedCode<'_> {
                 }
                 location => matches!(location, Location::Hardware(_)),
             };
-            self.check_restored(node, wave, wave.changed().filter(must_stay), live)?;
+            self.check_restored(*exit, wave, wave.changed().filter(must_stay), live)?;
         }
         Ok(())
     }
@@ -103,7 +109,7 @@ impl AddedCode<'_> {
                 Origin::Unreachable => {}
                 _ if !node.is_program() => return Err(node.fault(FaultKind::Flow)),
                 _ if node.flow == Flow::End => {}
-                _ => self.check_restored(node, &wave, wave.changed(), self.live[exit])?,
+                _ => self.check_restored(exit, &wave, wave.changed(), self.live[exit])?,
             }
             exits.push(exit);
         }
@@ -113,7 +119,7 @@ impl AddedCode<'_> {
 
     fn check_restored(
         &self,
-        exit: &Node,
+        exit: Index,
         wave: &SymbolicWave,
         mut changed: impl Iterator<Item = Location>,
         live: Scalars,
@@ -126,12 +132,16 @@ impl AddedCode<'_> {
                 (live & scalars(reg) != 0).then_some(FaultKind::NotRestored(reg))
             }
             Location::Vector(index, _) | Location::Lane(index, _) => {
-                self.rules.usage.names_vector(index).then_some(FaultKind::NotRestored(Reg::vector(index, 1)))
+                let is_live = || self.live_vectors.get_or_init(|| LiveVectors::of(self.code)).has(exit, index);
+                let is_agpr = self.code.descriptor.accum_offset.is_some_and(|offset| index >= offset);
+                (self.rules.usage.names_vector(index) && (is_agpr || is_live()))
+                    .then_some(FaultKind::NotRestored(Reg::vector(index, 1)))
             }
             Location::Hardware(_) => Some(FaultKind::ModeNotRestored),
             Location::Private(..) => None,
         });
-        flaw.or(wave.unfinished_load().map(FaultKind::InFlight)).map_or(Ok(()), |kind| Err(exit.fault(kind)))
+        flaw.or(wave.unfinished_load().map(FaultKind::InFlight))
+            .map_or(Ok(()), |kind| Err(self.code.nodes[exit].fault(kind)))
     }
 
     /// Runs every path from `start` until it reaches the program, a trap or an indirect jump. Paths that meet are

@@ -16,6 +16,7 @@ mod program;
 mod symbolic;
 #[cfg(test)]
 mod tests;
+mod vector_liveness;
 
 use code::Code;
 pub use fault::{Fault, FaultKind};

@@ -242,6 +242,12 @@ impl SymbolicWave {
                 Value::Inverse(index) => Value::Initial(Location::Scalar(index)),
                 _ => Value::Unknown,
             }),
+            Op::SOrSaveexecB32 | Op::SOrSaveexecB64 if inst.sources()[0] == Operand::Int(-1) => {
+                let mut results: Results = each_word(&|word| self.get(Location::Scalar(Reg::EXEC.word(word).index)));
+                let exec = Reg::EXEC.words().take(results.len());
+                results.extend(exec.map(|word| (Location::Scalar(word.index), Value::Constant(u32::MAX))));
+                results
+            }
             Op::SCselectB32 if [source(0, 0), source(1, 0)] == [Value::Constant(1), Value::Constant(0)] => {
                 each_word(&|_| self.scc())
             }

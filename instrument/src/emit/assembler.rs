@@ -5,7 +5,7 @@ use consan_isa::{AluWait, Cache, Counter, Descriptor, EncodeError, Inst, Op, Ope
 use super::hazards::{Hazards, Padding};
 use super::islands::{self, Branch, Code};
 use crate::flow::Node;
-use crate::plan::ScalarRegisters;
+use crate::plan::{Registers, Workspace};
 use crate::{Obstacle, Origin};
 
 /// The most wait states that one `s_nop` gives on every target.
@@ -32,7 +32,7 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(descriptor: &Descriptor, scalars: &ScalarRegisters, has_vector_exec_writes: bool) -> Self {
+    pub fn new(descriptor: &Descriptor, registers: &Registers, has_vector_exec_writes: bool) -> Self {
         Self {
             target: descriptor.target,
             wave_size: descriptor.wave_size,
@@ -41,7 +41,7 @@ impl Assembler {
             origins: Vec::new(),
             labels: Vec::new(),
             branches: Vec::new(),
-            hazards: Hazards::new(descriptor, scalars, has_vector_exec_writes),
+            hazards: Hazards::new(descriptor, registers, has_vector_exec_writes),
             error: None,
         }
     }
@@ -78,7 +78,8 @@ impl Assembler {
         self.pad_after(node);
     }
 
-    fn pad_after(&mut self, node: &Node) {
+    /// Follows each of the program's instructions, or what stands for it.
+    pub fn pad_after(&mut self, node: &Node) {
         let padding = self.hazards.after_program(node);
         self.origin = Origin::Probe;
         self.pad(padding);
@@ -117,7 +118,7 @@ impl Assembler {
         self.op(Op::VMovB32, [to.into(), from.into()]);
     }
 
-    pub fn write_lane(&mut self, to: Reg, lane: u32, from: Reg) {
+    pub fn write_lane(&mut self, to: Reg, lane: u32, from: impl Into<Operand>) {
         self.op(Op::VWritelaneB32, [to.into(), from.into(), constant(lane)]);
     }
 
@@ -139,6 +140,14 @@ impl Assembler {
 
     pub fn enable_all_lanes(&mut self) {
         self.move_scalar(self.exec(), Operand::Int(-1));
+    }
+
+    /// Changes SCC.
+    pub fn save_and_enable_all_lanes(&mut self, saved: Reg) {
+        self.op(
+            if saved.count == 2 { Op::SOrSaveexecB64 } else { Op::SOrSaveexecB32 },
+            [saved.into(), Operand::Int(-1)],
+        );
     }
 
     pub fn wait_for(&mut self, counters: &[Counter]) {
@@ -164,13 +173,19 @@ impl Assembler {
         }
     }
 
-    pub fn wait_for_alu(&mut self, wait: AluWait) {
+    fn wait_for_alu(&mut self, wait: AluWait) {
         self.push(wait.instruction(self.target, self.wave_size));
     }
 
     /// Lets the program's earlier scalar results be read, though it may not have waited for them itself.
     pub fn settle_program_scalars(&mut self) {
         self.pad(self.hazards.before_reading_program());
+    }
+
+    /// Lets the program's instructions finish with the registers that a probe takes from it.
+    pub fn settle_before_taking(&mut self, workspace: &Workspace) {
+        let padding = self.hazards.before_taking(workspace);
+        self.pad(padding);
     }
 
     /// Leaves no hazard for the program's next instruction.

@@ -1,135 +1,101 @@
 //! Enters and leaves a probe: saves what it is going to change, and puts that back.
 //!
-//! Borrowed SGPRs wait in the lanes of one VGPR, and borrowed VGPRs in private memory. Between probes, the
-//! cursor is in its own SGPRs, or else in that VGPR, or else in private memory too.
+//! Borrowed SGPRs wait in the lanes of one VGPR, and borrowed VGPRs in private memory.
 
-use consan_isa::{Cache, Counter, Op, Operand, Reg};
+use consan_isa::{Cache, Op, Operand, Reg};
 
 use super::assembler::constant;
 use super::emitter::Emitter;
-use crate::Obstacle;
-use crate::flow::scalar_bits;
+use crate::plan::{CursorHome, Workspace};
 
 /// GPR_IDX_EN and VSKIP: bits 27 and 28 of MODE, as `s_getreg_b32` names them.
 const VECTOR_MODES: Operand = Operand::Imm(1 | 27 << 6 | (2 - 1) << 11);
 pub const SAVED_VSKIP_BIT: u32 = 1;
 /// Between a change of those bits and anything that depends on them.
 const MODE_STATES: u8 = 2;
-/// For the slowest matrix instruction to finish with its registers.
-const MATRIX_STATES: u8 = 20;
-/// For the VALU's scalar results, and for a wide store to read its data.
-const BORROW_STATES: u8 = 5;
 
 /// After the borrowed SGPRs.
 const CURSOR_LANE: u32 = 8;
 /// After the four other VGPRs.
 const SAVE_AREA_SLOT: u32 = 4;
 const CURSOR_SLOT: u32 = 5;
-/// On CDNA these may back VCC and its like.
-const TOP_SGPRS: u16 = 6;
-
-/// What holds where a probe goes.
-#[derive(Clone, Copy)]
-pub struct ProbePoint {
-    pub address: u64,
-    pub live: u128,
-    pub has_vector_mode: bool,
-}
-
-/// What [`Emitter::leave`] has to undo.
-pub struct Saved {
-    keeps_scc: bool,
-    pub mode: Option<Reg>,
-    /// A dead register, to hold a borrowed SGPR's value while that addresses private memory.
-    spare: Option<Reg>,
-}
 
 impl Emitter<'_> {
     /// Afterwards EXEC and SCC are saved, the cursor and the lane offsets are in their registers, and EXEC is unchanged.
-    pub(super) fn enter(&mut self, point: ProbePoint) -> Result<Saved, Obstacle> {
-        let saved = self.choose_saves(point)?;
-        let (s, spills) = (self.s, self.v.spill_offset.is_some());
-        if spills {
-            self.asm.wait_for_everything();
-        } else if s.save_area.is_some() {
-            self.asm.wait_for(&[Counter::Scalar]);
+    pub(super) fn enter(&mut self, workspace: &Workspace, moves_cursor: bool) {
+        let s = workspace.s;
+        self.take_registers(workspace);
+        if let Some(mode) = workspace.saved_mode {
+            self.turn_off_vector_modes(Some(mode));
         }
-        if spills || s.save_area.is_some() {
-            self.asm.idle(if spills && self.has_matrix_instructions { MATRIX_STATES } else { BORROW_STATES });
-            self.asm.settle_program_scalars();
-        }
-        if let Some(mode) = saved.mode {
-            self.asm.idle(MODE_STATES);
-            self.asm.op(Op::SGetregB32, [mode.into(), VECTOR_MODES]);
-            self.asm.op(Op::SSetregImm32B32, [VECTOR_MODES, Operand::Literal(0)]);
-            self.asm.idle(MODE_STATES);
-        }
-        if let Some(save_area) = s.save_area {
-            if spills {
-                self.move_whole_save_area(&saved, Op::ScratchStoreDword, save_area);
+        if let Some(save_area) = workspace.save_area {
+            if workspace.spilled.contains(&save_area) {
+                self.move_whole_save_area(workspace, Op::ScratchStoreDword, save_area);
             }
-            s.words().zip(0..).for_each(|(word, lane)| self.asm.write_lane(save_area, lane, word));
+            borrowed_scalars(workspace).for_each(|(word, lane)| self.asm.write_lane(save_area, lane, word));
         }
-        if saved.keeps_scc {
+        if keeps_scc(workspace, moves_cursor) {
             self.asm.op(Op::SCselectB32, [s.saved_scc.into(), constant(1), constant(0)]);
         }
-        self.asm.move_scalar(s.saved_exec, self.asm.exec());
-        if spills {
-            self.asm.enable_all_lanes();
-            self.v.words().into_iter().zip(0..).for_each(|(word, slot)| self.spill(Op::ScratchStoreDword, word, slot));
+        let own = &self.registers.own;
+        if spills(workspace).next().is_none() && own.lane_offset.is_some() && own.cursor != CursorHome::Private {
+            self.asm.move_scalar(s.saved_exec, self.asm.exec());
+            return self.fetch_cursor();
+        }
+        self.asm.save_and_enable_all_lanes(s.saved_exec);
+        spills(workspace).for_each(|(word, slot)| self.spill(Op::ScratchStoreDword, word, slot));
+        if own.lane_offset.is_none() {
             self.compute_lane_offsets();
         }
         self.fetch_cursor();
-        if spills {
-            self.asm.move_scalar(self.asm.exec(), s.saved_exec);
-        }
-        Ok(saved)
+        self.asm.move_scalar(self.asm.exec(), s.saved_exec);
     }
 
-    pub(super) fn leave(&mut self, saved: &Saved) {
-        let (s, spills) = (self.s, self.v.spill_offset.is_some());
-        if spills {
+    pub(super) fn leave(&mut self, workspace: &Workspace, has_moved_cursor: bool) {
+        let (s, has_spills) = (workspace.s, spills(workspace).next().is_some());
+        if has_spills || has_moved_cursor && self.registers.own.cursor == CursorHome::Private {
             self.asm.enable_all_lanes();
         }
-        self.put_away_cursor();
-        if spills {
-            self.v.words().into_iter().zip(0..).for_each(|(word, slot)| self.spill(Op::ScratchLoadDword, word, slot));
+        if has_moved_cursor {
+            self.put_away_cursor();
+        }
+        if has_spills {
+            spills(workspace).for_each(|(word, slot)| self.spill(Op::ScratchLoadDword, word, slot));
             self.asm.wait_for_loads();
         }
         self.asm.move_scalar(self.asm.exec(), s.saved_exec);
-        if saved.keeps_scc {
+        if keeps_scc(workspace, has_moved_cursor) {
             self.asm.op(Op::SCmpLgU32, [s.saved_scc.into(), constant(0)]);
         }
-        if let Some(save_area) = s.save_area {
-            s.words().zip(0..).for_each(|(word, lane)| self.asm.read_lane(word, save_area, lane));
-            if spills {
-                self.move_whole_save_area(saved, Op::ScratchLoadDword, save_area);
+        if let Some(save_area) = workspace.save_area {
+            borrowed_scalars(workspace).for_each(|(word, lane)| self.asm.read_lane(word, save_area, lane));
+            if workspace.spilled.contains(&save_area) {
+                self.move_whole_save_area(workspace, Op::ScratchLoadDword, save_area);
             }
         }
-        if let Some(mode) = saved.mode {
+        if let Some(mode) = workspace.saved_mode {
             self.asm.op(Op::SSetregB32, [VECTOR_MODES, mode.into()]);
             self.asm.idle(MODE_STATES);
         }
         self.asm.settle();
     }
 
-    /// A VGPR that now holds the program's value of `reg`, in the enabled lanes. It may be the probe's `temp`.
-    pub(super) fn program_vector(&mut self, reg: Reg) -> Reg {
-        let mut spilled = self.v.words().into_iter().chain(self.s.save_area);
-        let Some(slot) = spilled.position(|word| word == reg).filter(|_| self.v.spill_offset.is_some()) else {
-            return reg;
-        };
-        self.spill(Op::ScratchLoadDword, self.v.temp, slot as u32);
-        self.asm.wait_for_loads();
-        self.v.temp
+    /// Waits until the program has finished with them.
+    pub(super) fn take_registers(&mut self, workspace: &Workspace) {
+        (self.s, self.v) = (workspace.s, workspace.v);
+        if !workspace.loads.is_empty() {
+            self.asm.wait_for(&workspace.loads.iter().collect::<Vec<_>>());
+        }
+        self.asm.settle_before_taking(workspace);
     }
 
-    /// Copies one of the program's scalars to the probe's `temp`.
-    pub(super) fn copy_program_scalar(&mut self, source: Operand) {
-        match self.s.save_area.zip(self.s.words().position(|word| source == word.into())) {
-            Some((save_area, lane)) => self.asm.read_lane(self.s.temp, save_area, lane as u32),
-            None => self.asm.move_scalar(self.s.temp, source),
+    pub(super) fn turn_off_vector_modes(&mut self, saved: Option<Reg>) {
+        self.asm.idle(MODE_STATES);
+        if let Some(saved) = saved {
+            self.asm.op(Op::SGetregB32, [saved.into(), VECTOR_MODES]);
         }
+        self.asm.op(Op::SSetregImm32B32, [VECTOR_MODES, Operand::Literal(0)]);
+        self.asm.idle(MODE_STATES);
     }
 
     /// Needs every lane enabled.
@@ -142,59 +108,40 @@ impl Emitter<'_> {
         self.asm.op(Op::VLshlrevB32, [lane, constant(2), lane]);
     }
 
-    /// Where VGPRs are borrowed, this and its inverse need every lane enabled.
+    /// If its home is private memory, this and its inverse need every lane enabled.
     pub(super) fn put_away_cursor(&mut self) {
-        let Some(home) = self.cursor_home() else { return };
+        let Some(home) = self.cursor_lanes() else { return };
         self.s.cursor.words().zip(CURSOR_LANE..).for_each(|(word, lane)| self.asm.write_lane(home, lane, word));
-        if self.v.spill_offset.is_some() {
+        if self.registers.own.cursor == CursorHome::Private {
             self.spill(Op::ScratchStoreDword, home, CURSOR_SLOT);
         }
     }
 
-    fn fetch_cursor(&mut self) {
-        let Some(home) = self.cursor_home() else { return };
-        if self.v.spill_offset.is_some() {
+    pub(super) fn fetch_cursor(&mut self) {
+        let Some(home) = self.cursor_lanes() else { return };
+        if self.registers.own.cursor == CursorHome::Private {
             self.spill(Op::ScratchLoadDword, home, CURSOR_SLOT);
             self.asm.wait_for_loads();
         }
         self.s.cursor.words().zip(CURSOR_LANE..).for_each(|(word, lane)| self.asm.read_lane(word, home, lane));
     }
 
-    fn cursor_home(&self) -> Option<Reg> {
-        self.s.save_area.map(|save_area| if self.v.spill_offset.is_some() { self.v.temp } else { save_area })
-    }
-
-    fn choose_saves(&self, point: ProbePoint) -> Result<Saved, Obstacle> {
-        let taken = point.live | self.s.bits();
-        let general = (0..self.sgpr_limit.saturating_sub(TOP_SGPRS)).map(|index| Reg::scalar(index, 1));
-        let mut dead = general.chain([Reg::M0, Reg::VCC_HI, Reg::VCC_LO]).filter(|&reg| taken & scalar_bits(reg) == 0);
-        let what = "a probe where every scalar register is live, VCC and M0 too,";
-        let mut take_dead = |is_needed: bool| {
-            is_needed.then(|| dead.next().ok_or(Obstacle::Unsupported { address: point.address, what })).transpose()
-        };
-        let own_mode = self.s.saved_mode.filter(|_| point.has_vector_mode);
-        Ok(Saved {
-            keeps_scc: point.live & scalar_bits(Reg::SCC) != 0,
-            mode: own_mode.or(take_dead(point.has_vector_mode && own_mode.is_none())?),
-            spare: take_dead(self.s.save_area.is_some() && self.spill_needs_base())?,
-        })
-    }
-
-    /// Whether the offset field alone cannot address the spill area.
-    fn spill_needs_base(&self) -> bool {
-        let facts = self.asm.target.facts();
-        let reaches = |offset: u32| facts.global_offsets.contains(&((offset + 4 * CURSOR_SLOT) as i32));
-        self.v.spill_offset.is_some_and(|offset| !facts.has_architected_scratch || !reaches(offset))
+    fn cursor_lanes(&self) -> Option<Reg> {
+        match self.registers.own.cursor {
+            CursorHome::Scalars(_) => None,
+            CursorHome::Lanes(home) => Some(home),
+            CursorHome::Private => Some(self.v.temp),
+        }
     }
 
     /// Stores or loads the enabled lanes of a VGPR. It may change the probe's scalar `temp`.
     fn spill(&mut self, op: Op, reg: Reg, slot: u32) {
-        let start = self.v.spill_offset.unwrap_or(0);
-        let (base, offset) = if self.spill_needs_base() {
-            self.asm.move_scalar(self.s.temp, constant(start));
+        let Some(area) = self.registers.spill_area else { return };
+        let (base, offset) = if area.needs_base {
+            self.asm.move_scalar(self.s.temp, constant(area.offset));
             (self.s.temp.into(), 4 * slot)
         } else {
-            (Operand::Off, start + 4 * slot)
+            (Operand::Off, area.offset + 4 * slot)
         };
         let operands = if op == Op::ScratchStoreDword {
             [Operand::Off, reg.into(), base]
@@ -206,7 +153,7 @@ impl Emitter<'_> {
 
     /// Stores or loads every lane with nowhere to save EXEC or SCC: EXEC is inverted twice, and SCC is remembered by
     /// which of two copies of the code runs.
-    fn move_whole_save_area(&mut self, saved: &Saved, op: Op, save_area: Reg) {
+    fn move_whole_save_area(&mut self, workspace: &Workspace, op: Op, save_area: Reg) {
         let exec: Operand = self.asm.exec().into();
         let invert = if self.asm.wave_size.lanes() > 32 { Op::SNotB64 } else { Op::SNotB32 };
         let both_halves = |this: &mut Self| {
@@ -218,10 +165,10 @@ impl Emitter<'_> {
                 this.asm.op(invert, [exec, exec]);
             }
         };
-        if let Some(spare) = saved.spare {
+        if let Some(spare) = workspace.spare {
             self.asm.move_scalar(spare, self.s.temp);
         }
-        if saved.keeps_scc {
+        if workspace.is_scc_live {
             let (was_clear, done) = (self.asm.new_label(), self.asm.new_label());
             self.asm.settle();
             self.asm.branch(Op::SCbranchScc0, was_clear);
@@ -235,8 +182,23 @@ impl Emitter<'_> {
         } else {
             both_halves(self);
         }
-        if let Some(spare) = saved.spare {
+        if let Some(spare) = workspace.spare {
             self.asm.move_scalar(self.s.temp, spare);
         }
     }
+}
+
+fn keeps_scc(workspace: &Workspace, moves_cursor: bool) -> bool {
+    workspace.is_scc_live && (moves_cursor || !workspace.is_all_own())
+}
+
+/// With their lanes in the save area.
+fn borrowed_scalars(workspace: &Workspace) -> impl Iterator<Item = (Reg, u32)> {
+    let indices = (0..u128::BITS as u16).filter(|index| workspace.borrowed_scalars >> index & 1 != 0);
+    indices.map(|index| Reg::scalar(index, 1)).zip(0..)
+}
+
+/// The borrowed VGPRs but the save area, with their slots.
+fn spills(workspace: &Workspace) -> impl Iterator<Item = (Reg, u32)> {
+    workspace.spilled.iter().copied().filter(|&word| Some(word) != workspace.save_area).zip(0..)
 }

@@ -11,9 +11,12 @@
 use consan_isa::{AluWait, Class, Descriptor, Inst, Op, Reg, RegList, WaveSize};
 
 use crate::flow::{Node, scalar_bits};
-use crate::plan::ScalarRegisters;
+use crate::plan::{CursorHome, Registers, Workspace};
 
+/// Also enough for a wide store to read its data.
 const VALU_SCALAR_WRITE_STATES: u8 = 5;
+/// For the slowest matrix instruction to finish with its registers.
+const MATRIX_STATES: u8 = 20;
 const SCALAR_RESULTS: AluWait = AluWait::SA_SDST.with(AluWait::VA_SDST);
 
 pub enum Padding {
@@ -26,9 +29,13 @@ pub struct Hazards {
     counts_wait_states: bool,
     tracks_read_pairs: bool,
     forwards_partly: bool,
-    borrows_scalars: bool,
+    forwards_transcendentals: bool,
+    /// RDNA: the program's SGPR pairs that some probe takes.
+    shared: u128,
+    /// Whether the present probe takes any.
+    takes_scalars: bool,
     has_vector_exec_writes: bool,
-    /// RDNA: the SGPRs that probes' VALU instructions read.
+    /// RDNA: those, and the others that probes' VALU instructions read.
     watched: u128,
     /// Written, and not yet safe to read.
     unsettled: u128,
@@ -41,25 +48,26 @@ pub struct Hazards {
 }
 
 impl Hazards {
-    pub fn new(descriptor: &Descriptor, scalars: &ScalarRegisters, has_vector_exec_writes: bool) -> Self {
+    pub fn new(descriptor: &Descriptor, registers: &Registers, has_vector_exec_writes: bool) -> Self {
         let hazards = descriptor.target.facts().hazards;
         let forwards_partly = hazards.wave64_forwarding && descriptor.wave_size == WaveSize::Wave64;
-        let borrows_scalars = scalars.save_area.is_some();
-        let probes = scalars.bits() & !scalars.workgroup_y.map_or(0, scalar_bits);
-        let watched = if borrows_scalars && (forwards_partly || hazards.sgpr_read) {
-            whole_pairs(probes)
-        } else if hazards.sgpr_read {
-            probes & !scalar_bits(scalars.cursor) & !scalar_bits(scalars.link)
-        } else {
-            0
+        let of_all = |bits: fn(&Workspace) -> u128| registers.workspaces().fold(0, |all, own| all | bits(own));
+        let shared =
+            if forwards_partly || hazards.sgpr_read { whole_pairs(of_all(|own| own.taken_scalars)) } else { 0 };
+        let read_by_valu = match registers.own.cursor {
+            _ if !hazards.sgpr_read => 0,
+            CursorHome::Scalars(_) => of_all(|own| scalar_bits(own.s.temp)),
+            _ => of_all(|own| scalar_bits(own.s.temp) | scalar_bits(own.s.cursor)),
         };
         Self {
             counts_wait_states: hazards.wait_states,
             tracks_read_pairs: hazards.sgpr_read,
             forwards_partly,
-            borrows_scalars,
+            forwards_transcendentals: hazards.transcendental_use,
+            shared,
+            takes_scalars: registers.entry.taken_scalars != 0,
             has_vector_exec_writes,
-            watched,
+            watched: shared | whole_pairs(read_by_valu),
             unsettled: 0,
             states_left: 0,
             follows_valu: false,
@@ -120,7 +128,7 @@ impl Hazards {
         }
     }
 
-    /// The program was compiled without knowing that probes' VALU instructions read the SGPRs that they borrow.
+    /// The program was compiled without knowing that probes' VALU instructions read the SGPRs that they take.
     pub fn after_program(&mut self, node: &Node) -> Padding {
         self.clause_loads = None;
         self.follows_valu = node.inst.class().is_vector_alu();
@@ -130,7 +138,7 @@ impl Hazards {
                 self.written_by_valu(scalar_bits(Reg::EXEC));
             }
         }
-        let is_unsafe = self.borrows_scalars && node.writes.scalars & self.watched != 0 && node.memory.is_none();
+        let is_unsafe = node.writes.scalars & self.shared != 0 && node.memory.is_none();
         if is_unsafe { Padding::Alu(SCALAR_RESULTS) } else { Padding::None }
     }
 
@@ -138,12 +146,30 @@ impl Hazards {
         if self.tracks_read_pairs || self.forwards_partly { Padding::Alu(SCALAR_RESULTS) } else { Padding::None }
     }
 
+    pub fn before_taking(&mut self, workspace: &Workspace) -> Padding {
+        self.takes_scalars = workspace.taken_scalars != 0;
+        if !self.takes_scalars && !workspace.takes_vectors {
+            Padding::None
+        } else if self.counts_wait_states {
+            Padding::WaitStates(if workspace.takes_matrix_registers { MATRIX_STATES } else { VALU_SCALAR_WRITE_STATES })
+        } else if self.forwards_partly || self.forwards_transcendentals && workspace.takes_vectors {
+            Padding::Alu(AluWait::VA_VDST.with(SCALAR_RESULTS))
+        } else if self.takes_scalars {
+            self.before_reading_program()
+        } else {
+            Padding::None
+        }
+    }
+
     pub fn before_program(&self) -> Padding {
-        match () {
-            _ if self.borrows_scalars && self.states_left > 0 => Padding::WaitStates(self.states_left),
-            _ if self.forwards_partly => Padding::Alu(AluWait::VA_VDST.with(SCALAR_RESULTS)),
-            _ if self.tracks_read_pairs && self.borrows_scalars => Padding::Alu(SCALAR_RESULTS),
-            _ => Padding::None,
+        if self.takes_scalars && self.states_left > 0 {
+            Padding::WaitStates(self.states_left)
+        } else if self.forwards_partly {
+            Padding::Alu(AluWait::VA_VDST.with(SCALAR_RESULTS))
+        } else if self.takes_scalars {
+            self.before_reading_program()
+        } else {
+            Padding::None
         }
     }
 

@@ -1,4 +1,4 @@
-//! Lays out the clone: the entry, the program's blocks with their probes, and the routine that changes chunks.
+//! Lays out the clone: the entry, the program's blocks with their probes, and the routines that change chunks.
 
 mod assembler;
 mod borrow;
@@ -9,13 +9,14 @@ mod hazards;
 mod islands;
 mod record;
 
-use consan_isa::{Class, Descriptor, Flow, Op, Operand, Reg};
+use std::ops::Range;
 
-use crate::flow::{self, BlockId, Edge, Exit, Node, NodeId, Program, Targets, scalar_bits};
-use crate::plan::{Placement, Probe, Recording, Registers, Tickets};
+use consan_isa::{Descriptor, Flow, Op, Operand, Reg};
+
+use crate::flow::{BlockId, Edge, Exit, Node, NodeId, Program, Targets, scalar_bits};
+use crate::plan::{Placement, Recording, Registers};
 use crate::{Obstacle, Options, Origin};
 use assembler::{Assembler, Label, constant};
-use borrow::ProbePoint;
 use emitter::Emitter;
 use islands::Code;
 
@@ -24,39 +25,36 @@ const TRAP_ABORT: i32 = 2;
 pub fn emit(
     program: &Program,
     recording: &Recording,
+    room_checks: &[bool],
     registers: &Registers,
     options: &Options,
 ) -> Result<(Descriptor, Code), Obstacle> {
     let writes_exec = |node: &Node| node.inst.class().is_vector_alu() && node.writes.has_scalar(Reg::EXEC);
-    let mut asm = Assembler::new(&program.descriptor, &registers.scalar, program.nodes.iter().any(writes_exec));
+    let mut asm = Assembler::new(&program.descriptor, registers, program.nodes.iter().any(writes_exec));
     let mut emitter = Emitter {
         program,
         recording,
+        room_checks,
+        registers,
         options,
-        s: registers.scalar,
-        v: registers.vector,
-        sgpr_limit: registers.descriptor.sgpr_limit(),
-        live: flow::live_scalars(program),
-        room_checks: recording.room_checks(program),
-        has_matrix_instructions: program.nodes.iter().any(|node| node.inst.class() == Class::Matrix),
+        s: registers.entry.s,
+        v: registers.entry.v,
+        lag: 0,
+        header_with_exec: None,
         blocks: program.blocks.iter().map(|_| asm.new_label()).collect(),
-        plain_blocks: registers.scalar.workgroup_y.map(|_| program.blocks.iter().map(|_| asm.new_label()).collect()),
+        plain_blocks: registers.workgroup_y.map(|_| program.blocks.iter().map(|_| asm.new_label()).collect()),
         is_plain: false,
-        refill: asm.new_label(),
+        refills: Vec::new(),
         unreachable: asm.new_label(),
         asm,
     };
-    let descriptor = emitter.entry(registers.descriptor);
-    let mut probes = recording.probes.as_slice();
-    for block in 0..program.blocks.len() {
-        let own;
-        (own, probes) = probes.split_at(probes.partition_point(|probe| probe.block == block));
-        emitter.block(block, own)?;
-    }
-    emitter.refill_routine();
+    let descriptor = emitter.entry();
+    let first_probe = |block: BlockId| recording.probes.partition_point(|probe| probe.block < block);
+    (0..program.blocks.len()).try_for_each(|block| emitter.block(block, first_probe(block)..first_probe(block + 1)))?;
+    emitter.refill_routines();
     if let Some(labels) = emitter.plain_blocks.take() {
         (emitter.blocks, emitter.is_plain) = (labels, true);
-        (0..program.blocks.len()).try_for_each(|block| emitter.block(block, &[]))?;
+        (0..program.blocks.len()).try_for_each(|block| emitter.block(block, 0..0))?;
     }
     emitter.unreachable_trap();
     Ok((descriptor, emitter.asm.finish()?))
@@ -67,46 +65,35 @@ impl Emitter<'_> {
         edge.map_or(self.unreachable, |block| self.blocks[block])
     }
 
-    fn point_before(&self, id: NodeId) -> ProbePoint {
-        let address = self.program.nodes[id].address;
-        ProbePoint { address, live: self.live[id], has_vector_mode: self.recording.pending[id].has_vector_mode() }
-    }
-
-    /// After an instruction that falls through. The next one may be missing, or reached in other ways too.
-    fn point_after(&self, id: NodeId) -> ProbePoint {
-        let node = &self.program.nodes[id];
-        let live = self.live.get(id + 1).copied().unwrap_or(0);
-        ProbePoint {
-            address: node.address,
-            live,
-            has_vector_mode: self.recording.pending[id].after(node).has_vector_mode(),
-        }
-    }
-
-    fn block(&mut self, id: BlockId, probes: &[Probe]) -> Result<(), Obstacle> {
+    fn block(&mut self, id: BlockId, probes: Range<usize>) -> Result<(), Obstacle> {
         let block = &self.program.blocks[id];
-        let mut probes = probes.iter().peekable();
+        let placement = |index: &usize| self.recording.probes[*index].placement;
+        let mut probes = probes.peekable();
         self.asm.bind(self.blocks[id]);
+        (self.lag, self.header_with_exec) = (0, None);
         for node in block.nodes.clone() {
-            let mut unfinished = None;
-            while let Some(probe) = probes.next_if(|probe| probe.placement == Placement::Before(node)) {
-                self.probe(probe, self.point_before(node))?;
-                unfinished = (probe.tickets == Tickets::Around).then_some(probe);
+            let mut last = None;
+            while let Some(probe) = probes.next_if(|probe| placement(probe) == Placement::Before(node)) {
+                self.probe(probe);
+                last = Some(probe);
             }
             if node != block.last() || matches!(block.exit, Exit::Next(_)) {
                 self.ordinary(&self.program.nodes[node]);
             }
-            if let Some(probe) = unfinished {
-                self.finish_probe(probe, self.point_after(node))?;
+            if let Some(probe) = last {
+                self.finish_probe(probe);
             }
         }
-        if let Some(probe) = probes.next_if(|probe| probe.placement == Placement::AtEnd) {
-            self.probe(probe, self.point_after(block.last()))?;
+        if let Some(probe) = probes.next_if(|probe| placement(probe) == Placement::AtEnd) {
+            self.probe(probe);
         }
         self.exit(id, probes.next())
     }
 
     fn ordinary(&mut self, node: &Node) {
+        if node.writes.has_scalar(Reg::EXEC) {
+            self.header_with_exec = None;
+        }
         match node.inst.op {
             // Both describe the instructions that follow them, and probes may now come between.
             Op::SClause | Op::SDelayAlu => {}
@@ -117,15 +104,16 @@ impl Emitter<'_> {
             Op::SGetpcB64 if let Some(pair) = node.inst.results()[0].reg() => {
                 self.asm.origin = Origin::Address(node.address);
                 self.asm.move_address(pair, self.options.load_base.wrapping_add(node.end()));
+                self.asm.pad_after(node);
             }
-            _ if let Some(y) = self.s.workgroup_y.filter(|_| node.reads.has_scalar(Reg::WORKGROUP_Y_AND_Z)) => {
+            _ if let Some(y) = self.registers.workgroup_y.filter(|_| node.reads.has_scalar(Reg::WORKGROUP_Y_AND_Z)) => {
                 self.asm.copy_renamed(node, Reg::WORKGROUP_Y_AND_Z, y);
             }
             _ => self.asm.copy(node),
         }
     }
 
-    fn exit(&mut self, id: BlockId, on_escape: Option<&Probe>) -> Result<(), Obstacle> {
+    fn exit(&mut self, id: BlockId, on_escape: Option<usize>) -> Result<(), Obstacle> {
         let block = &self.program.blocks[id];
         let last = &self.program.nodes[block.last()];
         self.asm.origin = Origin::Redirected(last.address);
@@ -141,7 +129,7 @@ impl Emitter<'_> {
             Exit::Return => self.asm.copy(last),
             Exit::End if self.is_plain => self.asm.copy(last),
             Exit::End => {
-                self.exit_probe(self.point_before(block.last()))?;
+                self.exit_probe(self.recording.pending[block.last()].has_vector_mode());
                 self.asm.copy(last);
             }
         }
@@ -163,7 +151,7 @@ impl Emitter<'_> {
     }
 
     /// Function pointers keep the original's addresses, so each indirect jump looks for its target's clone.
-    fn lookup(&mut self, id: NodeId, targets: &[BlockId], on_escape: Option<&Probe>) -> Result<(), Obstacle> {
+    fn lookup(&mut self, id: NodeId, targets: &[BlockId], on_escape: Option<usize>) -> Result<(), Obstacle> {
         let node = &self.program.nodes[id];
         let unsupported = |what| Obstacle::Unsupported { address: node.address, what };
         let (Flow::IndirectCall { target: Operand::Reg(pointer), .. }
@@ -171,7 +159,7 @@ impl Emitter<'_> {
         else {
             return Err(unsupported("a jump to a constant address"));
         };
-        if self.live[id] & scalar_bits(Reg::SCC) != 0 {
+        if self.registers.live_scalars[id] & scalar_bits(Reg::SCC) != 0 {
             return Err(unsupported("an indirect jump that carries a value in SCC"));
         }
         let done = self.asm.new_label();
@@ -191,7 +179,7 @@ impl Emitter<'_> {
             self.asm.bind(other);
         }
         if let Some(probe) = on_escape {
-            self.probe(probe, self.point_before(id))?;
+            self.probe(probe);
         }
         self.asm.copy(node);
         self.asm.bind(done);

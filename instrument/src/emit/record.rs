@@ -1,99 +1,120 @@
 //! The probe that appends a run's record to the wave's chunk.
 
-use consan_isa::{Cache, Op, Operand};
-use consan_trace::table::Run;
+use consan_isa::{Cache, Op, Operand, Reg};
 use consan_trace::wire;
 
 use super::assembler::constant;
-use super::borrow::{ProbePoint, SAVED_VSKIP_BIT, Saved};
+use super::borrow::SAVED_VSKIP_BIT;
 use super::emitter::Emitter;
-use crate::plan::{Probe, Tickets};
-use crate::{Obstacle, Origin};
+use crate::Origin;
+use crate::flow::{Exit, scalar_bits};
+use crate::plan::{Placement, Probe, Tickets, Workspace};
 
 const TAG_LANE: u32 = 1;
 
-impl<'p> Emitter<'p> {
+impl Emitter<'_> {
     /// The whole probe, or the first part of one that surrounds its instruction.
-    pub(super) fn probe(&mut self, probe: &Probe, mut point: ProbePoint) -> Result<(), Obstacle> {
+    pub(super) fn probe(&mut self, index: usize) {
+        let (probe, (workspace, second_part)) = (&self.recording.probes[index], &self.registers.probes[index]);
         self.asm.origin = Origin::Probe;
-        // The program may be done with a register that the probe has yet to record.
-        point.live |= probe.capture.registers(&self.program.descriptor).scalars;
-        let saved = self.enter(point)?;
-        let run = self.run(probe);
-        let vectors = (wire::vectors_start(run.scalars)..).step_by(self.asm.wave_size.lanes() as usize);
+        let moves_cursor = second_part.is_none() && self.moves_cursor(index);
+        self.enter(workspace, moves_cursor);
+        let scalars = self.recording.runs[probe.run.index()].scalars;
+        let vectors = (wire::vectors_start(scalars)..).step_by(self.asm.wave_size.lanes() as usize);
         for (&reg, word) in probe.capture.vectors.iter().zip(vectors) {
-            let reg = self.program_vector(reg);
-            self.store_in_record(Op::GlobalStoreDword, reg.into(), word);
+            self.store_in_record(Op::GlobalStoreDword, reg, word);
         }
+        let mut lanes = self.gather_header(probe, workspace);
         match probe.tickets {
             Tickets::None => {}
-            Tickets::Before => self.take_ticket(probe, &[0, 1]),
-            Tickets::Around => self.take_ticket(probe, &[0]),
+            Tickets::Before => self.take_ticket(probe, &[0, 1], false),
+            Tickets::Around => self.take_ticket(probe, &[0], false),
         }
-        self.store_header(probe, &saved);
-        if probe.tickets != Tickets::Around {
-            self.advance(probe);
+        if second_part.is_none() {
+            self.write_tag(probe);
+            lanes |= TAG_LANE;
         }
-        self.leave(&saved);
-        Ok(())
+        if lanes != 0 {
+            self.asm.enable_lanes(lanes);
+            self.store_in_record(Op::GlobalStoreDword, self.v.temp, 0);
+        }
+        if second_part.is_none() {
+            self.advance(index);
+        }
+        self.leave(workspace, moves_cursor);
     }
 
-    /// The second part: the ticket that follows the access, and then the tag.
-    pub(super) fn finish_probe(&mut self, probe: &Probe, point: ProbePoint) -> Result<(), Obstacle> {
+    /// The second part, if there is one: the ticket that follows the access, and then the tag.
+    pub(super) fn finish_probe(&mut self, index: usize) {
+        let (probe, (first_part, Some(workspace))) = (&self.recording.probes[index], &self.registers.probes[index])
+        else {
+            return;
+        };
         self.asm.origin = Origin::Probe;
         self.asm.wait_for_everything();
-        let saved = self.enter(point)?;
-        self.take_ticket(probe, &[1]);
+        let moves_cursor = self.moves_cursor(index);
+        self.enter(workspace, moves_cursor);
+        self.header_with_exec.take_if(|_| !workspace.is_all_own());
+        let link = workspace.s.link;
+        self.take_ticket(probe, &[1], first_part.s.link == link && workspace.taken_scalars & scalar_bits(link) == 0);
         self.asm.move_vector(self.v.temp, tag(probe));
-        self.store_in_record(Op::GlobalStoreDword, self.v.temp.into(), 0);
-        self.advance(probe);
-        self.leave(&saved);
-        Ok(())
-    }
-
-    fn run(&self, probe: &Probe) -> &'p Run {
-        &self.recording.runs[probe.run.index()]
+        self.store_in_record(Op::GlobalStoreDword, self.v.temp, 0);
+        self.advance(index);
+        self.leave(workspace, moves_cursor);
     }
 
     /// Each enabled lane stores to its own word, counted from this one.
-    pub(super) fn store_in_record(&mut self, op: Op, data: Operand, word: u32) {
-        self.asm.memory(op, [self.v.lane_offset.into(), data, self.s.cursor.into()], 4 * word, Cache::NONE);
+    fn store_in_record(&mut self, op: Op, data: Reg, word: u32) {
+        let operands = [self.v.lane_offset.into(), data.into(), self.s.cursor.into()];
+        self.asm.memory(op, operands, self.lag + 4 * word, Cache::NONE);
     }
 
-    /// Gathers the tag, EXEC and the scalars in the lanes of one VGPR, and stores them together.
-    fn store_header(&mut self, probe: &Probe, saved: &Saved) {
-        let (s, header) = (self.s, self.v.temp);
-        let scalars = &probe.capture.scalars;
-        let exec_lanes = if probe.records_exec { ((1 << s.saved_exec.count) - 1) << 1 } else { 0 };
-        let scalar_lanes = ((1 << scalars.len()) - 1) << wire::RECORD_HEADER_WORDS;
-        let tag_lane = if probe.tickets == Tickets::Around { 0 } else { TAG_LANE };
-        self.asm.enable_lanes(tag_lane | exec_lanes | scalar_lanes);
-        self.asm.move_vector(header, tag(probe));
-        for (word, lane) in s.saved_exec.words().zip(1..).filter(|_| probe.records_exec) {
-            let Some(mode) = saved.mode else {
+    /// Puts EXEC and the scalars in the lanes of the vector `temp`, and returns those lanes.
+    fn gather_header(&mut self, probe: &Probe, workspace: &Workspace) -> u32 {
+        let (temp, header, exec) = (self.s.temp, self.v.temp, self.asm.exec());
+        let has_exec = self.header_with_exec == Some(header) && workspace.saved_mode.is_none();
+        for (word, lane) in exec.words().zip(1..).filter(|_| probe.records_exec && !has_exec) {
+            let Some(mode) = workspace.saved_mode else {
                 self.asm.write_lane(header, lane, word);
                 continue;
             };
             // A skipped instruction accesses nothing.
             self.asm.op(Op::SBitcmp1B32, [mode.into(), constant(SAVED_VSKIP_BIT)]);
-            self.asm.op(Op::SCselectB32, [s.temp.into(), constant(0), word.into()]);
-            self.asm.write_lane(header, lane, s.temp);
+            self.asm.op(Op::SCselectB32, [temp.into(), constant(0), word.into()]);
+            self.asm.write_lane(header, lane, temp);
         }
+        let lasts = workspace.is_all_own();
+        self.header_with_exec = (lasts && (has_exec || probe.records_exec)).then_some(header);
+
+        let scalars = &probe.capture.scalars;
         if !scalars.is_empty() {
             self.asm.settle_program_scalars();
         }
+        // Were the VALU to read the program's own registers, the program would need waits that it lacks.
         for (&scalar, lane) in scalars.iter().zip(wire::RECORD_HEADER_WORDS..) {
-            self.copy_program_scalar(scalar);
-            self.asm.write_lane(header, lane, s.temp);
+            self.asm.move_scalar(temp, scalar);
+            self.asm.write_lane(header, lane, temp);
         }
-        self.store_in_record(Op::GlobalStoreDword, header.into(), 0);
+        let exec_lanes = if probe.records_exec { ((1 << exec.count) - 1) << 1 } else { 0 };
+        exec_lanes | ((1 << scalars.len()) - 1) << wire::RECORD_HEADER_WORDS
+    }
+
+    fn write_tag(&mut self, probe: &Probe) {
+        let mut value = tag(probe);
+        if matches!(value, Operand::Literal(_)) && !self.asm.target.facts().has_long_literals {
+            self.asm.move_scalar(self.s.temp, value);
+            value = self.s.temp.into();
+        }
+        self.asm.write_lane(self.v.temp, 0, value);
     }
 
     /// Lane 0 takes one ticket, waits for it, and stores it as the first ticket, the second, or both.
-    fn take_ticket(&mut self, probe: &Probe, places: &[u32]) {
+    fn take_ticket(&mut self, probe: &Probe, places: &[u32], has_counter: bool) {
         let (counter, ticket) = (self.s.link, self.v.pair);
         self.asm.enable_lanes(1);
-        self.asm.move_address(counter, self.options.ticket_counter);
+        if !has_counter {
+            self.asm.move_address(counter, self.options.ticket_counter);
+        }
         self.asm.move_vector(ticket.word(0), constant(1));
         self.asm.move_vector(ticket.word(1), constant(0));
         let operands = [ticket.into(), self.v.lane_offset.into(), ticket.into(), counter.into()];
@@ -101,29 +122,44 @@ impl<'p> Emitter<'p> {
         self.asm.wait_for_loads();
         for place in places {
             let word = wire::RECORD_HEADER_WORDS + probe.capture.scalars.len() as u32 + 2 * place;
-            self.store_in_record(Op::GlobalStoreDwordx2, ticket.into(), word);
+            self.store_in_record(Op::GlobalStoreDwordx2, ticket, word);
         }
     }
 
-    /// Moves the cursor, and leaves room for the records up to the next probe that checks.
-    fn advance(&mut self, probe: &Probe) {
+    /// It can leave that to a probe that is sure to follow, or to the exit.
+    fn moves_cursor(&self, index: usize) -> bool {
+        let probes = &self.recording.probes;
+        let is_followed = probes
+            .get(index + 1)
+            .is_some_and(|next| next.block == probes[index].block && next.placement != Placement::OnEscape);
+        let ends = matches!(self.program.blocks[probes[index].block].exit, Exit::End);
+        self.room_checks[probes[index].run.index()] || !is_followed && !ends
+    }
+
+    /// Goes past the record, and leaves room for the records up to the next probe that checks.
+    fn advance(&mut self, index: usize) {
         const {
             assert!(
                 wire::CHUNK_LIMIT + wire::MAX_RECORD_BYTES == wire::CHUNK_BYTES
                     && wire::MAX_RECORD_BYTES.is_power_of_two()
+                    // The lag then fits any target's offset field.
+                    && wire::MAX_RECORD_BYTES <= 4096
             )
         };
-        let (low, bytes) = (self.s.cursor.word(0), self.recording.record_bytes(probe, self.program));
-        self.asm.op(Op::SAddU32, [low.into(), low.into(), constant(bytes)]);
-        if !self.room_checks[probe.run.index()] {
+        let (probe, low) = (&self.recording.probes[index], self.s.cursor.word(0).into());
+        self.lag += self.recording.record_bytes(probe, self.program);
+        if !self.moves_cursor(index) {
             return;
         }
-        let has_room = self.asm.new_label();
-        // The limit's bits are all set only in the chunk's last part.
-        self.asm.op(Op::SAndn2B32, [self.s.link.word(0).into(), constant(wire::CHUNK_LIMIT), low.into()]);
-        self.asm.branch(Op::SCbranchScc1, has_room);
-        self.asm.call(self.s.link.into(), self.refill);
-        self.asm.bind_in_probe(has_room);
+        self.asm.op(Op::SAddU32, [low, low, constant(std::mem::take(&mut self.lag))]);
+        if self.room_checks[probe.run.index()] {
+            let (has_room, refill) = (self.asm.new_label(), self.refill());
+            // The limit's bits are all set only in the chunk's last part.
+            self.asm.op(Op::SAndn2B32, [self.s.link.word(0).into(), constant(wire::CHUNK_LIMIT), low]);
+            self.asm.branch(Op::SCbranchScc1, has_room);
+            self.asm.call(self.s.link.into(), refill);
+            self.asm.bind_in_probe(has_room);
+        }
     }
 }
 

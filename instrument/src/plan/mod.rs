@@ -7,6 +7,10 @@ mod recording;
 mod registers;
 mod room;
 mod runs;
+mod usage;
+mod vector_liveness;
+mod workspace;
 
 pub use recording::{Placement, Probe, Recording, Tickets};
-pub use registers::{Registers, ScalarRegisters, VectorRegisters};
+pub use registers::Registers;
+pub use workspace::{CursorHome, ScalarRegisters, VectorRegisters, Workspace};

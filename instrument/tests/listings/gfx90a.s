@@ -1,364 +1,341 @@
 ; The clones of fixtures/rewriter/listed.s for gfx90a. Added code is indented.
 
-exchange: ; 8 VGPRs, 40 SGPRs, 0 private bytes
+exchange: ; 8 VGPRs, 48 SGPRs, 0 private bytes
     ; Entry
-    s_load_dwordx8 s[12:19], s[0:1], 0x0
-    s_load_dwordx4 s[20:23], s[0:1], 0x20
-    s_mov_b32 s24, s2
-    s_mov_b32 s25, s3
-    s_mov_b32 s26, s4
-    v_readfirstlane_b32 s27, v0
+    s_load_dwordx16 s[8:23], s[0:1], 0x0
+    v_readfirstlane_b32 s35, v0
     v_and_b32_e32 v0, 0x3ff, v0
     s_waitcnt lgkmcnt(0)
-    s_mul_i32 s28, s26, s17
-    s_add_u32 s28, s28, s25
-    s_mul_i32 s28, s28, s16
-    s_add_u32 s28, s28, s24
-    s_min_u32 s28, s28, s18
-    s_lshr_b32 s16, s28, 5
-    s_lshl_b32 s16, s16, 2
-    s_load_dword s29, s[14:15], s16 offset:0x0
-    s_mov_b64 s[0:1], s[12:13]
+    s_mov_b64 s[0:1], s[8:9]
+    s_cmp_eq_u64 s[10:11], 0
+    s_cbranch_scc1 17
+    s_mul_i32 s38, s4, s13
+    s_add_u32 s38, s38, s3
+    s_mul_i32 s38, s38, s12
+    s_add_u32 s38, s38, s2
+    s_min_u32 s38, s38, s14
+    s_lshr_b32 s12, s38, 5
+    s_lshl_b32 s12, s12, 2
+    s_load_dword s39, s[10:11], s12 offset:0x0
     s_waitcnt lgkmcnt(0)
-    s_bitcmp1_b32 s29, s28
+    s_bitcmp1_b32 s39, s38
     s_cbranch_scc1 5
-    s_mov_b32 s28, 0x34561400
-    s_mov_b32 s29, 0x7f12
-    s_setpc_b64 s[28:29]
-    s_mov_b64 s[4:5], exec
-    s_mov_b64 exec, -1
-    v_mbcnt_lo_u32_b32 v3, -1, 0
-    v_mbcnt_hi_u32_b32 v3, -1, v3
-    v_lshlrev_b32_e32 v3, 2, v3
+    s_mov_b32 s38, 0x34561500
+    s_mov_b32 s39, 0x7f12
+    s_setpc_b64 s[38:39]
+    s_or_saveexec_b64 s[26:27], -1
+    v_mbcnt_lo_u32_b32 v6, -1, 0
+    v_mbcnt_hi_u32_b32 v6, -1, v6
+    v_lshlrev_b32_e32 v6, 2, v6
     s_mov_b64 exec, 1
-    v_mov_b32_e32 v4, s22
-    v_mov_b32_e32 v5, s23
-    v_mov_b32_e32 v6, 0x4f180008
-    global_atomic_add v6, v[4:5], v6, off glc
+    v_mov_b32_e32 v3, 0x4f180008
+    global_atomic_add v3, v6, v3, s[18:19] glc
     s_waitcnt vmcnt(0)
-    s_mov_b64 s[0:1], s[20:21]
-    v_and_b32_e32 v3, 0x7fff8, v6
-    s_nop 4
-    global_load_dwordx2 v[4:5], v3, s[0:1] glc
+    v_and_b32_e32 v4, 0x7fff8, v3
+    global_load_dwordx2 v[4:5], v4, s[16:17] glc
     s_waitcnt vmcnt(0)
-    v_sub_u32_e32 v4, v6, v4
+    v_sub_u32_e32 v4, v3, v4
     s_nop 0
-    v_readfirstlane_b32 s9, v4
-    s_cmp_eq_u32 s9, 0
+    v_readfirstlane_b32 s25, v4
+    s_cmp_eq_u32 s25, 0
     s_cbranch_scc1 6
     s_sleep 8
-    s_cmp_eq_u32 s9, 0x80000
-    s_cbranch_scc1 65524
     v_mov_b32_e32 v5, 0x80000
-    s_nop 0
-    v_readfirstlane_b32 s9, v5
-    s_add_u32 s0, s0, s9
-    s_addc_u32 s1, s1, 0
-    v_mov_b32_e32 v3, 0
-    v_mov_b32_e32 v6, 1
-    s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v3, v6, s[0:1] offset:16
-    s_add_u32 s0, s0, 32
-    s_mov_b64 exec, 0xff
-    v_mov_b32_e32 v6, 1
-    s_mov_b64 s[10:11], src_shared_base
-    s_mov_b64 s[28:29], src_private_base
-    v_writelane_b32 v6, s19, 1
-    v_writelane_b32 v6, s24, 2
-    v_writelane_b32 v6, s25, 3
-    v_writelane_b32 v6, s26, 4
-    v_writelane_b32 v6, s27, 5
-    v_writelane_b32 v6, s11, 6
-    v_writelane_b32 v6, s29, 7
-    global_store_dword v3, v6, s[0:1]
-    s_add_u32 s0, s0, 32
-    s_mov_b64 exec, s[4:5]
+    s_cmp_eq_u32 s25, 0x80000
+    s_cbranch_scc1 65520
+    v_readfirstlane_b32 s25, v5
+    s_add_u32 s30, s16, s25
+    s_addc_u32 s31, s17, 0
+    s_mov_b64 exec, 0x7f
+    v_mov_b32_e32 v3, 1
+    v_writelane_b32 v3, s15, 2
+    v_writelane_b32 v3, s2, 3
+    v_writelane_b32 v3, s3, 4
+    v_writelane_b32 v3, s4, 5
+    v_writelane_b32 v3, s35, 6
+    global_store_dword v6, v3, s[30:31] offset:28
+    s_add_u32 s30, s30, 64
+    s_mov_b64 exec, s[26:27]
 v_lshlrev_b32_e32 v1, 2, v0
 ds_write_b32 v1, v0
 s_waitcnt lgkmcnt(0)
     ; Probe
-    s_mov_b64 s[4:5], exec
-    global_store_dword v3, v1, s[0:1] offset:16
-    global_store_dword v3, v0, s[0:1] offset:272
+    s_mov_b64 s[26:27], exec
+    global_store_dword v6, v1, s[30:31] offset:16
+    global_store_dword v6, v0, s[30:31] offset:272
+    v_writelane_b32 v3, exec_lo, 1
+    v_writelane_b32 v3, exec_hi, 2
+    v_writelane_b32 v3, 2, 0
     s_mov_b64 exec, 7
-    v_mov_b32_e32 v6, 2
-    v_writelane_b32 v6, s4, 1
-    v_writelane_b32 v6, s5, 2
-    global_store_dword v3, v6, s[0:1]
-    s_add_u32 s0, s0, 0x210
-    s_mov_b64 exec, s[4:5]
+    global_store_dword v6, v3, s[30:31]
+    s_add_u32 s30, s30, 0x210
+    s_mov_b64 exec, s[26:27]
 s_barrier
 s_mov_b32 s2, 4
 ds_read_b32 v2, v1
     ; Probe
-    s_mov_b64 s[4:5], exec
-    global_store_dword v3, v1, s[0:1] offset:16
+    s_mov_b64 s[26:27], exec
+    global_store_dword v6, v1, s[30:31] offset:16
+    v_writelane_b32 v3, exec_lo, 1
+    v_writelane_b32 v3, exec_hi, 2
+    v_writelane_b32 v3, 3, 0
     s_mov_b64 exec, 7
-    v_mov_b32_e32 v6, 3
-    v_writelane_b32 v6, s4, 1
-    v_writelane_b32 v6, s5, 2
-    global_store_dword v3, v6, s[0:1]
-    s_add_u32 s0, s0, 0x110
-    s_andn2_b32 s6, 0x3000, s0
+    global_store_dword v6, v3, s[30:31]
+    s_add_u32 s30, s30, 0x110
+    s_andn2_b32 s28, 0x3000, s30
     s_cbranch_scc1 1
-    s_call_b64 s[6:7], 20
-    s_mov_b64 exec, s[4:5]
+    s_call_b64 s[28:29], 19
+    s_mov_b64 exec, s[26:27]
 v_xor_b32_e32 v1, 64, v1
 s_sub_u32 s2, s2, 1
 s_cmp_lg_u32 s2, 0
-s_cbranch_scc1 65512
+s_cbranch_scc1 65511
 s_waitcnt lgkmcnt(0)
     ; Exit
-    s_mov_b64 s[4:5], exec
     s_mov_b64 exec, 1
-    s_and_b32 s9, s0, 0x3fff
-    s_or_b32 s9, s9, 2
-    s_andn2_b32 s0, s0, 0x3fff
-    v_mov_b32_e32 v4, s9
+    s_and_b32 s25, s30, 0x3fff
+    s_add_u32 s25, s25, 2
+    s_andn2_b32 s30, s30, 0x3fff
+    v_mov_b32_e32 v3, s25
     buffer_wbl2
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v3, v4, s[0:1] offset:20
+    global_store_dword v6, v3, s[30:31] offset:16
 s_endpgm
     ; Refill
     s_mov_b64 exec, 1
-    s_and_b32 s9, s0, 0x3fff
-    s_or_b32 s9, s9, 1
-    s_andn2_b32 s0, s0, 0x3fff
-    global_load_dwordx2 v[4:5], v3, s[0:1] offset:8 glc
+    s_and_b32 s25, s30, 0x3fff
+    s_add_u32 s25, s25, 1
+    s_andn2_b32 s30, s30, 0x3fff
+    global_load_dwordx2 v[4:5], v6, s[30:31] offset:8 glc
     s_waitcnt vmcnt(0)
-    v_mov_b32_e32 v6, 0x4f180008
-    global_atomic_add v6, v[4:5], v6, off glc
+    v_mov_b32_e32 v3, 0x4f180008
+    global_atomic_add v3, v[4:5], v3, off glc
     s_waitcnt vmcnt(0)
-    global_store_dword v3, v6, s[0:1] offset:24
-    v_mov_b32_e32 v4, s9
+    global_store_dword v6, v3, s[30:31] offset:20
+    v_mov_b32_e32 v4, s25
     buffer_wbl2
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v3, v4, s[0:1] offset:20
-    global_load_dwordx2 v[4:5], v3, s[0:1] glc
-    s_waitcnt vmcnt(0)
-    v_readfirstlane_b32 s0, v4
-    v_readfirstlane_b32 s1, v5
-    v_and_b32_e32 v3, 0x7fff8, v6
-    s_nop 4
-    global_load_dwordx2 v[4:5], v3, s[0:1] glc
-    s_waitcnt vmcnt(0)
-    v_sub_u32_e32 v4, v6, v4
+    global_store_dword v6, v4, s[30:31] offset:16
     s_nop 0
-    v_readfirstlane_b32 s9, v4
-    s_cmp_eq_u32 s9, 0
+    global_load_dwordx2 v[4:5], v6, s[30:31] glc
+    s_waitcnt vmcnt(0)
+    v_readfirstlane_b32 s30, v4
+    v_readfirstlane_b32 s31, v5
+    v_and_b32_e32 v4, 0x7fff8, v3
+    s_nop 3
+    global_load_dwordx2 v[4:5], v4, s[30:31] glc
+    s_waitcnt vmcnt(0)
+    v_sub_u32_e32 v4, v3, v4
+    s_nop 0
+    v_readfirstlane_b32 s25, v4
+    s_cmp_eq_u32 s25, 0
     s_cbranch_scc1 6
     s_sleep 8
-    s_cmp_eq_u32 s9, 0x80000
-    s_cbranch_scc1 65524
     v_mov_b32_e32 v5, 0x80000
-    s_nop 0
-    v_readfirstlane_b32 s9, v5
-    s_add_u32 s0, s0, s9
-    s_addc_u32 s1, s1, 0
-    v_mov_b32_e32 v3, 0
-    v_mov_b32_e32 v6, 1
+    s_cmp_eq_u32 s25, 0x80000
+    s_cbranch_scc1 65519
+    v_readfirstlane_b32 s25, v5
+    s_add_u32 s30, s30, s25
+    s_addc_u32 s31, s31, 0
+    v_mov_b32_e32 v3, 1
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v3, v6, s[0:1] offset:16
-    s_add_u32 s0, s0, 32
+    global_store_dword v6, v3, s[30:31] offset:28
+    s_add_u32 s30, s30, 32
     s_nop 4
-    s_setpc_b64 s[6:7]
+    s_setpc_b64 s[28:29]
     ; Unreachable
     s_trap 2
     s_endpgm
 
-ticketed: ; 8 VGPRs, 40 SGPRs, 0 private bytes
+ticketed: ; 8 VGPRs, 48 SGPRs, 0 private bytes
 v_mov_b32_e32 v1, 0
     ; Probe
-    s_mov_b64 s[2:3], exec
-    global_store_dword v3, v1, s[0:1] offset:32
+    s_mov_b64 s[26:27], exec
+    global_store_dword v6, v1, s[30:31] offset:32
+    v_writelane_b32 v3, exec_lo, 1
+    v_writelane_b32 v3, exec_hi, 2
     s_mov_b64 exec, 1
-    s_mov_b32 s4, 0x1000
-    s_mov_b32 s5, 0x7f00
+    s_mov_b32 s28, 0x1000
+    s_mov_b32 s29, 0x7f00
     v_mov_b32_e32 v4, 1
     v_mov_b32_e32 v5, 0
-    global_atomic_add_x2 v[4:5], v3, v[4:5], s[4:5] glc
+    global_atomic_add_x2 v[4:5], v6, v[4:5], s[28:29] glc
     s_waitcnt vmcnt(0)
-    global_store_dwordx2 v3, v[4:5], s[0:1] offset:12
+    global_store_dwordx2 v6, v[4:5], s[30:31] offset:12
     s_mov_b64 exec, 6
-    v_mov_b32_e32 v6, 2
-    v_writelane_b32 v6, s2, 1
-    v_writelane_b32 v6, s3, 2
-    global_store_dword v3, v6, s[0:1]
-    s_mov_b64 exec, s[2:3]
+    global_store_dword v6, v3, s[30:31]
+    s_mov_b64 exec, s[26:27]
 ds_add_rtn_u32 v2, v1, v0
     ; Probe
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    s_mov_b64 s[2:3], exec
+    s_mov_b64 s[26:27], exec
     s_mov_b64 exec, 1
-    s_mov_b32 s4, 0x1000
-    s_mov_b32 s5, 0x7f00
     v_mov_b32_e32 v4, 1
     v_mov_b32_e32 v5, 0
-    global_atomic_add_x2 v[4:5], v3, v[4:5], s[4:5] glc
+    global_atomic_add_x2 v[4:5], v6, v[4:5], s[28:29] glc
     s_waitcnt vmcnt(0)
-    global_store_dwordx2 v3, v[4:5], s[0:1] offset:20
-    v_mov_b32_e32 v6, 2
-    global_store_dword v3, v6, s[0:1]
-    s_add_u32 s0, s0, 0x120
-    s_mov_b64 exec, s[2:3]
+    global_store_dwordx2 v6, v[4:5], s[30:31] offset:20
+    v_mov_b32_e32 v3, 2
+    global_store_dword v6, v3, s[30:31]
+    s_mov_b64 exec, s[26:27]
 s_waitcnt lgkmcnt(0)
     ; Probe
-    s_mov_b64 s[2:3], exec
-    global_store_dword v3, v2, s[0:1] offset:16
+    s_mov_b64 s[26:27], exec
+    global_store_dword v6, v2, s[30:31] offset:304
+    v_writelane_b32 v3, 3, 0
     s_mov_b64 exec, 7
-    v_mov_b32_e32 v6, 3
-    v_writelane_b32 v6, s2, 1
-    v_writelane_b32 v6, s3, 2
-    global_store_dword v3, v6, s[0:1]
-    s_add_u32 s0, s0, 0x110
-    s_mov_b64 exec, s[2:3]
+    global_store_dword v6, v3, s[30:31] offset:288
+    s_mov_b64 exec, s[26:27]
 ds_read_b32 v2, v2
 s_waitcnt lgkmcnt(0)
     ; Exit
-    s_mov_b64 s[2:3], exec
     s_mov_b64 exec, 1
-    s_and_b32 s7, s0, 0x3fff
-    s_or_b32 s7, s7, 2
-    s_andn2_b32 s0, s0, 0x3fff
-    v_mov_b32_e32 v4, s7
+    s_and_b32 s25, s30, 0x3fff
+    s_add_u32 s25, s25, 0x232
+    s_andn2_b32 s30, s30, 0x3fff
+    v_mov_b32_e32 v3, s25
     buffer_wbl2
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v3, v4, s[0:1] offset:20
+    global_store_dword v6, v3, s[30:31] offset:16
+s_endpgm
+
+reusing: ; 256 VGPRs, 48 SGPRs, 0 private bytes
+v_mov_b32_e32 v1, v0
+v_mov_b32_e32 v2, v0
+; ...
+ds_write_b32 v0, v1
+s_waitcnt lgkmcnt(0)
+    ; Probe
+    s_nop 4
+    s_or_saveexec_b64 s[26:27], -1
+    v_mbcnt_lo_u32_b32 v3, -1, 0
+    v_mbcnt_hi_u32_b32 v3, -1, v3
+    v_lshlrev_b32_e32 v3, 2, v3
+    s_mov_b64 exec, s[26:27]
+    global_store_dword v3, v0, s[30:31] offset:16
+    global_store_dword v3, v1, s[30:31] offset:272
+    v_writelane_b32 v2, exec_lo, 1
+    v_writelane_b32 v2, exec_hi, 2
+    v_writelane_b32 v2, 2, 0
+    s_mov_b64 exec, 7
+    global_store_dword v3, v2, s[30:31]
+    s_mov_b64 exec, s[26:27]
+s_barrier
+ds_read_b32 v1, v0
+s_waitcnt lgkmcnt(0)
+    ; Probe
+    s_nop 4
+    s_or_saveexec_b64 s[26:27], -1
+    v_mbcnt_lo_u32_b32 v3, -1, 0
+    v_mbcnt_hi_u32_b32 v3, -1, v3
+    v_lshlrev_b32_e32 v3, 2, v3
+    s_mov_b64 exec, s[26:27]
+    global_store_dword v3, v0, s[30:31] offset:544
+    v_writelane_b32 v2, exec_lo, 1
+    v_writelane_b32 v2, exec_hi, 2
+    v_writelane_b32 v2, 3, 0
+    s_mov_b64 exec, 7
+    global_store_dword v3, v2, s[30:31] offset:528
+    s_mov_b64 exec, s[26:27]
+    ; Exit
+    s_nop 4
+    s_mov_b64 exec, 1
+    s_and_b32 s25, s30, 0x3fff
+    s_add_u32 s25, s25, 0x322
+    s_andn2_b32 s30, s30, 0x3fff
+    v_mov_b32_e32 v2, 0
+    v_mov_b32_e32 v0, s25
+    buffer_wbl2
+    s_waitcnt vmcnt(0) lgkmcnt(0)
+    global_store_dword v2, v0, s[30:31] offset:16
 s_endpgm
 
 crowded: ; 256 VGPRs, 112 SGPRs, 24 private bytes
-s_movrels_b32 s0, s0
 s_set_gpr_idx_on s0, gpr_idx(SRC0)
 v_mov_b32_e32 v0, v0
 s_set_gpr_idx_off
 ds_write_b32 v0, v255
 s_waitcnt lgkmcnt(0)
     ; Probe
-    s_waitcnt vmcnt(0) lgkmcnt(0)
     s_nop 4
-    s_mov_b32 s0, s55
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v6, s55 offset:16
+    s_mov_b32 m0, s1
+    s_mov_b32 s1, 0
+    scratch_store_dword off, v1, s1 offset:16
     s_not_b64 exec, exec
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v6, s55 offset:16
+    s_mov_b32 s1, 0
+    scratch_store_dword off, v1, s1 offset:16
     s_not_b64 exec, exec
-    s_mov_b32 s55, s0
-    v_writelane_b32 v6, s48, 0
-    v_writelane_b32 v6, s49, 1
-    v_writelane_b32 v6, s50, 2
-    v_writelane_b32 v6, s51, 3
-    v_writelane_b32 v6, s52, 4
-    v_writelane_b32 v6, s53, 5
-    v_writelane_b32 v6, s54, 6
-    v_writelane_b32 v6, s55, 7
-    s_mov_b64 s[50:51], exec
-    s_mov_b64 exec, -1
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v2, s55
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v3, s55 offset:4
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v4, s55 offset:8
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v5, s55 offset:12
-    v_mbcnt_lo_u32_b32 v4, -1, 0
-    v_mbcnt_hi_u32_b32 v4, -1, v4
-    v_lshlrev_b32_e32 v4, 2, v4
-    s_mov_b32 s55, 0
-    scratch_load_dword v5, off, s55 offset:20
+    s_mov_b32 s1, m0
+    v_writelane_b32 v1, s0, 0
+    v_writelane_b32 v1, s1, 1
+    v_writelane_b32 v1, s2, 2
+    v_writelane_b32 v1, s3, 3
+    v_writelane_b32 v1, s4, 4
+    v_writelane_b32 v1, s5, 5
+    s_or_saveexec_b64 s[2:3], -1
+    s_mov_b32 s1, 0
+    scratch_store_dword off, v2, s1
+    s_mov_b32 s1, 0
+    scratch_store_dword off, v3, s1 offset:4
+    v_mbcnt_lo_u32_b32 v3, -1, 0
+    v_mbcnt_hi_u32_b32 v3, -1, v3
+    v_lshlrev_b32_e32 v3, 2, v3
+    s_mov_b32 s1, 0
+    scratch_load_dword v2, off, s1 offset:20
     s_waitcnt vmcnt(0)
-    v_readlane_b32 s48, v5, 8
-    v_readlane_b32 s49, v5, 9
-    s_mov_b64 exec, s[50:51]
+    v_readlane_b32 s4, v2, 8
+    v_readlane_b32 s5, v2, 9
+    s_mov_b64 exec, s[2:3]
     s_nop 3
-    global_store_dword v4, v0, s[48:49] offset:16
-    global_store_dword v4, v255, s[48:49] offset:272
+    global_store_dword v3, v0, s[4:5] offset:16
+    global_store_dword v3, v255, s[4:5] offset:272
+    v_writelane_b32 v2, exec_lo, 1
+    v_writelane_b32 v2, exec_hi, 2
+    v_writelane_b32 v2, 2, 0
     s_mov_b64 exec, 7
-    v_mov_b32_e32 v5, 2
-    v_writelane_b32 v5, s50, 1
-    v_writelane_b32 v5, s51, 2
-    global_store_dword v4, v5, s[48:49]
-    s_add_u32 s48, s48, 0x210
+    global_store_dword v3, v2, s[4:5]
     s_mov_b64 exec, -1
-    v_writelane_b32 v5, s48, 8
-    v_writelane_b32 v5, s49, 9
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v5, s55 offset:20
-    s_mov_b32 s55, 0
-    scratch_load_dword v2, off, s55
-    s_mov_b32 s55, 0
-    scratch_load_dword v3, off, s55 offset:4
-    s_mov_b32 s55, 0
-    scratch_load_dword v4, off, s55 offset:8
-    s_mov_b32 s55, 0
-    scratch_load_dword v5, off, s55 offset:12
+    s_mov_b32 s1, 0
+    scratch_load_dword v2, off, s1
+    s_mov_b32 s1, 0
+    scratch_load_dword v3, off, s1 offset:4
     s_waitcnt vmcnt(0)
-    s_mov_b64 exec, s[50:51]
-    v_readlane_b32 s48, v6, 0
-    v_readlane_b32 s49, v6, 1
-    v_readlane_b32 s50, v6, 2
-    v_readlane_b32 s51, v6, 3
-    v_readlane_b32 s52, v6, 4
-    v_readlane_b32 s53, v6, 5
-    v_readlane_b32 s54, v6, 6
-    v_readlane_b32 s55, v6, 7
-    s_mov_b32 s0, s55
-    s_mov_b32 s55, 0
+    s_mov_b64 exec, s[2:3]
+    v_readlane_b32 s0, v1, 0
+    v_readlane_b32 s1, v1, 1
+    v_readlane_b32 s2, v1, 2
+    v_readlane_b32 s3, v1, 3
+    v_readlane_b32 s4, v1, 4
+    v_readlane_b32 s5, v1, 5
+    s_mov_b32 m0, s1
+    s_mov_b32 s1, 0
     s_nop 2
-    scratch_load_dword v6, off, s55 offset:16
+    scratch_load_dword v1, off, s1 offset:16
     s_waitcnt vmcnt(0)
     s_not_b64 exec, exec
-    s_mov_b32 s55, 0
-    scratch_load_dword v6, off, s55 offset:16
+    s_mov_b32 s1, 0
+    scratch_load_dword v1, off, s1 offset:16
     s_waitcnt vmcnt(0)
     s_not_b64 exec, exec
-    s_mov_b32 s55, s0
+    s_mov_b32 s1, m0
 s_barrier
+s_mov_b32 m0, 0
+s_movrels_b32 s0, s0
     ; Exit
-    s_waitcnt vmcnt(0) lgkmcnt(0)
     s_nop 4
-    s_mov_b32 s0, s55
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v6, s55 offset:16
-    s_not_b64 exec, exec
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v6, s55 offset:16
-    s_not_b64 exec, exec
-    s_mov_b32 s55, s0
-    v_writelane_b32 v6, s48, 0
-    v_writelane_b32 v6, s49, 1
-    v_writelane_b32 v6, s50, 2
-    v_writelane_b32 v6, s51, 3
-    v_writelane_b32 v6, s52, 4
-    v_writelane_b32 v6, s53, 5
-    v_writelane_b32 v6, s54, 6
-    v_writelane_b32 v6, s55, 7
-    s_mov_b64 s[50:51], exec
     s_mov_b64 exec, -1
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v2, s55
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v3, s55 offset:4
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v4, s55 offset:8
-    s_mov_b32 s55, 0
-    scratch_store_dword off, v5, s55 offset:12
-    v_mbcnt_lo_u32_b32 v4, -1, 0
-    v_mbcnt_hi_u32_b32 v4, -1, v4
-    v_lshlrev_b32_e32 v4, 2, v4
-    s_mov_b32 s55, 0
-    scratch_load_dword v5, off, s55 offset:20
+    s_mov_b32 s1, 0
+    scratch_load_dword v0, off, s1 offset:20
     s_waitcnt vmcnt(0)
-    v_readlane_b32 s48, v5, 8
-    v_readlane_b32 s49, v5, 9
-    s_mov_b64 exec, s[50:51]
+    v_readlane_b32 s4, v0, 8
+    v_readlane_b32 s5, v0, 9
     s_mov_b64 exec, 1
-    s_and_b32 s55, s48, 0x3fff
-    s_or_b32 s55, s55, 2
-    s_andn2_b32 s48, s48, 0x3fff
-    v_mov_b32_e32 v2, s55
+    s_and_b32 s1, s4, 0x3fff
+    s_add_u32 s1, s1, 0x212
+    s_andn2_b32 s4, s4, 0x3fff
+    v_mov_b32_e32 v1, 0
+    v_mov_b32_e32 v0, s1
     buffer_wbl2
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    global_store_dword v4, v2, s[48:49] offset:20
+    global_store_dword v1, v0, s[4:5] offset:16
 s_endpgm

@@ -21,7 +21,7 @@ fn listing(target: Target) -> String {
         let Descriptor { wave_size, vgprs, sgprs, private_bytes, .. } =
             Descriptor::parse(target, &loaded.kernels()[0].descriptor).unwrap();
         writeln!(text, "\n{}: ; {vgprs} VGPRs, {sgprs} SGPRs, {private_bytes} private bytes", kernel.name).unwrap();
-        let mut last_part = None;
+        let (mut last_part, mut last_op, mut repeats) = (None, None, 0);
         for &(offset, origin) in &clone.origins {
             let part = match origin {
                 // These are much the same in every kernel.
@@ -34,7 +34,12 @@ fn listing(target: Target) -> String {
             }
             last_part = part;
             let inst = decode(target, wave_size, &code[offset as usize..]).unwrap();
-            writeln!(text, "{}{inst}", if part.is_some() { "    " } else { "" }).unwrap();
+            repeats = if part.is_none() && last_op.replace(inst.op) == Some(inst.op) { repeats + 1 } else { 0 };
+            match repeats {
+                0 | 1 => writeln!(text, "{}{inst}", if part.is_some() { "    " } else { "" }).unwrap(),
+                2 => text.push_str("; ...\n"),
+                _ => {}
+            }
         }
     }
     text

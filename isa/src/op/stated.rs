@@ -142,13 +142,17 @@ const fn stated(op: Op) -> Traits {
         | VPkAddF16 | VPkAddF32 | VPkAddI16 | VPkAddU16 | VPkAshrrevI16 | VPkFmaF16 | VPkFmaF32 | VPkLshlrevB16
         | VPkLshrrevB16 | VPkMadI16 | VPkMadU16 | VPkMaxF16 | VPkMaxI16 | VPkMaxU16 | VPkMaximum3F16 | VPkMaximumF16
         | VPkMinF16 | VPkMinI16 | VPkMinU16 | VPkMinimum3F16 | VPkMinimumF16 | VPkMovB32 | VPkMulF16 | VPkMulF32
-        | VPkMulLoU16 | VPkSubI16 | VPkSubU16 | VPrngB32 | VQsadPkU16U8 | VReadfirstlaneB32 | VRndneF16 | VRndneF32
+        | VPkMulLoU16 | VPkSubI16 | VPkSubU16 | VPrngB32 | VQsadPkU16U8 | VRndneF16 | VRndneF32
         | VRndneF64 | VSadHiU8 | VSadU16 | VSadU32 | VSadU8 | VSatPkU8I16 | VScreenPartition4seB32 | VSubCoU32 | VSubF16
         | VSubF32 | VSubI16 | VSubI32 | VSubU16 | VSubU32 | VSubbCoU32 | VSubbrevCoU32 | VSubrevCoU32 | VSubrevF16
         | VSubrevF32 | VSubrevU16 | VSubrevU32 | VTrigPreopF64 | VTruncF16 | VTruncF32 | VTruncF64 | VXadU32 | VXnorB32
         | VXor3B32 | VXorB16 | VXorB32 => VECTOR,
-        VWritelaneB32 => VECTOR.with(IGNORES_EXEC | READS_RESULT),
-        VReadlaneB32 => VECTOR.with(IGNORES_EXEC),
+        VWritelaneB32 => VECTOR.with(IGNORES_EXEC | READS_OTHER_LANES | READS_RESULT),
+        VReadlaneB32 => VECTOR.with(IGNORES_EXEC | READS_OTHER_LANES),
+        VReadfirstlaneB32 => VECTOR.with(READS_OTHER_LANES),
+        VPermlane16B32 | VPermlane16VarB32 | VPermlane64B32 | VPermlanex16B32 | VPermlanex16VarB32
+            => VECTOR.with(READS_OTHER_LANES | READS_RESULT),
+        VPermlane16SwapB32 | VPermlane32SwapB32 => VECTOR.with(READS_OTHER_LANES | READS_RESULT | WRITES_SOURCE),
         VSwaprelB32 => VECTOR.with(INDEXES_REGISTERS | READS_M0 | READS_RESULT | WRITES_SOURCE),
         VMovreldB32 | VMovrelsd2B32 | VMovrelsdB32 => VECTOR.with(INDEXES_REGISTERS | READS_M0 | READS_RESULT),
         VMovrelsB32 => VECTOR.with(INDEXES_REGISTERS | READS_M0),
@@ -159,12 +163,11 @@ const fn stated(op: Op) -> Traits {
         | VDot8I32Iu4 | VDot8U32U4 => VECTOR.with(IS_DOT_PRODUCT),
         VFmaMixhiF16 | VFmaMixloF16 => VECTOR.with(IS_MIXED_PRECISION | READS_RESULT),
         VFmaMixF32 => VECTOR.with(IS_MIXED_PRECISION),
-        VPermlane16SwapB32 | VPermlane32SwapB32 | VSwapB16 | VSwapB32 => VECTOR.with(READS_RESULT | WRITES_SOURCE),
+        VSwapB16 | VSwapB32 => VECTOR.with(READS_RESULT | WRITES_SOURCE),
         VCvtPkBf8F32 | VCvtPkFp8F32 | VCvtPkaccumU8F32 | VCvtScalef32PkFp4Bf16 | VCvtScalef32PkFp4F16
         | VCvtScalef32PkFp4F32 | VCvtScalef32SrPkFp4Bf16 | VCvtScalef32SrPkFp4F16 | VCvtScalef32SrPkFp4F32
         | VCvtSrBf16F32 | VCvtSrBf8F32 | VCvtSrF16F32 | VCvtSrFp8F32 | VFmacDx9ZeroF32 | VFmacF16 | VFmacF32 | VFmacF64
-        | VMacF16 | VMacF32 | VPermlane16B32 | VPermlane16VarB32 | VPermlane64B32 | VPermlanex16B32 | VPermlanex16VarB32
-        | VPkFmacF16 => VECTOR.with(READS_RESULT),
+        | VMacF16 | VMacF32 | VPkFmacF16 => VECTOR.with(READS_RESULT),
         VDivFmasF32 | VDivFmasF64 => VECTOR.with(READS_VCC),
         VCmpxClassF16 | VCmpxClassF32 | VCmpxClassF64 | VCmpxEqF16 | VCmpxEqF32 | VCmpxEqF64 | VCmpxEqI16 | VCmpxEqI32
         | VCmpxEqI64 | VCmpxEqU16 | VCmpxEqU32 | VCmpxEqU64 | VCmpxFF16 | VCmpxFF32 | VCmpxFF64 | VCmpxFI16 | VCmpxFI32
@@ -190,9 +193,11 @@ const fn stated(op: Op) -> Traits {
         | VMfmaF32_4x4x4_16bBf16 | VMfmaF32_4x4x4_16bF16 | VMfmaF64_16x16x4F64 | VMfmaF64_4x4x4_4bF64
         | VMfmaI32_16x16x16I8 | VMfmaI32_16x16x32I8 | VMfmaI32_16x16x4_4bI8 | VMfmaI32_16x16x64I8 | VMfmaI32_32x32x16I8
         | VMfmaI32_32x32x32I8 | VMfmaI32_32x32x4_2bI8 | VMfmaI32_32x32x8I8 | VMfmaI32_4x4x4_16bI8
-        | VWmmaBf16_16x16x16Bf16 | VWmmaF16_16x16x16F16 | VWmmaF32_16x16x16Bf16 | VWmmaF32_16x16x16Bf8Bf8
+        | VWmmaF32_16x16x16Bf16 | VWmmaF32_16x16x16Bf8Bf8
         | VWmmaF32_16x16x16Bf8Fp8 | VWmmaF32_16x16x16F16 | VWmmaF32_16x16x16Fp8Bf8 | VWmmaF32_16x16x16Fp8Fp8
         | VWmmaI32_16x16x16Iu4 | VWmmaI32_16x16x16Iu8 | VWmmaI32_16x16x32Iu4 => MATRIX,
+        // On gfx11 each result is half of a register.
+        VWmmaBf16_16x16x16Bf16 | VWmmaF16_16x16x16F16 => MATRIX.with(READS_RESULT),
         VMfmaF32_16x16x128F8f6f4 | VMfmaF32_32x32x64F8f6f4 | VMfmaScaleF32_16x16x128F8f6f4
         | VMfmaScaleF32_32x32x64F8f6f4 => MATRIX.with(CHOOSES_FORMATS),
         VSmfmacF32_16x16x128Bf8Bf8 | VSmfmacF32_16x16x128Bf8Fp8 | VSmfmacF32_16x16x128Fp8Bf8

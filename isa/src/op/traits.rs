@@ -64,6 +64,8 @@ pub(crate) mod property {
     pub const COMPARES_FIRST: u32 = 1 << 20;
     /// A cache bit makes it return, as for any other atomic outside LDS.
     pub const IS_IRREGULAR_ATOMIC: u32 = 1 << 21;
+    /// A vector ALU operation that may use lanes outside EXEC.
+    pub const READS_OTHER_LANES: u32 = 1 << 22;
 }
 
 pub(super) const SCALAR: Traits = Traits::on(Unit::Scalar);

@@ -175,7 +175,7 @@ impl Chunk {
 
     /// Readies it to be posted again, once the wave is done with it. All after these words must be zero.
     pub fn clear(self, words: usize) {
-        let start = std::mem::offset_of!(ChunkHeader, begun);
+        let start = std::mem::offset_of!(ChunkHeader, closed);
         let bytes = FIRST_RECORD as usize - start + 4 * words.min(RECORD_WORDS);
         // SAFETY: the range is within the chunk.
         unsafe { self.0.cast::<u8>().add(start).write_bytes(0, bytes) };

@@ -199,6 +199,8 @@ impl Bench {
         let masks = [u64::MAX, u64::MAX >> random.u32(..64), random.u64(..), random.u64(..) | 0xff00];
         wave.registers.set_pair(EXEC, masks[random.usize(..masks.len())]);
         wave.registers.set_scalar(M0, 64);
+        // The second run would otherwise be held back, as a poll that finds nothing new.
+        wave.polls.are_ignored = true;
         let flow = handler(wave);
         let rows = bytemuck::cast_slice(&wave.registers.rows[..ROWS]);
         (flow, [rows, bytemuck::cast_slice(&wave.scratch), &wave.lds, &self.global].concat())

@@ -1,8 +1,9 @@
 //! Runs every vector opcode, in forms found by decoding random words.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use consan_isa::{Inst, Op, Target, WaveSize, decode};
+use consan_isa::{Class, Inst, Op, Reg, RegList, Target, WaveSize, decode};
 use fastrand::Rng;
 
 use super::compile_for;
@@ -63,6 +64,27 @@ fn is_nan_in_some_width(word: u32) -> bool {
     word & 0x7c00_0000 == 0x7c00_0000 || word & 0x7c00 == 0x7c00
 }
 
+fn rows_of(reg: Reg, setup: &Setup) -> Range<u16> {
+    setup.row(&reg.into()).map_or(0..0, |first| first..first + u16::from(reg.count))
+}
+
+/// Of the rows that the instruction names, the lanes that it is said not to read. The rewriter relies on that.
+fn unread_lanes(inst: &Inst, setup: &Setup, exec: u64) -> Vec<(u16, u64)> {
+    let rows = |regs: RegList| regs.into_iter().flat_map(|reg| rows_of(reg, setup)).collect::<BTreeSet<_>>();
+    let (reads, writes) = (rows(inst.reads()), rows(inst.writes()));
+    let of_source = if inst.reads_other_lanes() { 0 } else { !exec };
+    let named = reads.union(&writes).filter(|_| !inst.indexes_registers());
+    named.map(|&row| (row, if reads.contains(&row) { of_source } else { !0 })).collect()
+}
+
+fn invert(wave: &mut Wave, lanes: &[(u16, u64)], only: impl Fn(u16) -> u64) {
+    for &(row, mask) in lanes {
+        let chosen =
+            wave.registers.row_mut(row).iter_mut().zip(0..).filter(|(_, lane)| (mask & only(row)) >> lane & 1 != 0);
+        chosen.for_each(|(word, _)| *word = !*word);
+    }
+}
+
 /// Returns the opcodes that have a handler.
 fn compare_hosts(target: Target, wave_size: WaveSize) -> BTreeSet<Op> {
     let mut random = Rng::with_seed(1);
@@ -78,16 +100,23 @@ fn compare_hosts(target: Target, wave_size: WaveSize) -> BTreeSet<Op> {
             .map(|(host, initial_mode)| compile_for(host, &inst, &Setup { initial_mode, ..setup }));
         let [Ok(first), Ok(second)] = handlers else { continue };
         handled.insert(inst.op);
-        for (wave, handler) in [(&mut portable, first), (&mut vectorised, second)] {
+        for (wave, handler, hides_unread) in [(&mut portable, first, false), (&mut vectorised, second, true)] {
             let registers = &mut wave.registers;
             registers.rows[..ROWS].copy_from_slice(&start.registers.rows[..ROWS]);
             (registers.scalars, registers.mode) = (start.registers.scalars, mode);
             registers.set_pair(EXEC, exec);
+            let unread = if hides_unread { unread_lanes(&inst, &setup, exec) } else { Vec::new() };
+            invert(wave, &unread, |_| !0);
             handler(wave);
+            // What has been overwritten stays.
+            let written = |row| inst.writes().iter().any(|&reg| rows_of(reg, &setup).contains(&row));
+            let enabled = if inst.class() == Class::Matrix { !0 } else { exec };
+            invert(wave, &unread, |row| if written(row) { !enabled } else { !0 });
         }
         let (expected, found) = (&portable.registers, &vectorised.registers);
         assert_eq!(expected.scalars[..DISCARD.into()], found.scalars[..DISCARD.into()], "{target}: {inst}");
-        for (expected, found) in expected.rows[..ROWS].iter().zip(&found.rows).filter(|(a, b)| a != b) {
+        for (expected, found) in expected.rows[..ROWS].iter().zip(&found.rows).filter(|(a, b)| a[..lanes] != b[..lanes])
+        {
             let agrees = |lane: usize| {
                 expected[lane] == found[lane] || [expected[lane], found[lane]].into_iter().all(is_nan_in_some_width)
             };

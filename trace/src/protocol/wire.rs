@@ -50,10 +50,12 @@ pub struct RingEntry {
 pub struct ChunkHeader {
     pub pool: u64,
     pub counter: u64,
-    pub begun: u32,
     pub closed: u32,
     /// The number of the wave's next chunk.
     pub next: u32,
+    pub unused: u32,
+    /// Last, so that one store sets it along with an [`EntryRecord`].
+    pub begun: u32,
 }
 
 /// A record is a tag, EXEC's low and high word, the run's scalars, padding to four words, and then its vectors.
@@ -84,7 +86,7 @@ pub struct EntryRecord {
     pub workgroup: [u32; 3],
     /// Lane 0's place in its workgroup: x, y and z in ten bits each. The top two bits mean nothing.
     pub first_thread: u32,
-    /// The high words of flat addresses in LDS and in private memory.
+    /// The high words of flat addresses in LDS and in private memory. Zero if the kernel has no flat access.
     pub lds_aperture: u32,
     pub private_aperture: u32,
 }
@@ -95,7 +97,7 @@ pub struct EntryRecord {
 pub struct LaunchBlock {
     /// The original packet's `kernarg_address`.
     pub arguments: u64,
-    /// A bit for each workgroup up to `last_selection_bit`, set if it is recorded, in 32-bit words.
+    /// A bit for each workgroup up to `last_selection_bit`, set if it is recorded, in 32-bit words. Null if all are.
     pub selection: u64,
     /// The number of workgroups along x and y.
     pub workgroups: [u32; 2],

@@ -173,11 +173,27 @@ fn a_missing_save_or_restore_is_found() {
 #[test]
 fn a_probe_that_takes_a_register_of_the_program_is_found() {
     on_each_target(SPARSE, |clone| {
-        let moves = |inst: &Inst, origin| origin == Origin::Probe && inst.op == Op::VMovB32;
+        let moves = |inst: &Inst, origin| origin == Origin::Probe && inst.op == Op::VWritelaneB32;
         assert_each!(clone.verdicts(moves, with_operand(0, |_| Reg::vector(1, 1).into())), FaultKind::NotRestored(_));
         assert_each!(clone.verdicts(moves, with_operand(0, |_| Reg::vector(200, 1).into())), FaultKind::Unallocated(_));
         let stores = |inst: &Inst, origin| origin == Origin::Probe && inst.op == Op::GlobalStoreDword;
         assert_each!(clone.verdicts(stores, with_operand(2, |_| Reg::scalar(0, 2).into())), FaultKind::StrayStore);
+    });
+}
+
+#[test]
+fn a_vgpr_is_dead_only_if_all_its_lanes_are_and_no_load_awaits_it() {
+    on_each_target("some_dead_registers", |clone| {
+        let writes = |inst: &Inst, origin| origin == Origin::Probe && inst.op == Op::VWritelaneB32;
+        let mut probes = clone.insts.iter().filter(|(inst, origin)| writes(inst, *origin));
+        assert!(probes.all(|(inst, _)| matches!(inst.writes()[0].index, 3 | 12..18)));
+        let takes = |index| clone.verdicts(writes, with_operand(0, move |_| Reg::vector(index, 1).into()));
+        assert_each!(takes(4), FaultKind::NotRestored(_));
+        assert_each!(takes(20), FaultKind::NotRestored(_));
+    });
+    on_each_target("dead_registers_await_loads", |clone| {
+        let waits = |inst: &Inst, origin| origin == Origin::Probe && inst.wait().is_some();
+        assert_some!(clone.verdicts(waits, removed), FaultKind::InFlight(_));
     });
 }
 
@@ -253,7 +269,7 @@ fn expert_scheduling_is_dropped_and_found() {
             let operands = [Operand::Imm(26 | 1 << 11), Reg::scalar(0, 1).into()];
             Some(Inst::new(inst.target, inst.wave_size, Op::SSetregB32, &operands).unwrap())
         };
-        let is_added = |inst: &Inst, origin| origin == Origin::Probe && inst.op == Op::VMovB32;
+        let is_added = |inst: &Inst, origin| origin == Origin::Probe && inst.op == Op::VWritelaneB32;
         assert_each!(clone.verdicts(is_added, sets_mode), FaultKind::ExpertScheduling);
     });
 }
