@@ -8,17 +8,14 @@ use crate::code_objects;
 const SEED_BYTES: usize = 64;
 
 fn machines() -> impl Iterator<Item = (Target, WaveSize)> + Clone {
-    Target::of_each_instruction_set()
-        .flat_map(|target| target.facts().wave_sizes.iter().map(move |&size| (target, size)))
+    Target::ALL.into_iter().flat_map(|target| target.facts().wave_sizes.iter().map(move |&size| (target, size)))
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for bytes in code_objects() {
         let object = CodeObject::parse(&bytes).unwrap();
-        let machine = machines()
-            .position(|(target, _)| target.instruction_set() == object.target().instruction_set())
-            .unwrap() as u8;
+        let machine = machines().position(|(target, _)| target == object.target()).unwrap() as u8;
         for function in object.functions() {
             let code = &object.code_at(function.start).unwrap()[..function.size as usize];
             seeds.extend(code.chunks(SEED_BYTES).map(|code| [&[machine], code].concat()));

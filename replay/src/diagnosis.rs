@@ -26,6 +26,11 @@ pub enum Diagnosis {
         /// `None` unless the race was seen to go.
         tried: Option<Extent>,
     },
+    /// The finding's missing fences: the writer's first.
+    Fences {
+        places: Vec<SourcePlace>,
+        tried: Option<Extent>,
+    },
     /// The accesses' waves took different barriers for their `number`th, or one took none.
     Mispaired {
         number: u32,

@@ -98,6 +98,7 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
         argument: argument(launch, found),
         waves: launch.waves_in_workgroup([0; 3], table.wave_size) as u32,
         wait: found.missing_wait.map(|missing| wait(table, missing)),
+        fence: found.missing_fence.map(|missing| Fence { write: missing.write, side: missing.side }),
         cures: Vec::new(),
         mispaired_barriers: match found.diagnosis {
             Diagnosis::Mispaired { barriers, .. } => barriers.into_iter().flatten().map(|id| site(table, id)).collect(),
@@ -111,7 +112,10 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
 }
 
 pub fn site(table: &KernelTable, id: SiteId) -> Site {
-    let site = &table.sites[id.index()];
+    instruction(&table.sites[id.index()])
+}
+
+fn instruction(site: &table::Site) -> Site {
     Site { instruction: site.instruction.clone(), offset: site.offset, frames: site.frames.iter().map(frame).collect() }
 }
 
@@ -139,6 +143,7 @@ fn access(access: &replay::Access) -> Access {
         wave_bytes: access.wave_bytes.iter().map(bytes).collect(),
         barrier_before: access.barrier_before.map(|barrier| site(table, barrier)),
         barrier_after: access.barrier_after.map(|barrier| site(table, barrier)),
+        used_at: access.used_at.map(|point| instruction(&table.points[point.index()])),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-pub use consan_replay::{Cause, Check, Kind, Labels, Memory, Operation, Severity, Side};
+pub use consan_replay::{Cause, Check, FenceSide, Kind, Labels, Memory, Operation, Severity, Side};
 use consan_trace::table::is_in_toolchain;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -47,6 +47,9 @@ pub struct Finding {
     pub waves: u32,
     /// The wait that is missing, and the instruction that it belongs before.
     pub wait: Option<Wait>,
+    /// Who lacks a fence.
+    #[serde(default)]
+    pub fence: Option<Fence>,
     /// The statements that the hint proposes. They mend it together.
     #[serde(default)]
     pub cures: Vec<Cure>,
@@ -122,6 +125,9 @@ pub struct Access {
     pub wave_bytes: Vec<Bytes>,
     pub barrier_before: Option<Site>,
     pub barrier_after: Option<Site>,
+    /// Where its thread uses the value, if the compiler may have hoisted the read from there.
+    #[serde(default)]
+    pub used_at: Option<Site>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -172,6 +178,13 @@ pub struct Cure {
     pub tried: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fence {
+    /// Which of the accesses is the earlier write.
+    pub write: usize,
+    pub side: FenceSide,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ListingLine {
     pub offset: i64,
@@ -200,10 +213,14 @@ impl Finding {
     }
 
     pub(super) fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
-        let accesses = self
-            .accesses
-            .iter_mut()
-            .flat_map(|access| [Some(&mut access.site), access.barrier_before.as_mut(), access.barrier_after.as_mut()]);
+        let accesses = self.accesses.iter_mut().flat_map(|access| {
+            [
+                Some(&mut access.site),
+                access.barrier_before.as_mut(),
+                access.barrier_after.as_mut(),
+                access.used_at.as_mut(),
+            ]
+        });
         let others = [self.wait.as_mut().map(|wait| &mut wait.before), self.dropped_barrier.as_mut()];
         let sites = accesses.chain(others).flatten().chain(&mut self.mispaired_barriers);
         sites.flat_map(|site| &mut site.frames).chain(&mut self.dispatch.launched_from)

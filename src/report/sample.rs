@@ -34,6 +34,7 @@ fn access(operation: Operation, site: Site, thread: u32) -> Access {
         wave_bytes: vec![[512, 768]],
         barrier_before: None,
         barrier_after: None,
+        used_at: None,
     }
 }
 
@@ -90,6 +91,7 @@ pub fn missing_barrier() -> Finding {
         variable: Some(Variable { name: "s".into(), bytes: [0, 1024] }),
         waves: 4,
         wait: None,
+        fence: None,
         cures: Vec::new(),
         mispaired_barriers: Vec::new(),
         dropped_barrier: None,

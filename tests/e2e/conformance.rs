@@ -18,9 +18,28 @@ macro_rules! programs {
     )*};
 }
 
-programs!(addressing, amd, atomics, barriers, calls, collectives, grid, hipcub, pipelines, registers, spins, tiles);
+programs!(
+    addressing,
+    amd,
+    atomics,
+    barriers,
+    calls,
+    collectives,
+    counters,
+    discarded,
+    fences,
+    grid,
+    hand_overs,
+    hipcub,
+    intent,
+    pipelines,
+    registers,
+    speculation,
+    spins,
+    tiles
+);
 
-/// Unoptimised, a spin inside another loop is told from that loop only by the trace.
+/// Unoptimised, a spin inside another loop shares that loop's back edge.
 #[test]
 fn nested_spins_are_recognised_at_o0() {
     let program = Build::fixture("conformance/pipelines.hip").flags("-O0").compile();
@@ -102,7 +121,7 @@ fn check_case(case: &Case, program: &Path, target: &str, seed: usize, file: &str
     let run = case.run(program, target).args(["-o", "trace", "--seed", &seed.to_string()]).finish();
     let require = |holds: bool, fault: &str| if holds { Ok(()) } else { Err(format!("{fault}\n{run}")) };
 
-    require(run.status == if case.is_racy { RACE } else { CLEAN }, "the verdict is wrong")?;
+    require(run.status == if case.is_faulty { RACE } else { CLEAN }, "the verdict is wrong")?;
     require(run.stdout.contains(&format!("{} finished", case.name)), "the program did not finish")?;
     let coverage = &run.report["coverage"];
     require(coverage["sites"].as_u64() > Some(0), "there are no sites")?;
@@ -111,9 +130,12 @@ fn check_case(case: &Case, program: &Path, target: &str, seed: usize, file: &str
     let replay = Consan::replay(run.path("trace")).finish();
     require(replay.status == run.status && replay.findings() == run.findings(), "replay disagrees with the run")?;
 
-    let mark = format!("// race: {}", case.name);
-    let lines: Vec<_> = (1..).zip(source.lines()).filter(|(_, text)| text.ends_with(&mark)).map(|(n, _)| n).collect();
+    let is_marked =
+        |text: &str| text.split_once("// race:").is_some_and(|it| it.1.split(' ').any(|it| it == case.name));
+    let lines: Vec<_> = (1..).zip(source.lines()).filter(|(_, text)| is_marked(text)).map(|(n, _)| n).collect();
     let mut errors = run.findings().iter().filter(|finding| finding["severity"] == "error");
+    let has_cause = case.cause.iter().all(|cause| errors.clone().any(|error| error["cause"] == **cause));
+    require(has_cause, "no error has the cause on the label")?;
     let stray = errors.find(|error| !points_at(error, file, &lines));
     require(stray.is_none(), &format!("the error {} is not on lines {lines:?}", stray.unwrap_or(&Value::Null)["id"]))
 }
@@ -126,7 +148,8 @@ fn points_at(finding: &Value, file: &str, lines: &[u64]) -> bool {
     let is_in_library = |frame: &Value| frame["file"].as_str().unwrap().contains("/rocprim/");
     let is_expected = |access: &Value| {
         let frames = access["frames"].as_array().unwrap();
-        frames.iter().any(is_marked) || frames.last().is_some_and(is_in_library)
+        let used_at = access["used_at"]["frames"].as_array().into_iter().flatten();
+        frames.iter().chain(used_at).any(is_marked) || frames.last().is_some_and(is_in_library)
     };
     finding["accesses"].as_array().unwrap().iter().all(is_expected)
 }

@@ -181,7 +181,7 @@ fn labelled_kernels_touch_the_lds_that_their_traces_say() {
         let configs = if is_full_matrix() { Config::matrix(file) } else { vec![Config::default()] };
         for config in configs {
             let program = Build::fixture(file).config(config).compile();
-            for case in Case::list(&program).iter().filter(|case| !case.is_racy && case.applies_to(config.target)) {
+            for case in Case::list(&program).iter().filter(|case| !case.is_faulty && case.applies_to(config.target)) {
                 let sim = uninstrumented(config.target).program(&program).program_args([&case.name]).exits(CLEAN);
                 let run = case.run(&program, config.target).args(["-o", "trace"]).exits(CLEAN);
                 History::recorded(&run, 0..0).assert_equals(&History::witnessed(&sim, 0..0), &config.to_string());

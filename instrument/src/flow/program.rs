@@ -125,7 +125,7 @@ impl<'a> Program<'a> {
     }
 
     /// The blocks that a return may lead to.
-    pub(super) fn return_sites(&self) -> impl Iterator<Item = BlockId> {
+    pub fn return_sites(&self) -> impl Iterator<Item = BlockId> {
         self.blocks.iter().filter_map(|block| if let Exit::Call { next, .. } = block.exit { next } else { None })
     }
 

@@ -31,7 +31,7 @@ pub struct Polls<'a> {
 
 impl Polls<'_> {
     pub fn find(&self) -> FxHashSet<AccessId> {
-        let mut polls = FxHashSet::default();
+        let (mut polls, mut copies) = (FxHashSet::default(), Vec::new());
         // Inner loops first, since an outer one has the same accesses and takes longer to try.
         for body in self.graph.expansion.loops.iter().rev().filter(|body| !self.always_meets_barrier(body)) {
             let mut candidates = self.candidates(body);
@@ -39,10 +39,12 @@ impl Polls<'_> {
             for watched in candidates.chunks(u64::BITS as usize) {
                 let found = self.try_loop(body, watched);
                 for (_, &poll) in watched.iter().enumerate().filter(|(bit, _)| found >> bit & 1 == 1) {
-                    polls.extend(self.peeled_copies(body, poll).into_iter().chain([poll]));
+                    polls.insert(poll);
+                    copies.extend(self.peeled_copies(body, poll));
                 }
             }
         }
+        polls.extend(copies);
         polls
     }
 

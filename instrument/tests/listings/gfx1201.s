@@ -159,43 +159,16 @@ s_endpgm
 
 ticketed: ; 8 VGPRs, 106 SGPRs, 0 private bytes
 v_mov_b32_e32 v1, 0
-    ; Probe
-    s_mov_b32 s26, exec_lo
-    global_store_b32 v6, v1, s[30:31] offset:32
-    v_writelane_b32 v3, exec_lo, 1
-    s_mov_b32 exec_lo, 1
-    s_mov_b32 s28, 0x1000
-    s_mov_b32 s29, 0x7f00
-    v_mov_b32_e32 v4, 1
-    v_mov_b32_e32 v5, 0
-    global_atomic_add_u64 v[4:5], v6, v[4:5], s[28:29] th:TH_ATOMIC_RETURN scope:SCOPE_DEV
-    s_wait_loadcnt 0x0
-    global_store_b64 v6, v[4:5], s[30:31] offset:12
-    s_mov_b32 exec_lo, 2
-    global_store_b32 v6, v3, s[30:31]
-    s_mov_b32 exec_lo, s26
 ds_add_rtn_u32 v2, v1, v0
-    ; Probe
-    s_wait_loadcnt_dscnt 0x0
-    s_wait_storecnt 0x0
-    s_wait_kmcnt 0x0
-    s_mov_b32 s26, exec_lo
-    s_mov_b32 exec_lo, 1
-    v_mov_b32_e32 v4, 1
-    v_mov_b32_e32 v5, 0
-    global_atomic_add_u64 v[4:5], v6, v[4:5], s[28:29] th:TH_ATOMIC_RETURN scope:SCOPE_DEV
-    s_wait_loadcnt 0x0
-    global_store_b64 v6, v[4:5], s[30:31] offset:20
-    v_mov_b32_e32 v3, 2
-    global_store_b32 v6, v3, s[30:31]
-    s_mov_b32 exec_lo, s26
 s_wait_dscnt 0x0
     ; Probe
     s_mov_b32 s26, exec_lo
-    global_store_b32 v6, v2, s[30:31] offset:176
-    v_writelane_b32 v3, 3, 0
+    global_store_b32 v6, v1, s[30:31] offset:16
+    global_store_b32 v6, v2, s[30:31] offset:144
+    v_writelane_b32 v3, exec_lo, 1
+    v_writelane_b32 v3, 2, 0
     s_mov_b32 exec_lo, 3
-    global_store_b32 v6, v3, s[30:31] offset:160
+    global_store_b32 v6, v3, s[30:31]
     s_mov_b32 exec_lo, s26
 ds_load_b32 v2, v2
 s_wait_dscnt 0x0
@@ -203,7 +176,7 @@ s_wait_dscnt 0x0
     s_mov_b32 exec_lo, 1
     s_and_b32 s25, s30, 0x3fff
     s_wait_alu 0xf1fe
-    s_add_co_u32 s25, s25, 0x132
+    s_add_co_u32 s25, s25, 0x112
     s_and_not1_b32 s30, s30, 0x3fff
     s_wait_alu 0xf1fe
     v_mov_b32_e32 v3, s25

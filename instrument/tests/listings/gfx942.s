@@ -149,49 +149,24 @@ s_endpgm
 
 ticketed: ; 8 VGPRs, 48 SGPRs, 0 private bytes
 v_mov_b32_e32 v1, 0
-    ; Probe
-    s_mov_b64 s[26:27], exec
-    global_store_dword v6, v1, s[30:31] offset:32
-    v_writelane_b32 v3, exec_lo, 1
-    v_writelane_b32 v3, exec_hi, 2
-    s_mov_b64 exec, 1
-    s_mov_b32 s28, 0x1000
-    s_mov_b32 s29, 0x7f00
-    v_mov_b32_e32 v4, 1
-    v_mov_b32_e32 v5, 0
-    global_atomic_add_x2 v[4:5], v6, v[4:5], s[28:29] sc0
-    s_waitcnt vmcnt(0)
-    global_store_dwordx2 v6, v[4:5], s[30:31] offset:12
-    s_mov_b64 exec, 6
-    global_store_dword v6, v3, s[30:31]
-    s_mov_b64 exec, s[26:27]
 ds_add_rtn_u32 v2, v1, v0
-    ; Probe
-    s_waitcnt vmcnt(0) lgkmcnt(0)
-    s_mov_b64 s[26:27], exec
-    s_mov_b64 exec, 1
-    v_mov_b32_e32 v4, 1
-    v_mov_b32_e32 v5, 0
-    global_atomic_add_x2 v[4:5], v6, v[4:5], s[28:29] sc0
-    s_waitcnt vmcnt(0)
-    global_store_dwordx2 v6, v[4:5], s[30:31] offset:20
-    v_mov_b32_e32 v3, 2
-    global_store_dword v6, v3, s[30:31]
-    s_mov_b64 exec, s[26:27]
 s_waitcnt lgkmcnt(0)
     ; Probe
     s_mov_b64 s[26:27], exec
-    global_store_dword v6, v2, s[30:31] offset:304
-    v_writelane_b32 v3, 3, 0
+    global_store_dword v6, v1, s[30:31] offset:16
+    global_store_dword v6, v2, s[30:31] offset:272
+    v_writelane_b32 v3, exec_lo, 1
+    v_writelane_b32 v3, exec_hi, 2
+    v_writelane_b32 v3, 2, 0
     s_mov_b64 exec, 7
-    global_store_dword v6, v3, s[30:31] offset:288
+    global_store_dword v6, v3, s[30:31]
     s_mov_b64 exec, s[26:27]
 ds_read_b32 v2, v2
 s_waitcnt lgkmcnt(0)
     ; Exit
     s_mov_b64 exec, 1
     s_and_b32 s25, s30, 0x3fff
-    s_add_u32 s25, s25, 0x232
+    s_add_u32 s25, s25, 0x212
     s_andn2_b32 s30, s30, 0x3fff
     v_mov_b32_e32 v3, s25
     buffer_wbl2 sc0 sc1

@@ -2,10 +2,11 @@
 //!
 //! `source` knows the statements around each site. A `window` holds the events of the example's workgroups. `passes`
 //! works out where in them each wave would have met a barrier at some place in the source, and `trials` checks them
-//! again with it. `reach` says whether every thread would get there. `barriers` chooses among the places, `pairing`
+//! again with it. `reach` says whether every thread would get there. `barriers` and `fences` choose among the places, `pairing`
 //! spots barriers that are there already, and `search` is the way in.
 
 mod barriers;
+mod fences;
 mod pairing;
 mod passes;
 mod reach;

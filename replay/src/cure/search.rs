@@ -5,11 +5,11 @@ use std::rc::Rc;
 use consan_trace::table::KernelTable;
 use rustc_hash::FxHashMap;
 
-use super::barriers;
 use super::pairing::Pairing;
 use super::source::SourceMap;
 use super::trials::{Race, Trials};
 use super::window::{Bounds, Window};
+use super::{barriers, fences};
 use crate::diagnosis::Diagnosis;
 use crate::finding::{DispatchRef, Finding};
 use crate::plan::{Subject, first_copies};
@@ -41,7 +41,8 @@ impl<'a> Search<'a> {
         let is_in_order = (one.site, workgroup, u32::from(one.wave)) == (first.site, first.workgroup, first.wave);
         let occurrences = if is_in_order { [one, other] } else { [other, one] };
         let root = self.map.root(first.site).filter(|&root| self.map.root(second.site) == Some(root));
-        if finding.missing_wait.is_none() && (finding.cause != Cause::MissingBarrier || root.is_none()) {
+        let needs_place = matches!(finding.cause, Cause::MissingBarrier | Cause::MissingFence);
+        if finding.missing_wait.is_none() && (!needs_place || root.is_none()) {
             return None;
         }
         let first_epoch = first.barriers_passed.min(second.barriers_passed);
@@ -60,6 +61,9 @@ impl<'a> Search<'a> {
             rank: Rank { severity: finding.severity, cause: finding.cause, memory: finding.memory },
             events: [one?, other?],
         };
+        if let Some(fence) = finding.missing_fence {
+            return fences::find(trials, &race, fence, map);
+        }
         if let Some(wait) = finding.missing_wait {
             let in_flight = trials.window.visit(race.events[wait.access])?.location.map(|id| &map.location(id).gaps);
             let gap =

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use consan_trace::table::{Counter, SiteId, Step};
+use consan_trace::table::{Counter, Fence, SiteId, Step};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::passes::Passes;
@@ -16,7 +16,7 @@ use crate::plan::{Plan, Subject};
 use crate::races;
 use crate::script::{Line, Script};
 use crate::tally::{Faults, Occurrence, Rank};
-use crate::words::Cause;
+use crate::words::{Cause, Side};
 
 /// What one window may cost. To count passes costs one for each event.
 const BUDGET: usize = 1 << 21;
@@ -39,6 +39,10 @@ impl Race {
         self.lines == other.lines
             && self.rank.severity <= other.rank.severity
             && self.rank.cause <= other.rank.cause.max(Cause::MissingBarrier)
+    }
+
+    fn is_among(&self, races: &[Self]) -> bool {
+        races.iter().any(|other| other.is_like(self))
     }
 }
 
@@ -97,18 +101,32 @@ impl<'a> Trials<'a> {
 
     /// Whether the race shows without the wait, and goes with it.
     pub fn wait_mends(&mut self, race: &Race, wait: MissingWait, outstanding: u32) -> bool {
-        let has_race = |races: Option<Rc<[Race]>>| races.map(|races| races.iter().any(|left| left.is_like(race)));
-        if has_race(self.with_barriers(&Rc::new(Passes::none(&self.window)), false)) != Some(true) {
+        if !self.shows(race) {
             return false;
         }
         let originals = self.originals.clone();
         let key @ (lines, counter, _) = (originals[wait.before.index()], wait.counter, outstanding);
         if !self.with_wait.contains_key(&key) {
             let steps = &[Step::Wait { counter, outstanding: outstanding as u8 }];
-            let races = self.run(&Addition::Before { steps, is_chosen: &|site| originals[site.index()] == lines });
+            let is_chosen = &|site: SiteId, side| side == Side::Before && originals[site.index()] == lines;
+            let races = self.run(&Addition::Beside { steps, is_chosen });
             self.with_wait.extend(races.map(|races| (key, races)));
         }
-        has_race(self.with_wait.get(&key).cloned()) == Some(false)
+        self.with_wait.get(&key).is_some_and(|races| !race.is_among(races))
+    }
+
+    /// Likewise for a fence beside each of these sites.
+    pub fn fences_mend(&mut self, race: &Race, sites: &[(SiteId, Side)]) -> bool {
+        let originals = self.originals.clone();
+        let is_chosen = &|site: SiteId, side| {
+            sites.iter().any(|&(own, own_side)| (originals[own.index()], own_side) == (originals[site.index()], side))
+        };
+        self.shows(race)
+            && self.run(&Addition::Beside { steps: FENCE, is_chosen }).is_some_and(|races| !race.is_among(&races))
+    }
+
+    fn shows(&mut self, race: &Race) -> bool {
+        self.with_barriers(&Rc::new(Passes::none(&self.window)), false).is_some_and(|races| race.is_among(&races))
     }
 
     fn run(&mut self, addition: &Addition) -> Option<Rc<[Race]>> {
@@ -138,10 +156,10 @@ enum Addition<'a> {
         passes: &'a Passes,
         spans_grid: bool,
     },
-    /// These steps, before each visit to a site that is chosen.
-    Before {
+    /// These steps, on the chosen sides of each visit to a site.
+    Beside {
         steps: &'a [Step],
-        is_chosen: &'a dyn Fn(SiteId) -> bool,
+        is_chosen: &'a dyn Fn(SiteId, Side) -> bool,
     },
 }
 
@@ -154,6 +172,8 @@ const BARRIER: &[Step] = &[
     Step::Wait { counter: Counter::VectorMemory, outstanding: 0 },
     Step::Barrier(ANY_SITE),
 ];
+const FENCE: &[Step] =
+    &[Step::Fence(Fence::FinishWrites), Step::Fence(Fence::WriteBack), Step::Fence(Fence::Invalidate)];
 const GRID_ARRIVAL: &[Step] = &[Step::GridArrival(ANY_SITE)];
 
 /// The races that remain. The other workgroups could only order more, so a race that goes here goes in the whole.
@@ -171,12 +191,13 @@ fn check<'a>(subject: Subject<'a>, window: &'a Window<'a>, addition: &Addition<'
                     };
                     add_with_barriers(&mut lines, &epoch.events, &passes.counts[index][number], barrier);
                 }
-                Addition::Before { steps, is_chosen } => {
+                Addition::Beside { steps, is_chosen } => {
                     for Event { line, visit } in &epoch.events {
+                        let added =
+                            |side| visit.filter(|it| is_chosen(it.site, side)).map(|_| Line { steps, ..line.clone() });
                         lines.extend(
-                            visit.filter(|visit| is_chosen(visit.site)).map(|_| Line { steps, ..line.clone() }),
+                            [added(Side::Before), Some(line.clone()), added(Side::After)].into_iter().flatten(),
                         );
-                        lines.push(line.clone());
                     }
                 }
             }

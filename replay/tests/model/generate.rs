@@ -41,8 +41,6 @@ struct Generator {
     table: KernelTable,
     is_in_flight: bool,
     is_aligned: bool,
-    /// Most accesses are global, and those that acquire share one word with nothing plain, so that much is ordered.
-    hands_over: bool,
     /// How many bytes the accesses spread over, and how many values they store.
     spread: u32,
     values: u32,
@@ -79,7 +77,6 @@ impl Generator {
             Address::Flat { pointer, offset: 0 },
             Address::Global { pointer, offset: 0 },
         ]);
-        let address = if self.hands_over && self.chance(80) { Address::Global { pointer, offset: 0 } } else { address };
         let returns = may_synchronise && self.chance(70);
         let atomic = Operation::Atomic { returns, is_compare_swap: returns && self.chance(30) };
         let operation = self.pick(&[Operation::Read, Operation::Write, Operation::Read, Operation::Write, atomic]);
@@ -105,9 +102,6 @@ impl Generator {
             || has_polls && operation == Operation::Write;
         access.tickets =
             (may_synchronise && takes_tickets && access.intent.origin != Origin::HostCall).then_some(Scalar(0));
-        if self.hands_over && !is_lds && (operation == atomic || access.intent.is_poll) && self.chance(80) {
-            access.address = Address::Global { pointer: [HIGH, HIGH], offset: 0 };
-        }
 
         let mut steps = Vec::new();
         if self.is_in_flight && self.chance(80) {
@@ -199,7 +193,7 @@ impl Generator {
 
     fn runs(&mut self, launch: &mut Launch) -> Runs {
         let mut runs = Runs::default();
-        let may_synchronise = self.hands_over || self.chance(45);
+        let may_synchronise = self.chance(55);
         let has_polls = may_synchronise && self.chance(60);
         for _ in 0..self.random.usize(3..9) {
             let mut steps = self.instruction(may_synchronise, has_polls);
@@ -321,7 +315,6 @@ impl Scenario {
         let mut generator = Generator {
             is_in_flight: random.bool(),
             is_aligned: random.u8(..3) > 0,
-            hands_over: random.u8(..4) == 0,
             spread: [4, 16, 16, 128][random.usize(..4)],
             values: random.u32(1..=3),
             floor: [0, 1f32.to_bits()][random.usize(..2)],

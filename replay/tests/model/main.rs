@@ -1,6 +1,7 @@
 //! Replay against the ordering rules.
 
 mod generate;
+mod hand_overs;
 mod intents;
 mod properties;
 mod reference;

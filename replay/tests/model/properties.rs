@@ -9,6 +9,7 @@ use consan_trace::Trace;
 use consan_trace::table::SiteId;
 
 use crate::generate::Scenario;
+use crate::hand_overs::hand_overs;
 use crate::reference::{self, Verdicts, pair, verdicts};
 
 fn seeds(count: u64) -> Range<u64> {
@@ -46,13 +47,26 @@ fn replay_equals_the_reference() {
     let (mut kinds, mut clean) = (BTreeSet::new(), 0);
     for seed in seeds(2000) {
         let findings = assert_equals_reference(&Scenario::new(seed, 3).trace(), &format!("seed {seed}"));
-        kinds.extend(findings.iter().map(|finding| (finding.severity, finding.cause, finding.memory)));
+        let races = findings.iter().filter(|finding| finding.cause != Cause::MissingFence);
+        kinds.extend(races.map(|finding| (finding.severity, finding.cause, finding.memory)));
         clean += usize::from(findings.is_empty());
     }
     assert!(clean > 100, "only {clean} traces were clean");
-    // A lost update is never a mere warning, nothing global is ever in flight, and LDS needs no fence.
-    assert_eq!(kinds.len(), 14, "{kinds:?}");
+    // A lost update is never a mere warning, and nothing global is ever in flight.
+    assert_eq!(kinds.len(), 12, "{kinds:?}");
     assert!(kinds.contains(&(Severity::Warning, Cause::MissingWait, Memory::Lds)));
+}
+
+#[test]
+fn replay_equals_the_reference_on_fences() {
+    let (mut kinds, mut clean) = (BTreeSet::new(), 0);
+    for seed in seeds(1000) {
+        let findings = assert_equals_reference(&hand_overs(seed).trace(), &format!("seed {seed}"));
+        kinds.extend(findings.iter().map(|finding| (finding.severity, finding.missing_fence.map(|fence| fence.side))));
+        clean += usize::from(findings.is_empty());
+    }
+    assert!(clean > 100, "only {clean} traces were clean");
+    assert!(kinds.iter().filter(|(_, side)| side.is_some()).count() >= 5, "{kinds:?}");
 }
 
 #[test]

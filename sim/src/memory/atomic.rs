@@ -70,6 +70,7 @@ impl Update {
     }
 
     /// A sum of two `f32`s rounds the same through `f64`.
+    #[inline(never)]
     fn apply_to_float(&self, old: u64) -> u64 {
         let is_wide = self.bytes == 8;
         let widen = |bits: u64| if is_wide { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() };
@@ -85,6 +86,8 @@ impl Update {
     }
 }
 
+/// Inlined copies could order the operands differently, and so pass on different NaNs.
+#[inline(never)]
 fn add_halves(a: u64, b: u64, widen: fn(u16) -> f32, narrow: fn(f32) -> u16) -> u64 {
     let sum = |shift: u32| u64::from(narrow(widen((a >> shift) as u16) + widen((b >> shift) as u16))) << shift;
     sum(0) | sum(16)

@@ -147,6 +147,9 @@ impl Page<'_> {
             counted(end.saturating_sub(start), "byte"),
             counted(access.barriers_passed.into(), "barrier"),
         );
+        if let Some(used_at) = access.used_at.as_ref().filter(|site| site.place() != access.site.place()) {
+            text += &format!("; its value is used at {}", clean(&used_at.place()));
+        }
         let frames = &access.site.frames;
         if frames.len() > 1 || frames.iter().any(|frame| frame.text.is_none()) {
             // The outermost frames are the user's own, so the cut is in the middle.

@@ -24,6 +24,9 @@ pub fn cures(finding: &Finding, context: &Context) -> Vec<Cure> {
             let statement = if barriers.spans_grid { language.grid_barrier } else { Some(language.barrier) };
             barriers.places.iter().filter_map(|place| Some(cure(statement?, place, barriers.tried.is_some()))).collect()
         }
+        Diagnosis::Fences { places, tried } => {
+            places.iter().filter_map(|place| Some(cure(language.fence?, place, tried.is_some()))).collect()
+        }
         // Only a count of zero is right however the compiler orders the instructions next time.
         Diagnosis::Wait { place: Some(place), tried, .. } if language.has_asm => {
             vec![cure(&format!("asm volatile(\"{}\" ::: \"memory\")", (context.wait)(0)), place, tried.is_some())]

@@ -11,6 +11,8 @@ pub struct Language {
     /// Whether it has inline assembly in GCC's syntax.
     pub has_asm: bool,
     pub grid_barrier: Option<&'static str>,
+    /// A fence for the whole device.
+    pub fence: Option<&'static str>,
     /// What it calls workgroups.
     pub groups: &'static str,
     /// How to update a shared value, and how to load or store one atomically.
@@ -26,6 +28,7 @@ const HIP: Language = Language {
     takes_statements: true,
     has_asm: true,
     grid_barrier: Some("cooperative_groups::this_grid().sync()"),
+    fence: Some("__threadfence()"),
     groups: "workgroups",
     atomic_update: "an atomic",
     atomic_access: "`__hip_atomic_load` and `__hip_atomic_store`",
@@ -38,17 +41,19 @@ const TRITON: Language = Language {
     terminator: "",
     has_asm: false,
     grid_barrier: None,
+    fence: None,
     groups: "programs",
     atomic_update: "an atomic such as `tl.atomic_add`",
     atomic_access: "`tl.atomic_xchg` and its kin",
     hand_over: "store the data, and then raise a flag with `tl.atomic_xchg`; load it only after `tl.atomic_cas` has \
-                seen that flag",
+                seen that flag; both need their default `sem` and `scope`",
     ..HIP
 };
 
 const OPENCL: Language = Language {
     barrier: "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
     grid_barrier: None,
+    fence: Some("atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_acq_rel, memory_scope_device)"),
     atomic_access: "`atomic_load` and `atomic_store`",
     hand_over: "write the data, and then raise a flag with `atomic_store`; read it only after `atomic_load` has seen \
                 that flag",
@@ -61,6 +66,7 @@ const OPENMP: Language = Language {
     takes_statements: false,
     has_asm: false,
     grid_barrier: None,
+    fence: None,
     groups: "teams",
     atomic_update: "`#pragma omp atomic`, a `reduction` clause or a `private` one",
     atomic_access: "`#pragma omp atomic read` and `write`",
@@ -74,6 +80,7 @@ const ASSEMBLY: Language = Language {
     takes_statements: false,
     has_asm: false,
     grid_barrier: None,
+    fence: None,
     atomic_access: "atomic instructions",
     hand_over: "store the data, wait for it and write it back, and then raise a flag with an atomic; load it only after \
                 polling that flag and invalidating the cache",

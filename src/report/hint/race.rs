@@ -6,7 +6,7 @@ use super::context::Context;
 use super::language::Language;
 use super::values::values;
 use crate::report::english::listed;
-use crate::report::finding::{Access, Cause, Cure, Finding, Frame, Operation, Severity, Site, Wait};
+use crate::report::finding::{Access, Cause, Cure, Fence, FenceSide, Finding, Frame, Operation, Severity, Site, Wait};
 use crate::report::source::{code_of, file_name};
 
 pub fn race(finding: &Finding, context: &Context) -> String {
@@ -19,7 +19,13 @@ pub fn race(finding: &Finding, context: &Context) -> String {
         format!("the {} at {}", access.operation, frame.map_or_else(|| access.site.place(), Frame::place))
     };
     let (earlier, later) = (name(first, frames[0]), name(second, frames[1]));
-    Race { finding, context, language: Language::of(finding), first, second, frames, earlier, later }.hint()
+    let race = Race { finding, context, language: Language::of(finding), first, second, frames, earlier, later };
+    let is_unsure = |access: &Access| access.operation != Operation::Atomic && access.site.frames.is_empty();
+    let caveat =
+        "; or an atomic became a plain access here, as `atomicAdd(p, 0)` does, which only debug information shows";
+    let may_be_atomic =
+        finding.cause == Cause::MissingBarrier && race.has_atomic() && finding.accesses.iter().any(is_unsure);
+    race.hint() + if may_be_atomic { caveat } else { "" }
 }
 
 struct Race<'a> {
@@ -47,12 +53,8 @@ impl Race<'_> {
         if let Some(wait) = &finding.wait {
             return self.missing_wait(wait);
         }
-        if finding.cause == Cause::MissingFence {
-            return format!(
-                "{earlier} and {later} are in different {}, and a cache may lie between them; fence between the write \
-                 and the atomic that announces it, and again between the atomic that learns of it and the other access",
-                language.groups
-            );
+        if let Some(fence) = finding.fence {
+            return self.missing_fence(fence);
         }
         if finding.cause == Cause::LostUpdate {
             return format!(
@@ -208,6 +210,33 @@ impl Race<'_> {
             true => format!("{fault}{blame}; put `{instruction}` before that instruction{}", self.outcome(tried)),
             false => format!("{fault}{blame}; it needs `{instruction}`, so {}", self.put(tried)),
         }
+    }
+
+    fn missing_fence(&self, fence: Fence) -> String {
+        let Language { groups, hand_over, .. } = self.language;
+        let [write, other] = [fence.write, 1 - fence.write].map(|index| {
+            let access = &self.finding.accesses[index];
+            format!("the {} at {}", access.operation, access.site.place())
+        });
+        let unpublished = "the writer does not fence before it signals, so its data may not have left its cache";
+        let stale = "the reader does not fence after it is signalled, so it may get old data from its cache";
+        let fault = match fence.side {
+            FenceSide::Writer => unpublished,
+            FenceSide::Reader => stale,
+            FenceSide::Both => "neither side fences, so the reader may get old data",
+        };
+        let advice = match (self.context.diagnosis, self.language.fence) {
+            (Diagnosis::Fences { tried, .. }, _) if !self.finding.cures.is_empty() => self.put(*tried),
+            (_, Some(statement)) => {
+                let after =
+                    (fence.side != FenceSide::Reader).then_some("between the write and the atomic that signals");
+                let before =
+                    (fence.side != FenceSide::Writer).then_some("between the atomic that is signalled and the read");
+                format!("put `{statement}` {}", listed(after.into_iter().chain(before).map(str::to_owned)))
+            }
+            (_, None) => (*hand_over).to_owned(),
+        };
+        format!("{write} and {other} are ordered, but in different {groups}, and {fault}; {advice}")
     }
 
     fn between_workgroups(&self) -> String {

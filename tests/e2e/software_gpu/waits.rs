@@ -52,7 +52,7 @@ fn there_is_a_processor_for_each_thread() {
 fn the_default_schedule_finds_the_races_among_atomics() {
     for file in ["atomics", "grid", "pipelines", "spins"] {
         let program = Build::fixture(&format!("conformance/{file}.hip")).compile();
-        for case in Case::list(&program).iter().filter(|case| case.is_racy && case.applies_to(TARGETS[0])) {
+        for case in Case::list(&program).iter().filter(|case| case.is_faulty && case.applies_to(TARGETS[0])) {
             case.run(&program, TARGETS[0]).env("CONSAN_OPTIONS", "--jobs 1").exits(RACE);
         }
     }

@@ -8,7 +8,9 @@ use crate::{Consan, succeed};
 #[derive(Clone, Debug)]
 pub struct Case {
     pub name: String,
-    pub is_racy: bool,
+    pub is_faulty: bool,
+    /// The cause of one of its errors, if the label names one.
+    pub cause: Option<String>,
     /// The value of `--memory` under which the label holds.
     pub memory: String,
     /// Processors, or the starts of their names. `None` if the label holds on every target.
@@ -18,11 +20,17 @@ pub struct Case {
 impl Case {
     pub fn list(program: &Path) -> Vec<Self> {
         let parse = |row: &str| {
-            let [name, label, memory, targets] = row.split(' ').collect::<Vec<_>>()[..] else {
+            let [name, label, memory, targets, _, cause] = row.split(' ').collect::<Vec<_>>()[..] else {
                 panic!("{} lists a malformed case: {row}", program.display())
             };
             let targets = (targets != "all").then(|| targets.split(',').map(str::to_owned).collect());
-            Self { name: name.to_owned(), is_racy: label == "race", memory: memory.to_owned(), targets }
+            Self {
+                name: name.to_owned(),
+                is_faulty: label != "clean",
+                cause: (cause != "any").then(|| cause.to_owned()),
+                memory: memory.to_owned(),
+                targets,
+            }
         };
         let cases: Vec<_> = succeed(&mut Command::new(program)).lines().map(parse).collect();
         assert!(!cases.is_empty(), "{} lists no case", program.display());

@@ -187,7 +187,8 @@ fn written_now(version: u32) -> Vec<u8> {
     dispatch.end();
     notes().iter().for_each(|note| builder.writer.note(note).unwrap());
     if version >= 2 {
-        builder.kernel(table_with_intents());
+        let kernel = builder.kernel(table_with_intents());
+        builder.dispatch(&kernel, synthetic::launch(1, 32)).end();
     }
     builder.into_bytes("{}")
 }
@@ -195,7 +196,7 @@ fn written_now(version: u32) -> Vec<u8> {
 fn describe(bytes: Vec<u8>) -> Vec<String> {
     let entries = Trace::from_bytes(bytes).unwrap().entries().map(|entry| match entry {
         Entry::Process(process) => format!("{process:?}"),
-        Entry::Kernel(kernel) => format!("{} {:?}", kernel.library(), kernel.table()),
+        Entry::Kernel(kernel) => kernel.library().to_owned(),
         Entry::Dispatch(dispatch) => describe_dispatch(&dispatch),
         Entry::Note(_, note) => format!("{note:?}"),
         Entry::Omitted(_, omitted) => format!("{omitted:?}"),
@@ -206,7 +207,7 @@ fn describe(bytes: Vec<u8>) -> Vec<String> {
 }
 
 fn describe_dispatch(dispatch: &Dispatch) -> String {
-    let mut text = format!("{:?} {}\n", dispatch.launch, dispatch.is_complete());
+    let mut text = format!("{:?} {:?} {}\n", dispatch.table(), dispatch.launch, dispatch.is_complete());
     for kept in dispatch.workgroups().flat_map(|workgroup| workgroup.waves).flat_map(|wave| wave.records()) {
         let record = kept.get();
         text += &format!("{:?} {:x} {:?}\n", record.run_id(), record.exec(), record.tickets());
