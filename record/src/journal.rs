@@ -57,6 +57,7 @@ impl Journal {
             host: fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned(),
             program: env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
             rank: RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok()),
+            scope: request.scope,
         };
         let open = || match &request.socket_folder {
             Some(folder) => Writer::to_launcher(Greeting::Frames.send(Path::new(folder))?, &process),

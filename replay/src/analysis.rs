@@ -11,14 +11,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use consan_trace::Dispatch;
+use consan_trace::{Checks, Dispatch};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::checks;
 use crate::finding::{DispatchRef, KernelAnalysis};
 use crate::kernels::{Kernels, PlannedKernel};
 use crate::options::{Options, Progress, Shard};
 use crate::plan::Subject;
-use crate::races;
 use crate::results::{Outcome, Results};
 
 /// There is no room for more while this many dispatches have yet to be concluded,
@@ -46,6 +46,7 @@ pub struct Analysis {
 }
 
 struct Shared {
+    checks: Option<Checks>,
     shard: Shard,
     checked_workgroups: AtomicU64,
     queue: Mutex<Queue>,
@@ -91,6 +92,7 @@ impl Analysis {
         let build = |jobs| ThreadPoolBuilder::new().num_threads(jobs).thread_name(|_| "consan-check".into()).build();
         let pool = options.jobs.map(|jobs| build(jobs.get())).transpose()?;
         let shared = Shared {
+            checks: options.checks,
             shard: options.shard,
             checked_workgroups: AtomicU64::new(0),
             queue: Mutex::default(),
@@ -189,7 +191,8 @@ impl Shared {
     fn check(&self, Task { position, unit, dispatch }: Task, kernel: Arc<PlannedKernel>) -> Outcome {
         let advance = |workgroups| _ = self.checked_workgroups.fetch_add(workgroups, Relaxed);
         let subject = Subject { dispatch: &dispatch, plan: &kernel.plan, script: None };
-        let (tally, checked) = races::check(subject, self.shard, unit, &advance);
+        let scope = dispatch.process.scope.narrowed(self.checks);
+        let (tally, checked) = checks::check(subject, scope, self.shard, unit, &advance);
         Outcome { position, dispatch, checked, kernel, tally }
     }
 

@@ -82,5 +82,7 @@ fn explain_one(check: Check, total: &Total, table: &Arc<KernelTable>, plan: &Pla
     let subject = Subject { dispatch, plan, script: None };
     match check {
         Check::Races => races::explain(subject, &info, total),
+        Check::Bounds | Check::Uninit | Check::Streams => None,
+        Check::Barriers | Check::Lanes => None,
     }
 }

@@ -10,6 +10,7 @@
 mod analyse;
 mod analysis;
 mod bytes;
+mod checks;
 mod clock;
 mod cure;
 mod diagnosis;
@@ -20,6 +21,7 @@ mod kernels;
 mod labels;
 mod locate;
 mod options;
+mod parallel;
 mod plan;
 mod races;
 mod results;

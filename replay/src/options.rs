@@ -2,10 +2,12 @@
 
 use std::num::{NonZeroU32, NonZeroUsize};
 
-use consan_trace::Kernel;
+use consan_trace::{Checks, Kernel};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
+    /// By default, those that each process was recorded for. Any that a recording cannot serve are left out.
+    pub checks: Option<Checks>,
     /// Kernels for which this is false are left out.
     pub selects_kernel: Option<&'a (dyn Fn(&Kernel) -> bool + Sync)>,
     /// Treat each kernel's nth barrier, by address, as absent, and report only the findings that this adds.

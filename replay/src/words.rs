@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+pub use consan_trace::Check;
 use serde::{Deserialize, Serialize};
 
 macro_rules! words {
@@ -27,10 +28,6 @@ macro_rules! words {
 }
 
 words! {
-    Check {
-        Races = "races",
-    }
-
     /// Ordered by what has to be mended first.
     Cause {
         /// Lanes of one store write different values to one byte.

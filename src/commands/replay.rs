@@ -4,10 +4,11 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::Args;
+use consan_trace::Checks;
 
 use crate::error::Error;
 use crate::launch::TraceFile;
-use crate::options::{Jobs, KernelFilters, LibraryFilters};
+use crate::options::{Jobs, KernelFilters, LibraryFilters, checks};
 use crate::output::Files;
 use crate::publish::Publisher;
 use crate::report::{Selection, assemble};
@@ -19,6 +20,9 @@ pub struct Replay {
     /// Traces that `consan run` wrote
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
+    /// Any of races, bounds, uninit, barriers, streams and lanes, or all [default: those that were recorded for]
+    #[arg(long, value_name = "LIST", value_parser = checks)]
+    check: Option<Checks>,
     /// Analyse as if each kernel's Nth barrier (one-based, by address) were absent, and report only what that adds
     #[arg(long, value_name = "N")]
     drop_barrier: Option<NonZeroU32>,
@@ -40,12 +44,13 @@ pub struct Replay {
 
 impl Replay {
     pub fn execute(self) -> Result<Status, Error> {
-        let Self { traces, drop_barrier, jobs, kernels, libraries, shard, mut publisher, expect_race } = self;
+        let Self { traces, check, drop_barrier, jobs, kernels, libraries, shard, mut publisher, expect_race } = self;
         publisher.policy.expects_race = expect_race;
         publisher.check_paths(Files { inputs: traces.clone(), ..Files::default() })?;
         // Each lock costs a descriptor, and a cluster's traces can outnumber those.
         let _locks: Vec<_> = traces.iter().take(256).map(|path| TraceFile::hold_for_reading(path)).collect();
-        let selection = Selection { kernels, libraries, drop_barrier, shard, jobs, skips_analysis: false };
+        let selection =
+            Selection { checks: check, kernels, libraries, drop_barrier, shard, jobs, skips_analysis: false };
         publisher.publish(&publisher.console(), || assemble(&traces, &selection))
     }
 }

@@ -9,12 +9,13 @@ use std::{process, thread};
 use clap::Args;
 use consan_instrument::object::demangle;
 use consan_trace::request::{Ranges, Request};
+use consan_trace::{Checks, Scope};
 
 use crate::error::Error;
 use crate::launch::device::{self, Device, Lack};
 use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile};
 use crate::live::{Session, Settings, serve};
-use crate::options::{CheckedMemory, Jobs, KernelFilters, LibraryFilters, Program, output_path, size};
+use crate::options::{CheckedMemory, Jobs, KernelFilters, LibraryFilters, Program, checks, output_path, size};
 use crate::output::Files;
 use crate::publish::Publisher;
 use crate::report::english::counted;
@@ -32,6 +33,9 @@ pub struct Run {
     /// Run on this machine's AMD GPU, or fail
     #[arg(long, conflicts_with = "sim_device")]
     gpu: bool,
+    /// Any of races, bounds, uninit, barriers, streams and lanes, with commas; `all` leaves out only lanes
+    #[arg(long, value_name = "LIST", value_parser = checks, default_value = "races")]
+    check: Checks,
     #[command(flatten)]
     memory: CheckedMemory,
     /// Keep the trace here [default: keep it only on status 89, 90 or 92]
@@ -146,7 +150,7 @@ impl Run {
             trace_path: trace.path().to_owned(),
             keeps_all: self.output.is_some(),
             max_bytes: self.max_trace_size,
-            checks_global: self.memory.checks_global(),
+            scope: self.scope(),
             jobs: self.jobs,
             interruption: launch.interruption.clone(),
         };
@@ -159,6 +163,10 @@ impl Run {
             Ok(note)
         })?;
         Ok((session.finish(&note), note))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope { checks: self.check, includes_global: self.memory.checks_global() }
     }
 
     fn files(&self) -> Files {
@@ -190,7 +198,7 @@ impl Run {
     fn request(&self, trace: &Path) -> Request {
         Request {
             trace_path: trace.into(),
-            checks_global: self.memory.checks_global(),
+            scope: self.scope(),
             kernels: self.kernels.kernel.clone(),
             skipped_kernels: self.kernels.skip_kernel.clone(),
             libraries: self.libraries.library.clone(),
@@ -220,6 +228,7 @@ impl Run {
             run: fastrand::u64(..),
             target: device.target().map(|target| target.to_string()),
             checks_global: self.memory.checks_global(),
+            checks: Some(self.check),
             program_status: status,
             escaped_processes: messages.escaped(),
             gaps: messages.unseen_kernels().map(unseen).collect(),

@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use consan_replay::{self as replay, Analysis, DispatchRef, Outcome, Results, Task};
-use consan_trace::{Dispatch, Entry, Frame, Receiver, ReceiverOptions, Residence};
+use consan_trace::{Dispatch, Entry, Frame, Receiver, ReceiverOptions, Residence, Scope};
 
 use crate::error::Error;
 use crate::launch::Interruption;
@@ -27,7 +27,7 @@ pub struct Settings {
     /// Otherwise the trace gets only the dispatches that the report needs.
     pub keeps_all: bool,
     pub max_bytes: Option<u64>,
-    pub checks_global: bool,
+    pub scope: Scope,
     pub jobs: Jobs,
     pub interruption: Interruption,
 }
@@ -145,7 +145,7 @@ impl Session {
         let has_stopped = state.receiver.has_stopped();
         drop(state);
         let mut report = self.report(survey, results, waited);
-        report.capture.checks_global |= self.settings.checks_global;
+        report.capture.checks_global |= self.settings.scope.includes_global;
         if has_stopped {
             report.capture.add_size_limit();
         }
@@ -227,7 +227,8 @@ impl Session {
             Ok(analyses) => (analyses, waited.err()),
             Err(error) => (Vec::new(), Some(error)),
         };
-        let survey = survey.finish(&self.settings.trace_path);
+        let mut survey = survey.finish(&self.settings.trace_path);
+        survey.scope = Some(self.settings.scope);
         let mut report = combine(&[survey], &analyses, &Selection::default());
         let state = lock(&self.state);
         let unwritten = state.receiver.failure().map(|error| format!("cannot write the trace: {error}"));
@@ -251,7 +252,7 @@ impl State {
         let damage = dispatch.damage().map(Entry::Damage);
         if self.undecided.remove(&position.dispatch).is_some() {
             if outcome.is_clean() && damage.is_none() {
-                self.receiver.omit(dispatch, checked.lds_accesses + checked.global_accesses);
+                self.receiver.omit(dispatch, checked.lds_accesses + checked.global_accesses, None);
             } else {
                 self.receiver.keep(dispatch);
                 self.receiver.flush();

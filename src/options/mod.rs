@@ -10,6 +10,7 @@ use std::thread;
 
 use clap::{Args, ValueHint};
 use consan_trace::request::{FilterError, KernelFilter, NamePattern, PathPattern};
+use consan_trace::{Check, Checks};
 
 pub use self::output_path::{expand, output_path};
 use crate::error::Error;
@@ -34,6 +35,19 @@ fn includes_global(spaces: &str) -> Result<bool, &'static str> {
         "lds,global" | "global,lds" => Ok(true),
         _ => Err("--memory takes lds or lds,global: LDS is always checked"),
     }
+}
+
+/// The value of `--check`.
+pub fn checks(list: &str) -> Result<Checks, String> {
+    let named = |word: &str| match word.trim().to_lowercase().as_str() {
+        // What `lanes` finds is no fault on this GPU.
+        "all" => Some(Check::ALL.iter().copied().filter(|&check| check != Check::Lanes).collect()),
+        word => Check::ALL.iter().find(|check| check.name() == word).map(|&check| Checks::from_iter([check])),
+    };
+    let names = || Vec::from_iter(Check::ALL.iter().map(|check| check.name())).join(", ");
+    list.split(',').try_fold(Checks::NONE, |all, word| {
+        Ok(all.or(named(word).ok_or_else(|| format!("`{word}` is no check; choose from {} and all", names()))?))
+    })
 }
 
 #[derive(Clone, Debug, Default, Args)]

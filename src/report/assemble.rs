@@ -4,12 +4,12 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use consan_replay::{self as replay, KernelAnalysis};
-use consan_trace::Trace;
 use consan_trace::request::KernelFilter;
+use consan_trace::{Checks, Trace};
 
-use super::english::counted;
+use super::english::{counted, listed};
 use super::survey::{Survey, left_out_by};
-use super::{Check, Kernel, Report, Shard, describe, id};
+use super::{Kernel, Report, Shard, describe, id};
 use crate::error::Error;
 use crate::options::{Jobs, KernelFilters, LibraryFilters};
 use crate::terminal::Progress;
@@ -17,6 +17,8 @@ use crate::terminal::Progress;
 /// What to analyse, and how.
 #[derive(Default)]
 pub struct Selection {
+    /// By default, those that the traces were recorded for.
+    pub checks: Option<Checks>,
     pub kernels: KernelFilters,
     pub libraries: LibraryFilters,
     pub drop_barrier: Option<NonZeroU32>,
@@ -50,6 +52,7 @@ fn analyse(traces: &[Trace], filter: &KernelFilter, selection: &Selection) -> Re
     let progress = Progress::new("checking workgroups");
     let show = |step: replay::Progress| progress.show(step.done, step.total);
     let options = replay::Options {
+        checks: selection.checks,
         selects_kernel: Some(&|kernel| left_out_by(filter, kernel).is_none()),
         drop_barrier: selection.drop_barrier,
         shard: selection.shard.and_then(|(index, count)| replay::Shard::new(index, count)).unwrap_or_default(),
@@ -66,8 +69,9 @@ pub fn combine(surveys: &[Survey], analyses: &[KernelAnalysis], selection: &Sele
     let choices = format!("{:?}", (&selection.kernels.kernel, &selection.kernels.skip_kernel, selection.drop_barrier));
     let LibraryFilters { library, skip_library } = &selection.libraries;
     let libraries = library.iter().map(|glob| format!("+{glob}")).chain(skip_library.iter().cloned());
-    report.analysis =
-        Some(id::digest(identities.chain([choices, selection.skips_analysis.to_string()]).chain(libraries)));
+    let checks = selection.checks.filter(|&it| it != Checks::default()).map(|it| listed(it.iter()));
+    let choices = [choices, selection.skips_analysis.to_string()].into_iter().chain(libraries).chain(checks);
+    report.analysis = Some(id::digest(identities.chain(choices)));
     report.capture =
         surveys.iter().map(|survey| survey.capture.clone()).reduce(|sum, next| sum + next).unwrap_or_default();
     report.capture.is_unanalysed = selection.skips_analysis;
@@ -86,7 +90,7 @@ pub fn combine(surveys: &[Survey], analyses: &[KernelAnalysis], selection: &Sele
         };
     }
     if !selection.skips_analysis {
-        report.checks.insert(Check::Races);
+        add_checks(&mut report, surveys, selection.checks);
         add_analyses(&mut report, analyses);
         report.capture.remarks.extend(selection.drop_barrier.map(|number| dropped(number, analyses)));
     }
@@ -97,6 +101,29 @@ pub fn combine(surveys: &[Survey], analyses: &[KernelAnalysis], selection: &Sele
         examples: report.findings.iter().map(|finding| (finding.id.clone(), finding.position)).collect(),
     });
     report
+}
+
+/// Lists those that ran on every trace, and says why any that was asked for did not.
+fn add_checks(report: &mut Report, surveys: &[Survey], asked: Option<Checks>) {
+    let mut ran_on_all = None;
+    for survey in surveys {
+        let recorded = survey.scope.unwrap_or_default();
+        let scope = recorded.narrowed(asked);
+        // An omitted dispatch was checked only for what the run was asked.
+        let served = if survey.omitted > 0 { recorded.checks } else { recorded.serves() };
+        let wanted = asked.unwrap_or(recorded.checks);
+        let gaps = &mut report.capture.gaps;
+        gaps.extend(wanted.iter().filter(|&check| !served.contains(check)).map(|check| {
+            format!("a trace lacks what the check `{check}` needs; record it with `consan run --check {check}`")
+        }));
+        if scope.watches_host() {
+            let unseen =
+                |reason| format!("global memory and streams went unchecked between dispatches, since {reason}");
+            gaps.extend(survey.unwatched.iter().map(unseen));
+        }
+        ran_on_all = Some(wanted.and(served).and(ran_on_all.unwrap_or(wanted)));
+    }
+    report.checks.extend(ran_on_all.into_iter().flat_map(Checks::iter));
 }
 
 fn add_analyses(report: &mut Report, analyses: &[KernelAnalysis]) {

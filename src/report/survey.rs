@@ -8,7 +8,7 @@ use std::sync::Arc;
 use consan_isa::Target;
 use consan_trace::request::{KernelFilter, Ranges};
 use consan_trace::table::KernelTable;
-use consan_trace::{Damage, Dispatch, Entry, Note, Omitted, Process, Tally, Trace};
+use consan_trace::{Checks, Damage, Dispatch, Entry, Note, Omitted, Process, Scope, Tally, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::english::counted;
@@ -23,6 +23,7 @@ pub struct LaunchNote {
     pub run: u64,
     pub target: Option<String>,
     pub checks_global: bool,
+    pub checks: Option<Checks>,
     pub program_status: Status,
     pub escaped_processes: u64,
     pub gaps: BTreeSet<String>,
@@ -42,6 +43,10 @@ pub struct Survey {
     /// The run's number, or zero if the end of the trace is lost, and the trace's size.
     pub identity: [u64; 2],
     pub target: Option<String>,
+    /// What the run was asked to check, if the trace says.
+    pub scope: Option<Scope>,
+    /// Why some of the program's calls to HIP are missing.
+    pub unwatched: BTreeSet<String>,
     pub capture: Capture,
     /// With their dispatches, but only the accesses of omitted ones. A kernel may be listed more than once.
     pub kernels: Vec<Kernel>,
@@ -72,10 +77,11 @@ impl Survey {
     pub fn add(&mut self, entry: &Entry) {
         match entry {
             Entry::Process(process) => {
+                self.scope = Some(process.scope);
                 self.capture.hooked_processes += 1;
                 self.capture.ranks.extend(process.rank);
             }
-            Entry::Kernel(_) => {}
+            Entry::Kernel(_) | Entry::Summarised(_) | Entry::HostCall(_) => {}
             Entry::Dispatch(dispatch) => self.add_dispatch(dispatch),
             Entry::Omitted(kernel, omitted) => self.add_omitted(kernel, omitted),
             Entry::Note(process, Note::Tally(tally)) => self.add_tally(process, tally),
@@ -90,6 +96,8 @@ impl Survey {
         let Capture { hooked_processes, ref ranks, .. } = self.capture;
         let rest = Self {
             target: self.target.clone(),
+            scope: self.scope,
+            unwatched: self.unwatched.clone(),
             capture: Capture { hooked_processes, ranks: ranks.clone(), ..Capture::default() },
             filter: self.filter.clone(),
             tallies: mem::take(&mut self.tallies),
@@ -126,7 +134,7 @@ impl Survey {
                 counted(unchecked.into(), "unchecked site")
             ));
         }
-        self.capture.checks_global |= table.checks_global;
+        self.capture.checks_global |= table.checks_global && !self.scope.is_some_and(Scope::ignores_global);
         self.kernels.push(Kernel::of(table));
         Ok(self.kernels.len() - 1)
     }
@@ -207,6 +215,7 @@ impl Survey {
                 ));
             }
             Note::OutsideHook { sign } => drop(gaps.insert(format!("kernels may have run outside the hook: {sign}"))),
+            Note::Unwatched { reason } => drop(self.unwatched.insert(reason)),
             Note::LastUnrecorded { demangled } => {
                 remarks.insert(format!("the last kernel launched, `{demangled}`, may have been in flight, unrecorded"));
             }
@@ -232,6 +241,7 @@ impl Survey {
         self.identity[0] = note.run;
         self.target = self.target.take().or(note.target);
         self.capture.checks_global |= note.checks_global;
+        self.scope = self.scope.or(note.checks.map(|checks| Scope { checks, includes_global: note.checks_global }));
         self.capture.escaped_processes = note.escaped_processes;
         self.capture.gaps.extend(note.gaps);
         self.capture.failures.extend(note.failures);

@@ -22,6 +22,8 @@ pub fn of(check: Check) -> Wording {
             heading: |finding| format!("{} race on {}", finding.kind, memory(finding.memory)),
             hint: hint::race,
         },
+        Check::Bounds | Check::Uninit | Check::Streams => of(Check::Races),
+        Check::Barriers | Check::Lanes => of(Check::Races),
     }
 }
 

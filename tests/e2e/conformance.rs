@@ -1,7 +1,7 @@
 //! Model-labelled kernels get the verdict on their label.
 //!
-//! A clean case exits 0 with the right output and full coverage. A racy one exits 89, and every access of every
-//! error is on a line marked `// race: NAME`. Replay of the trace repeats the findings.
+//! A clean case exits 0 with the right output and full coverage. A faulty one exits 89, and every access of every
+//! error is on a line marked `// race: NAME` or `// fault: NAME`. Replay of the trace repeats the findings.
 
 use std::fs;
 use std::path::Path;
@@ -122,7 +122,8 @@ fn check_case(case: &Case, program: &Path, target: &str, seed: usize, file: &str
     let require = |holds: bool, fault: &str| if holds { Ok(()) } else { Err(format!("{fault}\n{run}")) };
 
     require(run.status == if case.is_faulty { RACE } else { CLEAN }, "the verdict is wrong")?;
-    require(run.stdout.contains(&format!("{} finished", case.name)), "the program did not finish")?;
+    let has_finished = run.stdout.contains(&format!("{} finished", case.name));
+    require(has_finished || !case.must_finish, "the program did not finish")?;
     let coverage = &run.report["coverage"];
     require(coverage["sites"].as_u64() > Some(0), "there are no sites")?;
     require(coverage["sites"] == coverage["instrumented"], "some sites are not instrumented")?;
@@ -130,8 +131,10 @@ fn check_case(case: &Case, program: &Path, target: &str, seed: usize, file: &str
     let replay = Consan::replay(run.path("trace")).finish();
     require(replay.status == run.status && replay.findings() == run.findings(), "replay disagrees with the run")?;
 
-    let is_marked =
-        |text: &str| text.split_once("// race:").is_some_and(|it| it.1.split(' ').any(|it| it == case.name));
+    let is_marked = |text: &str| {
+        let mut marks = ["// race:", "// fault:"].into_iter().filter_map(|mark| text.split_once(mark));
+        marks.any(|(_, names)| names.split(' ').any(|name| name == case.name))
+    };
     let lines: Vec<_> = (1..).zip(source.lines()).filter(|(_, text)| is_marked(text)).map(|(n, _)| n).collect();
     let mut errors = run.findings().iter().filter(|finding| finding["severity"] == "error");
     let has_cause = case.cause.iter().all(|cause| errors.clone().any(|error| error["cause"] == **cause));
@@ -149,7 +152,9 @@ fn points_at(finding: &Value, file: &str, lines: &[u64]) -> bool {
     let is_expected = |access: &Value| {
         let frames = access["frames"].as_array().unwrap();
         let used_at = access["used_at"]["frames"].as_array().into_iter().flatten();
-        frames.iter().chain(used_at).any(is_marked) || frames.last().is_some_and(is_in_library)
+        access["copy"].is_string()
+            || frames.iter().chain(used_at).any(is_marked)
+            || frames.last().is_some_and(is_in_library)
     };
     finding["accesses"].as_array().unwrap().iter().all(is_expected)
 }

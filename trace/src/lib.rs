@@ -10,7 +10,7 @@ pub mod synthetic;
 
 pub use file::damage::{Damage, DamageKind};
 pub use file::read::{
-    Dispatch, Entries, Entry, Frame, KeptRecord, OpenError, Records, Trace, Wave, Workgroup, Workgroups,
+    Dispatch, Entries, Entry, Frame, KeptRecord, LoggedCall, OpenError, Records, Trace, Wave, Workgroup, Workgroups,
 };
 pub use file::receive::{Receiver, ReceiverOptions};
 pub use file::record::{Record, Tickets};
@@ -18,6 +18,9 @@ pub use file::source::Residence;
 pub use file::stored::VERSION;
 pub use file::write::{WriteError, Writer, WrittenKernel, finish, start};
 pub use model::address::{Apertures, Resolved, Stored};
+pub use model::checks::{Check, Checks, Scope};
+pub use model::footprint::{Footprint, Touch, TouchedBytes};
+pub use model::host;
 pub use model::kernel::Kernel;
 pub use model::metadata::{CallStack, Gpu, Launch, Note, Omitted, PointerArgument, Process, StackId, Tally};
 pub use model::table;

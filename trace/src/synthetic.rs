@@ -87,7 +87,7 @@ pub struct TraceBuilder {
 
 impl Default for TraceBuilder {
     fn default() -> Self {
-        Self::new(&Process { pid: 1, host: "host".to_owned(), program: "app".to_owned(), rank: None })
+        Self::new(&Process { pid: 1, host: "host".to_owned(), program: "app".to_owned(), ..Process::default() })
     }
 }
 

@@ -98,7 +98,7 @@ impl KnownKernel {
         }
         let code_hash = process.request.per_kernel.map_or(0, |_| hash_code(object, kernel));
         let mut metadata = object.metadata(kernel)?;
-        if process.request.checks_global {
+        if process.request.scope.records_global() {
             let _ = on_own_stack(|| object.name_pointers(kernel, &mut metadata));
         }
         Ok(Self::Selected(Box::new(SelectedKernel {
@@ -186,7 +186,7 @@ impl SelectedKernel {
     ) -> Result<KernelClone, Skip> {
         let journal = &process.journal;
         let options = Options {
-            checks_global: process.request.checks_global,
+            checks_global: process.request.scope.records_global(),
             load_base: load.load_base,
             ticket_counter: device.ticket_counter.address(),
             private_bytes: shape.private_bytes,

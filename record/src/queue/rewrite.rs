@@ -6,7 +6,7 @@ use std::{env, mem};
 
 use consan_trace::table::Coverage;
 use consan_trace::wire::LaunchBlock;
-use consan_trace::{Launch, Note};
+use consan_trace::{Check, Launch, Note};
 
 use super::arguments;
 use super::memory::QueueMemory;
@@ -160,7 +160,8 @@ impl PacketRewriter {
         process.selector.admit(&kernel.identity, &mut launch)?;
         if packet.group_segment_size == 0 {
             kernel.launched_without_lds(&process.journal, &load.object);
-            if !process.request.checks_global {
+            let scope = process.request.scope;
+            if !scope.records_global() && !scope.checks.contains(Check::Bounds) {
                 return Err(kernel.nothing_to_check(&process.journal));
             }
         }
@@ -194,9 +195,10 @@ impl PacketRewriter {
         launch.label = label.map(|label| label.to_string_lossy().into_owned());
         // Accesses just past the requested size still reach memory, and can race.
         launch.lds_bytes = launch.lds_bytes.checked_next_multiple_of(kernel.lds_block).unwrap_or(u32::MAX);
+        launch.spare_lds_bytes = launch.lds_bytes - packet.group_segment_size;
         launch.grid_sync_word = self.is_cooperative.then(|| arguments::grid_sync_word(kernel, packet)).flatten();
         launch.device = Some(device.identity.clone());
-        if process.request.checks_global {
+        if process.request.scope.records_global() {
             launch.pointers = arguments::pointers(self.context, kernel, packet);
         }
 

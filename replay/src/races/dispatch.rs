@@ -14,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::bytes::ByteSet;
 use crate::finding::Checked;
 use crate::options::Shard;
+use crate::parallel::batches;
 use crate::plan::Subject;
 use crate::races::exact::{self, GlobalInput, Lookahead, SyncBytes, WorkgroupInput};
 use crate::races::screen::{Contested, Footprint, Screen, Screened, Suspicion};
@@ -22,8 +23,6 @@ use crate::words::Memory;
 
 /// Shards take the workgroups of a dispatch in runs of this many, which mostly lie in the same blocks.
 const SHARD_WORKGROUPS: u64 = 256;
-/// A thread takes this many workgroups at most at a time, so that two seldom wait for one block.
-const MAX_BATCH: u64 = 256;
 
 /// What some workgroups of a dispatch have shown.
 #[derive(Default)]
@@ -118,14 +117,6 @@ pub fn check(subject: Subject, shard: Shard, unit: u64, advance: &(dyn Fn(u64) +
         partial.tally.add(together);
     }
     (partial.tally, partial.checked)
-}
-
-/// The workgroups in the order of the trace.
-fn batches(subject: Subject) -> impl Iterator<Item = Vec<Workgroup>> + Send {
-    let share = subject.dispatch.launch.selected_workgroup_count() / (4 * rayon::current_num_threads() as u64);
-    let length = share.clamp(1, MAX_BATCH) as usize;
-    let mut workgroups = subject.workgroups();
-    std::iter::from_fn(move || Some(workgroups.by_ref().take(length).collect::<Vec<_>>()).filter(|it| !it.is_empty()))
 }
 
 /// Checks global memory, and the LDS of the undecided workgroups.

@@ -91,7 +91,7 @@ fn summarise(trace: &Trace, options: &Inspect) -> Result<Summary, Error> {
             }
             Entry::Note(_, note) => gap(note),
             Entry::Damage(damage) => Some(damage.kind.to_string().trim_end_matches(',').to_owned()),
-            Entry::Kernel(_) | Entry::Finish(_) => None,
+            Entry::Kernel(_) | Entry::Summarised(_) | Entry::HostCall(_) | Entry::Finish(_) => None,
         };
         if let Some(gap) = gap {
             *summary.gaps.entry(gap).or_default() += 1;
@@ -110,7 +110,7 @@ fn gap(note: Note) -> Option<String> {
         Note::SizeLimit { bytes } => Some(format!("recording stopped at the limit of {bytes} bytes")),
         Note::EventsLost { reason } | Note::Failure { reason } | Note::Fault { message: reason } => Some(reason),
         Note::OutsideHook { sign } => Some(sign),
-        Note::LacksLds { .. } | Note::LastUnrecorded { .. } => None,
+        Note::LacksLds { .. } | Note::LastUnrecorded { .. } | Note::Unwatched { .. } => None,
         Note::NotRewritten { .. } | Note::NothingToCheck { .. } | Note::Tally(_) => None,
     }
 }

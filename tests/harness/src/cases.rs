@@ -9,6 +9,10 @@ use crate::{Consan, succeed};
 pub struct Case {
     pub name: String,
     pub is_faulty: bool,
+    /// A fault other than a race may end the program.
+    pub must_finish: bool,
+    /// The value of `--check` under which the label holds.
+    pub checks: String,
     /// The cause of one of its errors, if the label names one.
     pub cause: Option<String>,
     /// The value of `--memory` under which the label holds.
@@ -20,13 +24,15 @@ pub struct Case {
 impl Case {
     pub fn list(program: &Path) -> Vec<Self> {
         let parse = |row: &str| {
-            let [name, label, memory, targets, _, cause] = row.split(' ').collect::<Vec<_>>()[..] else {
+            let [name, label, memory, targets, checks, cause] = row.split(' ').collect::<Vec<_>>()[..] else {
                 panic!("{} lists a malformed case: {row}", program.display())
             };
             let targets = (targets != "all").then(|| targets.split(',').map(str::to_owned).collect());
             Self {
                 name: name.to_owned(),
                 is_faulty: label != "clean",
+                must_finish: label != "fault",
+                checks: if checks == "default" { "races" } else { checks }.to_owned(),
                 cause: (cause != "any").then(|| cause.to_owned()),
                 memory: memory.to_owned(),
                 targets,
@@ -43,6 +49,9 @@ impl Case {
 
     /// `consan run` on this case.
     pub fn run(&self, program: &Path, target: &str) -> Consan {
-        Consan::run(target).args(["--memory", &self.memory]).program(program).program_args([&self.name])
+        Consan::run(target)
+            .args(["--check", &self.checks, "--memory", &self.memory])
+            .program(program)
+            .program_args([&self.name])
     }
 }

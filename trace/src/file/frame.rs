@@ -47,10 +47,12 @@ pub enum Kind {
     Features,
     Stack,
     Omitted,
+    HostCall,
+    Footprint,
 }
 
 impl Kind {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 12] = [
         Self::Process,
         Self::Kernel,
         Self::Begin,
@@ -61,6 +63,8 @@ impl Kind {
         Self::Features,
         Self::Stack,
         Self::Omitted,
+        Self::HostCall,
+        Self::Footprint,
     ];
 }
 

@@ -7,11 +7,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::frame::{self, Kind};
+use super::frame::{self, Kind, MAX_TABLE_BYTES};
 use super::read::{Assembler, Dispatch, Entry, Frame, Key};
 use super::source::{Residence, Source};
 use super::stored::{Metadata, Version};
 use super::write::{RESERVED_BYTES, finish};
+use crate::model::footprint::Footprint;
 use crate::model::metadata::{Note, Omitted};
 
 /// Frames wait for a flush until they fill this.
@@ -125,9 +126,18 @@ impl Receiver {
         }
     }
 
-    /// Counts a clean dispatch in place of keeping it.
-    pub fn omit(&mut self, dispatch: &Dispatch, accesses: u64) {
+    /// Counts a clean dispatch in place of keeping it. [`Self::flush`] must follow if it has a footprint.
+    pub fn omit(&mut self, dispatch: &Dispatch, accesses: u64, footprint: Option<&Footprint>) {
         if !self.options.keeps_all {
+            if let Some(footprint) = footprint.map(Metadata::encode) {
+                if footprint.len() > MAX_TABLE_BYTES {
+                    return self.keep(dispatch);
+                }
+                let ((process, number), mut bytes) = (dispatch.key(), Vec::new());
+                frame::push_frame(&mut bytes, Kind::Footprint, process, number, &[&footprint]);
+                dispatch.frames().take(1).for_each(|begin| self.write(begin.bytes()));
+                self.write(&bytes);
+            }
             let omitted = self.omitted.entry(dispatch.kernel_key()).or_default();
             omitted.dispatches += 1;
             omitted.workgroups += dispatch.launch.selected_workgroup_count();

@@ -91,7 +91,12 @@ impl<'a> Record<'a> {
 
     /// The bytes that each lane touches.
     pub fn resolve(&self, access: &Access) -> Resolved {
-        address::resolve(&access.address, access.bytes, self, self.block.lds_bytes)
+        address::resolve(&access.address, access.bytes, self, self.block.lds_bytes.into())
+    }
+
+    /// Likewise, but with the bytes beyond the end of LDS, which the hardware ignores.
+    pub fn resolve_unclipped(&self, access: &Access) -> Resolved {
+        address::resolve(&access.address, access.bytes, self, u64::MAX)
     }
 
     /// The lanes in which the values pass.

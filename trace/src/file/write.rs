@@ -11,6 +11,7 @@ use std::time::SystemTime;
 
 use super::stored::{Metadata, VERSION, v2};
 use crate::file::frame::{self, HEADER_BYTES, Header, Kind, MAX_SECTION_BYTES, MAX_TABLE_BYTES};
+use crate::model::host::HostCall;
 use crate::model::kernel::Kernel;
 use crate::model::metadata::{CallStack, DispatchBegin, Launch, LoadedKernel, Note, Process, StackId};
 use crate::model::table::KernelTable;
@@ -136,6 +137,10 @@ impl Writer {
     pub fn note(&mut self, note: &Note) -> io::Result<()> {
         self.push(Kind::Note, 0, &[&note.encode()])?;
         self.flush()
+    }
+
+    pub fn host_call(&mut self, call: &HostCall) -> Result<(), WriteError> {
+        self.introduce(Kind::HostCall, &call.encode(), MAX_SECTION_BYTES).map(drop)
     }
 
     /// `library` is the file that the kernel was loaded from, or empty.

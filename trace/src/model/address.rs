@@ -81,7 +81,7 @@ pub(crate) fn lanes_where(lanes: u64, mut holds: impl FnMut(usize) -> bool) -> u
     active_lanes(lanes).fold(0, |mask, lane| mask | u64::from(holds(lane)) << lane)
 }
 
-pub(crate) fn resolve(address: &Address, bytes: u8, registers: &dyn Registers, lds_bytes: u32) -> Resolved {
+pub(crate) fn resolve(address: &Address, bytes: u8, registers: &dyn Registers, lds_bytes: u64) -> Resolved {
     use std::array::from_fn;
 
     let exec = registers.exec();
@@ -119,7 +119,7 @@ pub(crate) fn resolve(address: &Address, bytes: u8, registers: &dyn Registers, l
         }
         Address::Buffer(ref buffer) => resolve_buffer(buffer, bytes, registers),
     };
-    resolved.lds = resolved.clip(resolved.lds, bytes, lds_bytes.into());
+    resolved.lds = resolved.clip(resolved.lds, bytes, lds_bytes);
     resolved.global = resolved.clip(resolved.global, bytes, u64::MAX);
     resolved
 }

@@ -1,5 +1,6 @@
 //! What a trace says about processes and dispatches.
 
+use super::checks::Scope;
 use super::ranges::Ranges;
 use super::table::{Coverage, Frame, KernelTable, SiteId};
 
@@ -11,6 +12,8 @@ pub struct Process {
     pub program: String,
     /// As given by an MPI launcher or a scheduler.
     pub rank: Option<u32>,
+    /// In version 1, only each kernel's table says whether global memory was recorded.
+    pub scope: Scope,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +25,8 @@ pub struct Launch {
     pub workgroup_size: [u32; 3],
     /// How much LDS a workgroup can address. Bytes beyond it are not accesses.
     pub lds_bytes: u32,
+    /// The part of that which the launch did not ask for, since the hardware gives out whole blocks.
+    pub spare_lds_bytes: u32,
     pub label: Option<String>,
     pub is_cooperative: bool,
     /// The address of the word on which `grid.sync` counts arrivals.
@@ -35,6 +40,8 @@ pub struct Launch {
     pub pointers: Vec<PointerArgument>,
     /// The program has said that it is meant to race.
     pub expects_race: bool,
+    /// Whether a call to HIP in the trace submits it.
+    pub is_watched: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -152,6 +159,10 @@ pub enum Note {
     /// There are signs of GPU work that the hook could not see.
     OutsideHook {
         sign: String,
+    },
+    /// Some of the program's calls to HIP could not be seen.
+    Unwatched {
+        reason: String,
     },
     /// A signal ended the process, whose last kernel was not recorded.
     LastUnrecorded {

@@ -2,6 +2,9 @@
 
 pub mod address;
 pub mod bytes;
+pub mod checks;
+pub mod footprint;
+pub mod host;
 mod ids;
 mod intent;
 pub mod kernel;

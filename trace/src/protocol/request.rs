@@ -6,6 +6,7 @@ use std::fmt::{self, Write as _};
 use serde::{Deserialize, Serialize};
 
 pub use super::filter::{FilterError, KernelFilter, NamePattern, PathPattern};
+use crate::model::checks::Scope;
 pub use crate::model::ranges::{RangeError, Ranges};
 
 /// The environment variable that carries an encoded [`Request`].
@@ -23,7 +24,7 @@ pub struct Request {
     /// Absolute. The command creates the file, and every process appends [`Status`] lines to it. It should be in
     /// memory, since it has to report a full disk.
     pub status_path: OsString,
-    pub checks_global: bool,
+    pub scope: Scope,
     /// Patterns for a [`KernelFilter`].
     pub kernels: Vec<String>,
     pub skipped_kernels: Vec<String>,

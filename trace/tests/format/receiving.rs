@@ -52,7 +52,7 @@ fn dispatches_are_whole_wherever_their_blocks_waited() {
         assert!(dispatches.iter().all(|dispatch| is_whole(dispatch)));
         assert_eq!(dispatches[0].resident_bytes() < 1000, most_resident_bytes <= 1000);
         receiver.keep(&dispatches[0]);
-        receiver.omit(&dispatches[1], 5);
+        receiver.omit(&dispatches[1], 5, None);
         receiver.finish("");
 
         let trace = Trace::open(&path).unwrap();

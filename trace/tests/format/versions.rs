@@ -154,7 +154,8 @@ fn notes() -> Vec<Note> {
 
 /// All that this version can hold, as it is written now.
 fn written_now(version: u32) -> Vec<u8> {
-    let mut builder = TraceBuilder::new(&Process { pid: 9, host: "node".into(), program: "app".into(), rank: Some(3) });
+    let process = Process { pid: 9, host: "node".into(), program: "app".into(), rank: Some(3), ..Process::default() };
+    let mut builder = TraceBuilder::new(&process);
     let kernel = builder.kernel(table());
     let launch = Launch {
         index: 300,
@@ -200,6 +201,8 @@ fn describe(bytes: Vec<u8>) -> Vec<String> {
         Entry::Dispatch(dispatch) => describe_dispatch(&dispatch),
         Entry::Note(_, note) => format!("{note:?}"),
         Entry::Omitted(_, omitted) => format!("{omitted:?}"),
+        Entry::Summarised(dispatch) => format!("{:?}", dispatch.footprint),
+        Entry::HostCall(call) => format!("{call:?}"),
         Entry::Finish(summary) => summary,
         Entry::Damage(damage) => panic!("{damage}"),
     });

@@ -7,6 +7,7 @@ use super::frames::{Frame, Key};
 use super::wave::{BlockSlot, Piece, Reloaded, Wave};
 use crate::file::block::{Block, PieceHeader, StoredBlock};
 use crate::file::damage::Damage;
+use crate::model::footprint::Footprint;
 use crate::model::kernel::Kernel;
 use crate::model::metadata::{CallStack, DispatchEnd, Launch, Process};
 use crate::model::table::KernelTable;
@@ -17,6 +18,8 @@ pub struct Dispatch {
     pub kernel: Arc<Kernel>,
     pub launch: Launch,
     pub launched_from: Option<Arc<CallStack>>,
+    /// Present only if it stands in for the records.
+    pub footprint: Option<Arc<Footprint>>,
     kernel_number: u64,
     begin: Frame,
     blocks: Arc<Vec<Frame>>,
@@ -37,6 +40,7 @@ impl Dispatch {
             kernel,
             launch,
             launched_from: None,
+            footprint: None,
             kernel_number,
             begin,
             blocks: Arc::default(),
@@ -57,6 +61,11 @@ impl Dispatch {
 
     pub(crate) fn frames(&self) -> impl Iterator<Item = &Frame> {
         [&self.begin].into_iter().chain(&*self.blocks).chain(&self.end)
+    }
+
+    /// Its process's random id, and its number there.
+    pub fn key(&self) -> (u64, u64) {
+        self.begin.key()
     }
 
     pub(crate) fn kernel_key(&self) -> Key {

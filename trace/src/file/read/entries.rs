@@ -10,8 +10,10 @@ use crate::file::damage::{Damage, DamageKind};
 use crate::file::frame::{self, Kind, MAX_SECTION_BYTES, MAX_TABLE_BYTES};
 use crate::file::source::Source;
 use crate::file::stored::{Metadata, Version};
+use crate::model::footprint::Footprint;
+use crate::model::host::HostCall;
 use crate::model::kernel::Kernel;
-use crate::model::metadata::{CallStack, DispatchBegin, LoadedKernel, Note, Omitted, Process};
+use crate::model::metadata::{CallStack, DispatchBegin, LoadedKernel, Note, Omitted, Process, StackId};
 use crate::model::table::SiteId;
 use crate::model::validate;
 
@@ -23,10 +25,22 @@ pub enum Entry {
     /// Dispatches come in the order in which they ended, and those that never did come last.
     Dispatch(Arc<Dispatch>),
     Omitted(Arc<Kernel>, Omitted),
+    /// One of the omitted dispatches, with a [footprint](Dispatch::footprint) in place of its records.
+    Summarised(Arc<Dispatch>),
+    HostCall(Arc<LoggedCall>),
     Note(Arc<Process>, Note),
     /// What the launcher gave to [`crate::finish`]. A trace that lacks it has [`Entry::Damage`].
     Finish(String),
     Damage(Damage),
+}
+
+#[derive(Debug)]
+pub struct LoggedCall {
+    pub process: Arc<Process>,
+    /// As in [`Dispatch::key`].
+    pub process_id: u64,
+    pub call: HostCall,
+    pub called_from: Option<Arc<CallStack>>,
 }
 
 /// It takes intact frames, from a file or from recorders.
@@ -61,7 +75,8 @@ impl Assembler {
     }
 
     fn metadata<T: Metadata>(&self, frame: &Frame) -> Result<T, DamageKind> {
-        let limit = if frame.header.kind == Some(Kind::Kernel) { MAX_TABLE_BYTES } else { MAX_SECTION_BYTES };
+        let may_be_large = matches!(frame.header.kind, Some(Kind::Kernel | Kind::Footprint));
+        let limit = if may_be_large { MAX_TABLE_BYTES } else { MAX_SECTION_BYTES };
         let section = frame::only_section(&frame.source.all()[frame.payload()], limit);
         section.and_then(|bytes| T::decode(&bytes, self.version)).ok_or(DamageKind::Malformed)
     }
@@ -69,6 +84,10 @@ impl Assembler {
     /// A process whose own frame is lost, or did not fit under the size limit, has no name.
     fn process(&mut self, frame: &Frame) -> Arc<Process> {
         self.processes.entry(frame.header.process).or_default().clone()
+    }
+
+    fn stack(&self, frame: &Frame, id: Option<StackId>) -> Option<Arc<CallStack>> {
+        self.stacks.get(&(frame.process(), id?.0)).cloned()
     }
 
     fn entry(&mut self, frame: &Frame) -> Result<Option<Entry>, DamageKind> {
@@ -97,7 +116,7 @@ impl Assembler {
                 validate::launch(&launch).map_err(DamageKind::Invalid)?;
                 let kernel = self.kernels.get(&(key.0, number)).ok_or(DamageKind::Orphaned)?.clone();
                 let mut dispatch = Dispatch::new(frame.clone(), self.process(frame), kernel, number, launch);
-                dispatch.launched_from = dispatch.launch.stack.and_then(|id| self.stacks.get(&(key.0, id.0)).cloned());
+                dispatch.launched_from = self.stack(frame, dispatch.launch.stack);
                 self.open.insert(key, dispatch).map(|cut| Entry::Dispatch(cut.into()))
             }
             Kind::Block => {
@@ -114,6 +133,20 @@ impl Assembler {
                     dispatch.kernel = known.or_insert_with(derive)[1].clone();
                 }
                 Some(Entry::Dispatch(dispatch.into()))
+            }
+            Kind::Footprint => {
+                let footprint: Footprint = self.metadata(frame)?;
+                let mut dispatch = self.open.remove(&key).ok_or(DamageKind::Orphaned)?.beginning(0);
+                if !footprint.is_valid(dispatch.table().sites.len()) {
+                    return Err(DamageKind::Malformed);
+                }
+                dispatch.footprint = Some(Arc::new(footprint));
+                Some(Entry::Summarised(dispatch.into()))
+            }
+            Kind::HostCall => {
+                let call: HostCall = self.metadata(frame)?;
+                let (process, called_from) = (self.process(frame), self.stack(frame, call.stack));
+                Some(Entry::HostCall(Arc::new(LoggedCall { process, process_id: key.0, call, called_from })))
             }
             Kind::Note => Some(Entry::Note(self.process(frame), self.metadata(frame)?)),
             Kind::Omitted => {

@@ -7,7 +7,7 @@ mod trace;
 mod wave;
 
 pub use dispatch::{Dispatch, Workgroup, Workgroups};
-pub use entries::{Assembler, Entries, Entry};
+pub use entries::{Assembler, Entries, Entry, LoggedCall};
 pub use frames::{Frame, Key};
 pub use trace::{OpenError, Trace};
 pub use wave::{KeptRecord, Records, Wave};

@@ -3,6 +3,9 @@
 
 /// The working types that have a stored form of the same name.
 pub mod working {
+    pub use crate::model::checks::*;
+    pub use crate::model::footprint::*;
+    pub use crate::model::host::*;
     pub use crate::model::metadata::*;
     pub use crate::model::ranges::Ranges;
     pub use crate::model::table::*;

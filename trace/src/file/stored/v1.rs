@@ -5,7 +5,7 @@
 use super::convert::{Load, loaded, working};
 
 loaded! {
-    struct Process { pid: u32, host: String, program: String, rank: Option<u32> };
+    struct Process { pid: u32, host: String, program: String, rank: Option<u32> } + { scope: Default::default() };
     struct LoadedKernel { library: String, table: KernelTable };
     struct DispatchBegin { kernel: u64, launch: Launch };
     struct DispatchEnd { blocks: u64, is_complete: bool, refuted_polls: Vec<SiteId> };
@@ -18,7 +18,7 @@ loaded! {
         is_cooperative: bool,
         grid_sync_word: Option<u64>,
         selected_workgroups: Option<Ranges>,
-    } + { device: None, stack: None, pointers: Vec::new(), expects_race: false };
+    } + { spare_lds_bytes: 0, device: None, stack: None, pointers: Vec::new(), expects_race: false, is_watched: false };
     struct Ranges { spans: Vec<(u64, u64)> };
     enum Note {
         NotRewritten { name: String, demangled: String, library: String, reason: String, coverage: Coverage },

@@ -19,8 +19,17 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     rmp_serde::from_slice(bytes).ok()
 }
 
+impl Default for Checks {
+    fn default() -> Self {
+        Self::store(&working::Checks::default())
+    }
+}
+
 stored! {
-    struct Process { pid: u32, host: String, program: String, rank: Option<u32> };
+    struct Process { pid: u32, host: String, program: String, rank: Option<u32>, #[serde(default)] scope: Scope };
+    #[derive(Default)]
+    struct Scope { checks: Checks, includes_global: bool };
+    struct Checks(u32);
     struct LoadedKernel { library: String, table: KernelTable };
     struct DispatchBegin { kernel: u64, launch: Launch };
     struct DispatchEnd { blocks: u64, is_complete: bool } + { refuted_polls: Vec::new() };
@@ -29,6 +38,8 @@ stored! {
         grid_threads: [u32; 3],
         workgroup_size: [u32; 3],
         lds_bytes: u32,
+        #[serde(default)]
+        spare_lds_bytes: u32,
         label: Option<String>,
         is_cooperative: bool,
         grid_sync_word: Option<u64>,
@@ -39,6 +50,8 @@ stored! {
         pointers: Vec<PointerArgument>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         expects_race: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_watched: bool,
     };
     struct Gpu { number: u32, name: String };
     struct StackId(u64);
@@ -51,6 +64,7 @@ stored! {
         NothingToCheck { name: String, demangled: String, target: String, #[serde(default)] library: String },
         LacksLds { name: String, demangled: String },
         OutsideHook { sign: String },
+        Unwatched { reason: String },
         LastUnrecorded { demangled: String },
         UnsupportedTarget { target: String },
         Tally(tally: Tally),
@@ -71,6 +85,30 @@ stored! {
         nothing_to_check: u64,
         not_rewritten: u64,
     };
+
+    struct HostCall { name: String, stack: Option<StackId>, effects: Vec<Effect> };
+    enum Effect {
+        Allocate { allocation: Allocation, stream: Option<Stream> },
+        Free { start: u64, stream: Option<Stream> },
+        Release { start: u64 },
+        Export { address: u64 },
+        Submit { stream: Stream, work: Vec<Work> },
+        RecordEvent { event: u64, stream: Stream },
+        DestroyEvent { event: u64 },
+        DestroyStream { stream: Stream },
+        Wait { stream: Option<Stream>, awaited: Awaited },
+        Fault { address: u64 },
+    };
+    struct Allocation { start: u64, bytes: u64, margins: [u64; 2], kind: MemoryKind };
+    enum MemoryKind { Device, Host, Other };
+    struct Stream { device: u32, number: u32, is_blocking: bool };
+    enum Awaited { Stream(stream: Stream), Event(event: u64), Device(device: u32), Everything };
+    struct Work { action: Action, after: Vec<u32> };
+    enum Action { Dispatch(number: u64), Transfer { reads: Option<Region>, writes: Option<Region> }, Unknown };
+    struct Region { start: u64, extent: [u64; 3], pitches: [u64; 2] };
+    struct Footprint { parts: Vec<TouchedBytes>, is_partial: bool };
+    struct TouchedBytes { touch: Touch, spans: Vec<(u64, u64)> };
+    struct Touch { site: SiteId, reads: bool, writes: bool, is_atomic: bool, acquires: bool };
 
     struct SiteId(u32);
     struct RunId(u32);

@@ -2,6 +2,8 @@
 
 use super::convert::{Load, Store};
 use super::{positional, v1, v2};
+use crate::model::footprint::Footprint;
+use crate::model::host::HostCall;
 use crate::model::metadata::{CallStack, DispatchBegin, DispatchEnd, LoadedKernel, Note, Omitted, Process};
 
 /// The version that is written. It is apart from the tool's.
@@ -55,5 +57,7 @@ metadata! {
     // Version 1 has no such frames.
     CallStack: v2::CallStack, v2::CallStack;
     Omitted: v2::Omitted, v2::Omitted;
+    HostCall: v2::HostCall, v2::HostCall;
+    Footprint: v2::Footprint, v2::Footprint;
     String: String, String;
 }

@@ -31,7 +31,8 @@ pub struct WaveId {
 
 /// The trace is incomplete until it has ended.
 pub struct OpenDispatch {
-    pub(super) number: u64,
+    /// In its process.
+    pub number: u64,
     pub(super) kernel: Arc<Kernel>,
     launch: Launch,
     grid: [u32; 3],

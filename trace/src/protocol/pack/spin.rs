@@ -46,7 +46,7 @@ enum Target {
 impl Target {
     fn of(record: &RawRecord) -> Self {
         let target = |access: &Access| {
-            let resolved = resolve(&access.address, access.bytes, record, u32::MAX);
+            let resolved = resolve(&access.address, access.bytes, record, u32::MAX.into());
             let lane = active_lanes(resolved.lds | resolved.global).next();
             lane.map_or(Self::Nothing, |lane| Self::One(resolved.addresses[lane]))
         };
