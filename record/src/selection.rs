@@ -71,6 +71,11 @@ impl Selector {
         })
     }
 
+    /// Lets `--per-kernel` count afresh.
+    pub fn forget_shapes(&self) {
+        lock(&self.counts).by_shape.clear();
+    }
+
     /// Numbers a dispatch that has passed the kernel filter, and applies the other filters.
     pub fn admit(&self, kernel: &KernelIdentity, launch: &mut Launch) -> Result<(), Skip> {
         match Mode::current() {

@@ -6,6 +6,7 @@ mod damage;
 mod imports;
 mod inspect;
 mod model;
+mod pytest;
 mod recorder;
 mod software_gpu;
 mod targets;

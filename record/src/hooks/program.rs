@@ -35,6 +35,8 @@ extern "C" fn consan_set_mode(mode: c_int) -> c_int {
 /// The answer is `{"report": ..., "text": ...}`: a JSON report, suppressed and judged as the run's will be, and the same
 /// as plain text. Its `exit_status` is 86 if nothing was checked. A kernel in which no wave ends for ten seconds is left
 /// for a later answer. The string lasts until the thread's next call. It is null unless `consan run` is analysing.
+///
+/// `--per-kernel` then counts afresh, or a test's verdict would depend on the tests before it.
 #[unsafe(no_mangle)]
 extern "C" fn consan_check() -> *const c_char {
     thread_local!(static ANSWER: RefCell<Option<CString>> = const { RefCell::new(None) });
@@ -44,7 +46,10 @@ extern "C" fn consan_check() -> *const c_char {
 
 fn ask() -> Option<CString> {
     let (folder, (process, sent_bytes)) = match process::current() {
-        Some(process) => (process.request.socket_folder.clone()?, process.send_all_launched()),
+        Some(process) => {
+            process.selector.forget_shapes();
+            (process.request.socket_folder.clone()?, process.send_all_launched())
+        }
         None => (process::request().ok()?.socket_folder?, (0, 0)),
     };
     let mut answer = Vec::new();

@@ -49,13 +49,13 @@ fn the_pytest_example_fails_until_the_hint_is_applied() {
                 .and(fs::write(folder.join("conftest.py"), &conftest))
                 .unwrap();
         });
-        let consan = Consan::run("gfx942").args(["--memory", "lds,global"]).env("TRITON_LIBHIP_PATH", hip);
-        let consan = python.under(consan.env("TRITON_CACHE_DIR", folder.join("cache")));
-        consan.program_args(["-m", "pytest"]).program_args([folder.join("test_kernels.py")])
+        let pytest = python.with_plugin("-m").args(["pytest", "--consan=--sim gfx942 --memory lds,global"]);
+        pytest.arg(&folder).env("TRITON_LIBHIP_PATH", hip).env("TRITON_CACHE_DIR", folder.join("cache"))
     };
     let source = fs::read_to_string(example.join("test_kernels.py")).unwrap();
     pytest(&source)
         .exits(RACE)
+        .says("1 failed, 1 passed")
         .says("::test_reverse_in_place (call)")
         .says("test_kernels.py:16; put `tl.debug_barrier()`");
     pytest(&source.replace("    tl.store(data", "    tl.debug_barrier()\n    tl.store(data"))

@@ -1,0 +1,1 @@
+"""consan's pytest plugin. Its option and its marker are the interface; the modules are internal."""
