@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io, process};
 
 use consan_trace::connection::Greeting;
+use consan_trace::host::HostCall;
 use consan_trace::request::{Request, Status};
 use consan_trace::table::KernelTable;
 use consan_trace::{CallStack, Launch, Note, OpenDispatch, Process, StackId, Tally, WriteError, Writer, WrittenKernel};
@@ -104,6 +105,14 @@ impl Journal {
 
     pub fn stack(&self, stack: &CallStack) -> Result<StackId, WriteError> {
         self.write(&mut lock(&self.state), |writer| writer.stack(stack))
+    }
+
+    pub fn host_call(&self, call: &HostCall) {
+        log::trace!("{call:x?}");
+        let written = self.write(&mut lock(&self.state), |writer| writer.host_call(call));
+        if let Err(error @ WriteError::TooLarge) = written {
+            self.fail(&format_args!("cannot record a call of `{}`: {error}", call.name));
+        }
     }
 
     pub fn begin(&self, kernel: &WrittenKernel, mut launch: Launch) -> Result<Arc<OpenDispatch>, WriteError> {

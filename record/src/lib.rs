@@ -10,6 +10,7 @@
 //! | [`context`], [`code`], [`device`] | Loaded code objects, their kernels' clones, and each GPU's memory |
 //! | [`fatal_signals`], [`process`] | What lasts as long as the process, and how it ends |
 //! | [`drain`] | Moves the clones' records into the trace, on threads of its own |
+//! | [`hip`] | Logs the program's allocations, copies and waits |
 //! | [`stack`] | The host's call stack at a launch |
 //! | [`selection`], [`journal`], [`status`] | The filters, and what the program's threads write |
 //! | [`hsa`], [`support`] | The runtime's interface, and the system's |
@@ -19,6 +20,7 @@ mod context;
 mod device;
 mod drain;
 mod fatal_signals;
+mod hip;
 mod hooks;
 mod hsa;
 mod journal;

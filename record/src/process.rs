@@ -9,6 +9,7 @@ use consan_trace::request::{FilterError, REQUEST_VARIABLE, Request, RequestError
 use env_logger::Env;
 
 use crate::drain::Drain;
+use crate::hip::{Log, Watcher};
 use crate::journal::Journal;
 use crate::selection::Selector;
 use crate::stack::Stacks;
@@ -23,6 +24,7 @@ pub struct Process {
     pub selector: Selector,
     pub journal: Journal,
     pub stacks: Stacks,
+    pub watcher: Watcher,
     pub drain: Drain,
 }
 
@@ -71,7 +73,19 @@ impl Process {
         let journal = Journal::open(&request, status.clone()).map_err(StartError::Trace)?;
         stay_loaded();
         let drain = Drain::start(journal.another_writer(), status.clone(), request.jobs).map_err(StartError::Thread)?;
-        Ok(Self { pid: std::process::id(), request, selector, journal, stacks: Stacks::new(), drain })
+        Ok(Self {
+            pid: std::process::id(),
+            request,
+            selector,
+            journal,
+            stacks: Stacks::new(),
+            watcher: Watcher::default(),
+            drain,
+        })
+    }
+
+    pub fn log(&self) -> Log<'_> {
+        Log { journal: &self.journal, stacks: &self.stacks }
     }
 
     pub fn is_current(&self) -> bool {

@@ -1,8 +1,7 @@
 //! Checks dispatches as they come, from a file or from a running program.
 //!
 //! Dispatches are checked in parallel, but their outcomes are *concluded* one at a time, in the order in which they were
-//! submitted, which keeps each process's order. A check that spans dispatches belongs there: it sees every outcome, also
-//! those of the clean dispatches that `consan run` then leaves out of its trace.
+//! submitted, which keeps each process's order. From there they go to the [`Timeline`](crate::Timeline).
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU32;
@@ -14,7 +13,7 @@ use std::time::Duration;
 use consan_trace::{Checks, Dispatch};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::checks;
+use crate::checks::{self, Findings};
 use crate::finding::{DispatchRef, KernelAnalysis};
 use crate::kernels::{Kernels, PlannedKernel};
 use crate::options::{Options, Progress, Shard};
@@ -81,9 +80,7 @@ pub struct Task {
 struct Job {
     number: u64,
     bytes: usize,
-    task: Task,
-    kernel: Arc<PlannedKernel>,
-    conclude: Box<dyn FnOnce(Outcome) + Send>,
+    work: Box<dyn FnOnce(&Shared) -> Conclusion + Send>,
 }
 
 impl Analysis {
@@ -110,9 +107,21 @@ impl Analysis {
     /// Never waits. `conclude` runs after that of every earlier dispatch.
     pub fn submit(&self, task: Task, conclude: impl FnOnce(Outcome) + Send + 'static) {
         let (kernel, bytes) = (self.kernel(&task), task.dispatch.resident_bytes());
-        let queue = &mut *self.shared.queue();
         let workgroups = task.dispatch.launch.selected_workgroup_count();
-        queue.waiting.push_back(Job { number: queue.submitted, bytes, task, kernel, conclude: Box::new(conclude) });
+        self.enqueue(bytes, workgroups, move |shared| {
+            let outcome = shared.check(task, kernel);
+            Box::new(|| conclude(outcome))
+        });
+    }
+
+    /// Never waits. `conclude` runs in its turn among those of the dispatches.
+    pub fn in_turn(&self, conclude: impl FnOnce() + Send + 'static) {
+        self.enqueue(0, 0, |_| Box::new(conclude));
+    }
+
+    fn enqueue(&self, bytes: usize, workgroups: u64, work: impl FnOnce(&Shared) -> Conclusion + Send + 'static) {
+        let queue = &mut *self.shared.queue();
+        queue.waiting.push_back(Job { number: queue.submitted, bytes, work: Box::new(work) });
         queue.submitted += 1;
         queue.submitted_workgroups = queue.submitted_workgroups.saturating_add(workgroups);
         queue.bytes += bytes;
@@ -192,18 +201,18 @@ impl Shared {
         let advance = |workgroups| _ = self.checked_workgroups.fetch_add(workgroups, Relaxed);
         let subject = Subject { dispatch: &dispatch, plan: &kernel.plan, script: None };
         let scope = dispatch.process.scope.narrowed(self.checks);
-        let (tally, checked) = checks::check(subject, scope, self.shard, unit, &advance);
-        Outcome { position, dispatch, checked, kernel, tally }
+        let Findings { tally, checked, footprint } = checks::check(subject, scope, self.shard, unit, &advance);
+        Outcome { position, dispatch, checked, footprint, kernel, tally }
     }
 
     fn run_next(self: Arc<Self>) {
         let mut queue = self.queue();
-        let Some(Job { number, bytes, task, kernel, conclude }) = queue.waiting.pop_front() else {
+        let Some(Job { number, bytes, work }) = queue.waiting.pop_front() else {
             return queue.running -= 1;
         };
         drop(queue);
-        let outcome = self.attempt(|| self.check(task, kernel));
-        self.conclude_in_turn(number, bytes, Box::new(|| outcome.map_or((), conclude)));
+        let conclusion = self.attempt(|| work(&self));
+        self.conclude_in_turn(number, bytes, conclusion.unwrap_or_else(|| Box::new(|| {})));
         rayon::spawn(|| self.run_next());
     }
 

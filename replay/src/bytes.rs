@@ -58,6 +58,12 @@ impl ByteSet {
         }
     }
 
+    /// The line's mask.
+    #[inline]
+    pub fn line(&self, line: u64) -> u64 {
+        self.lines.get(&line).copied().unwrap_or(0)
+    }
+
     pub fn add_range(&mut self, range: Range<u64>) {
         for_each_line(range, |line, mask| self.add_line(line, mask));
     }

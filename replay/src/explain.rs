@@ -1,7 +1,6 @@
 //! From one kernel's totals to its findings.
 
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
 use consan_trace::table::KernelTable;
 use rayon::prelude::*;
@@ -9,21 +8,23 @@ use rustc_hash::FxHashMap;
 
 use crate::cure::Search;
 use crate::finding::{DispatchInfo, Finding, MOST_FINDINGS};
+use crate::kernels::PlannedKernel;
+use crate::lone;
 use crate::plan::{Plan, Subject, first_copies};
 use crate::races;
 use crate::tally::{Key, Total, Totals};
 use crate::words::Check;
 
 /// Sorted by check and sites.
-pub fn explain(totals: Totals, table: &Arc<KernelTable>, plan: &Plan) -> Vec<Finding> {
+pub fn explain(totals: Totals, kernel: &PlannedKernel) -> Vec<Finding> {
+    let PlannedKernel { table, plan, .. } = kernel;
     let mut totals = Vec::from_iter(totals.by_key);
     totals.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
     let includes_copies = totals.len() > MOST_FINDINGS;
     if includes_copies {
         totals = fold_copies(totals, table);
     }
-    let explained =
-        totals.par_iter().filter_map(|(key, total)| Some((total, explain_one(key.check, total, table, plan)?)));
+    let explained = totals.par_iter().filter_map(|(key, total)| Some((total, explain_one(key.check, total, kernel)?)));
     let mut findings: Vec<_> = explained.collect();
     // What a dropped barrier lays bare is mended already.
     if plan.dropped_barrier.is_none() {
@@ -34,7 +35,7 @@ pub fn explain(totals: Totals, table: &Arc<KernelTable>, plan: &Plan) -> Vec<Fin
 
 /// The gravest come first, since trials are rationed.
 fn diagnose(findings: &mut [(&Total, Finding)], table: &KernelTable, plan: &Plan) {
-    let mut findings = Vec::from_iter(findings);
+    let mut findings = Vec::from_iter(findings.iter_mut().filter(|(_, it)| it.cause.check() == Check::Races));
     findings.sort_by_key(|(_, finding)| finding.severity);
     let mut search = None;
     for (total, finding) in findings {
@@ -70,19 +71,15 @@ fn fold_copies(totals: Vec<(Key, Total)>, table: &KernelTable) -> Vec<(Key, Tota
     kept
 }
 
-fn explain_one(check: Check, total: &Total, table: &Arc<KernelTable>, plan: &Plan) -> Option<Finding> {
+fn explain_one(check: Check, total: &Total, kernel: &PlannedKernel) -> Option<Finding> {
     let (position, dispatch) = &total.dispatch;
-    let info = Arc::new(DispatchInfo {
-        position: *position,
-        table: table.clone(),
-        launch: dispatch.launch.clone(),
-        launched_from: dispatch.launched_from.clone(),
-        library: dispatch.kernel.library().to_owned(),
-    });
-    let subject = Subject { dispatch, plan, script: None };
+    let info = DispatchInfo::new(*position, dispatch, kernel);
+    let subject = Subject { dispatch, plan: &kernel.plan, script: None };
     match check {
         Check::Races => races::explain(subject, &info, total),
-        Check::Bounds | Check::Uninit | Check::Streams => None,
+        Check::Bounds | Check::Uninit => lone::explain(subject, &info, total),
+        // It has totals of its own.
+        Check::Streams => None,
         Check::Barriers | Check::Lanes => None,
     }
 }

@@ -1,15 +1,16 @@
 //! What an analysis returns. It is plain data: names, hints and formats are the command's business.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use consan_trace::table::{Counter, KernelTable, PointId, SiteId};
-use consan_trace::{CallStack, Launch};
 
+use crate::allocations::BadBytes;
 use crate::diagnosis::Diagnosis;
+pub use crate::dispatch_info::{DispatchInfo, DispatchRef};
 use crate::labels::Labels;
+use crate::stream_race::StreamRace;
 use crate::words::{Cause, FenceSide, Kind, Memory, Operation, Severity};
 
 /// One kernel's results, over all of its dispatches in all traces.
@@ -36,6 +37,8 @@ pub struct Checked {
     pub global_accesses: u64,
     /// Workgroups with a wave whose record stops before its end.
     pub cut_workgroups: u64,
+    /// Dispatches that the checks which span dispatches had to leave out.
+    pub dispatches_out_of_turn: u64,
     /// Where waves went on to do something that was not recorded. Sorted.
     pub unchecked_sites: Vec<SiteId>,
 }
@@ -46,6 +49,7 @@ impl Checked {
         self.lds_accesses += other.lds_accesses;
         self.global_accesses += other.global_accesses;
         self.cut_workgroups += other.cut_workgroups;
+        self.dispatches_out_of_turn += other.dispatches_out_of_turn;
         for &site in &other.unchecked_sites {
             self.add_unchecked(site);
         }
@@ -89,32 +93,10 @@ pub struct Finding {
     pub diagnosis: Diagnosis,
     /// Present if the cause is [`Cause::MissingFence`].
     pub missing_fence: Option<MissingFence>,
-}
-
-/// Positions in the list of traces, and in that trace's list of dispatches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DispatchRef {
-    pub trace: usize,
-    pub dispatch: usize,
-}
-
-/// The dispatch in which an access was made.
-#[derive(Clone, PartialEq)]
-pub struct DispatchInfo {
-    pub position: DispatchRef,
-    /// The access's sites are indices into this.
-    pub table: Arc<KernelTable>,
-    pub launch: Launch,
-    pub launched_from: Option<Arc<CallStack>>,
-    /// The file that the kernel was loaded from. Empty if there was none.
-    pub library: String,
-}
-
-/// A whole table would drown the rest of a finding.
-impl fmt::Debug for DispatchInfo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.position.fmt(f)
-    }
+    /// Present in a finding of `bounds` or `uninit`.
+    pub bad_bytes: Option<BadBytes>,
+    /// Present in a finding of `streams`, whose `accesses` are those of its launches, and name no thread.
+    pub stream_race: Option<StreamRace>,
 }
 
 /// One place of a finding: one lane's execution of an instruction.

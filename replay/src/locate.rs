@@ -47,7 +47,31 @@ pub fn access(
     memory: Memory,
     byte: u64,
 ) -> Option<Access> {
-    let WaveAt { mut walker, accesses, barrier_before } = walk_to(subject, occurrence)?;
+    describe(subject, dispatch, occurrence, walk_to(subject, occurrence)?, memory, byte)
+}
+
+/// Likewise for an access to LDS, whose bytes may lie beyond its end.
+pub fn unclipped_access(
+    subject: Subject,
+    dispatch: &Arc<DispatchInfo>,
+    occurrence: &Occurrence,
+    byte: u64,
+) -> Option<Access> {
+    let mut wave = walk_to(subject, occurrence)?;
+    for (access, resolved) in &mut wave.accesses {
+        *resolved = wave.walker.record().get().resolve_unclipped(access);
+    }
+    describe(subject, dispatch, occurrence, wave, Memory::Lds, byte)
+}
+
+fn describe(
+    subject: Subject,
+    dispatch: &Arc<DispatchInfo>,
+    occurrence: &Occurrence,
+    WaveAt { mut walker, accesses, barrier_before }: WaveAt,
+    memory: Memory,
+    byte: u64,
+) -> Option<Access> {
     let lane = usize::from(occurrence.lane);
     let (access, resolved) = holding(&accesses, lane, memory, byte)?;
     let ranges = accesses

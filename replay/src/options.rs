@@ -2,7 +2,7 @@
 
 use std::num::{NonZeroU32, NonZeroUsize};
 
-use consan_trace::{Checks, Kernel};
+use consan_trace::{Checks, Kernel, Scope};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
@@ -38,6 +38,11 @@ impl Shard {
     /// `None` unless `index < count`.
     pub fn new(index: u32, count: u32) -> Option<Self> {
         (index < count).then_some(Self { index, count })
+    }
+
+    /// Whether it runs checks that span dispatches. They cannot be shared out, so the first shard takes them.
+    pub(crate) fn spans_dispatches(self, scope: Scope) -> bool {
+        self.index == 0 && scope.watches_host()
     }
 
     /// Units of work are dealt in turn.

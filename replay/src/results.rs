@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use consan_trace::Dispatch;
+use consan_trace::{Dispatch, Footprint};
 
 use crate::explain::explain;
-use crate::finding::{Checked, DispatchRef, KernelAnalysis};
+use crate::finding::{Checked, DispatchInfo, DispatchRef, KernelAnalysis};
 use crate::kernels::PlannedKernel;
+use crate::stream_race::StreamRace;
+use crate::streams::StreamTotals;
 use crate::tally::{Tally, Total, Totals};
 
 /// One checked dispatch.
@@ -16,6 +18,8 @@ pub struct Outcome {
     pub position: DispatchRef,
     pub dispatch: Arc<Dispatch>,
     pub checked: Checked,
+    /// Present if a check spans dispatches.
+    pub footprint: Option<Arc<Footprint>>,
     pub(crate) kernel: Arc<PlannedKernel>,
     pub(crate) tally: Tally,
 }
@@ -23,8 +27,32 @@ pub struct Outcome {
 impl Outcome {
     /// Whether its counts are all that a report needs of it.
     pub fn is_clean(&self) -> bool {
-        let Checked { cut_workgroups, unchecked_sites, .. } = &self.checked;
-        self.tally.is_empty() && self.dispatch.is_complete() && *cut_workgroups == 0 && unchecked_sites.is_empty()
+        let Checked { cut_workgroups, dispatches_out_of_turn, unchecked_sites, .. } = &self.checked;
+        self.tally.is_empty()
+            && self.dispatch.is_complete()
+            && cut_workgroups + dispatches_out_of_turn == 0
+            && unchecked_sites.is_empty()
+    }
+
+    pub(crate) fn info(&self) -> Arc<DispatchInfo> {
+        DispatchInfo::new(self.position, &self.dispatch, &self.kernel)
+    }
+}
+
+/// What no check will add to.
+#[derive(Clone)]
+pub enum Concluded {
+    Dispatch(Outcome),
+    StreamRace(StreamRace),
+}
+
+impl Concluded {
+    /// As in [`Dispatch::key`].
+    pub fn process_id(&self) -> u64 {
+        match self {
+            Self::Dispatch(outcome) => outcome.dispatch.key().0,
+            Self::StreamRace(race) => race.accesses[0].actor.call.process_id,
+        }
     }
 }
 
@@ -33,6 +61,7 @@ impl Outcome {
 pub struct Results {
     /// By the kernel's number, and whether the program expects the dispatches to race.
     kernels: BTreeMap<(usize, bool), KernelResults>,
+    streams: StreamTotals,
 }
 
 struct KernelResults {
@@ -43,7 +72,15 @@ struct KernelResults {
 }
 
 impl Results {
-    pub fn add(&mut self, Outcome { position, dispatch, checked, kernel, tally }: Outcome) {
+    pub fn add(&mut self, concluded: Concluded) {
+        match concluded {
+            Concluded::Dispatch(outcome) if outcome.dispatch.footprint.is_some() => {}
+            Concluded::Dispatch(outcome) => self.add_dispatch(outcome),
+            Concluded::StreamRace(race) => self.streams.add(race),
+        }
+    }
+
+    fn add_dispatch(&mut self, Outcome { position, dispatch, checked, kernel, tally, .. }: Outcome) {
         let key = (kernel.number, dispatch.launch.expects_race);
         let empty = || KernelResults { kernel, dispatches: 0, checked: Checked::default(), totals: Totals::default() };
         let results = self.kernels.entry(key).or_insert_with(empty);
@@ -58,6 +95,8 @@ impl Results {
 
     /// Leaves what `known` lacks, or has less gravely.
     pub(crate) fn remove_known(&mut self, known: &Self) {
+        // No barrier has a bearing on these.
+        self.streams = StreamTotals::default();
         let severity = |total: &Total| total.faults.rank.severity;
         for (&(_, is_expected), known) in &known.kernels {
             let is_same = |(key, own): &(&(usize, bool), &mut KernelResults)| {
@@ -76,9 +115,16 @@ impl Results {
             dispatches,
             checked,
             dropped_barrier: kernel.plan.dropped_barrier,
-            findings: explain(totals, &kernel.table, &kernel.plan),
+            findings: explain(totals, &kernel),
         };
         let mut analyses = Vec::from_iter(self.kernels.into_values().map(analysis));
+        analyses.extend(self.streams.into_findings().map(|finding| KernelAnalysis {
+            table: finding.accesses[0].dispatch.table.clone(),
+            dispatches: 0,
+            checked: Checked::default(),
+            dropped_barrier: None,
+            findings: vec![finding],
+        }));
         analyses.sort_by(|left, right| left.table.name.cmp(&right.table.name));
         analyses
     }

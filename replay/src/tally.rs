@@ -9,6 +9,7 @@ use consan_trace::{Dispatch, Wave};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::allocations::BadBytes;
 use crate::finding::DispatchRef;
 use crate::labels::Labels;
 use crate::words::{Cause, Check, FenceSide, Memory, Severity};
@@ -48,9 +49,17 @@ pub struct Example {
     /// One that all of them touch.
     pub byte: u64,
     pub lacks_fence: Option<FenceSide>,
+    pub bad_bytes: Option<BadBytes>,
 }
 
 impl Example {
+    fn share_reach(&mut self, other: &mut Self) {
+        if let Some((own, other)) = self.bad_bytes.as_mut().zip(other.bad_bytes.as_mut()) {
+            other.reaches.iter().for_each(|(&block, bytes)| own.add_reach(block, bytes.clone()));
+            other.reaches.clone_from(&own.reaches);
+        }
+    }
+
     /// The one in which the fault showed.
     fn workgroup(&self) -> Option<u64> {
         self.occurrences.last().map(|last| last.workgroup)
@@ -108,10 +117,11 @@ impl Tally {
 
     /// Adds the faults of other workgroups, or of another check.
     pub fn add(&mut self, other: Self) {
-        for (key, faults) in other.faults {
+        for (key, mut faults) in other.faults {
             match self.faults.entry(key) {
                 Entry::Vacant(entry) => _ = entry.insert(faults),
                 Entry::Occupied(mut entry) => {
+                    entry.get_mut().example.share_reach(&mut faults.example);
                     let comes_first = faults.example.workgroup() < entry.get().example.workgroup();
                     entry.get_mut().add(faults, comes_first);
                 }
@@ -128,6 +138,14 @@ impl Tally {
 
     pub fn forget(&mut self, memory: Memory) {
         self.faults.retain(|key, _| key.1 != memory);
+    }
+}
+
+impl FromIterator<Self> for Tally {
+    fn from_iter<T: IntoIterator<Item = Self>>(parts: T) -> Self {
+        let mut all = Self::default();
+        parts.into_iter().for_each(|part| all.add(part));
+        all
     }
 }
 

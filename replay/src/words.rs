@@ -40,12 +40,19 @@ words! {
         MissingWait = "missing-wait",
         /// They are ordered, but in different workgroups, and a cache may lie between them.
         MissingFence = "missing-fence",
+        UseAfterFree = "use-after-free",
+        OutOfBounds = "out-of-bounds",
+        UninitialisedRead = "uninitialised-read",
+        /// Nothing orders two launches, or a launch and a copy or fill.
+        MissingStreamWait = "missing-stream-wait",
     }
 
     /// What a finding's accesses do. An atomic that modifies memory counts as a write.
     Kind {
         ReadWrite = "read-write",
         WriteWrite = "write-write",
+        Read = "read",
+        Write = "write",
     }
 
     /// Ordered with the gravest first.
@@ -86,6 +93,9 @@ impl Cause {
             Self::LaneCollision | Self::LostUpdate | Self::MissingBarrier | Self::MissingWait | Self::MissingFence => {
                 Check::Races
             }
+            Self::UseAfterFree | Self::OutOfBounds => Check::Bounds,
+            Self::UninitialisedRead => Check::Uninit,
+            Self::MissingStreamWait => Check::Streams,
         }
     }
 }

@@ -11,6 +11,8 @@ const LEAST_DEFAULT_UNITS: u32 = 8;
 pub struct Config {
     pub target: Target,
     pub is_strict: bool,
+    /// Whether a wave runs on a little after a bad address, as on hardware, where a fault takes time to arrive.
+    pub has_late_faults: bool,
     pub seed: u64,
     pub jobs: usize,
     pub gpus: usize,
@@ -57,6 +59,7 @@ impl Config {
         Ok(Self {
             target,
             is_strict: switch("CONSAN_SIM_STRICT")?,
+            has_late_faults: switch("CONSAN_SIM_LATE_FAULTS")?,
             seed: variable("CONSAN_SIM_SEED")?.unwrap_or(0),
             jobs,
             gpus: variable::<NonZero<u8>>("CONSAN_SIM_GPUS")?.map_or(1, |count| count.get().into()),
@@ -72,7 +75,7 @@ impl Config {
 
     #[cfg(test)]
     pub fn for_test(target: Target) -> Self {
-        Self { target, is_strict: false, seed: 0, jobs: 1, gpus: 1, card: Card::DEFAULT }
+        Self { target, is_strict: false, has_late_faults: false, seed: 0, jobs: 1, gpus: 1, card: Card::DEFAULT }
     }
 
     /// The things that hold workgroups: compute units on CDNA, and pairs of them on RDNA.

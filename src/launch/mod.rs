@@ -18,6 +18,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use consan_isa::Target;
+use consan_trace::Check;
 use consan_trace::request::{REQUEST_VARIABLE, Request};
 use tempfile::TempDir;
 
@@ -106,6 +107,10 @@ impl Launch {
     pub fn record(&mut self, request: Request) -> Result<(), Error> {
         let log = Log::new()?;
         let request = Request { status_path: log.path.clone().into(), ..request };
+        // A probe follows its access, so it would never record one that stops its wave at once.
+        if request.scope.has_global(Check::Bounds) {
+            self.command.env("CONSAN_SIM_LATE_FAULTS", "1");
+        }
         // The first tool is the nearest to the runtime, where it sees every other tool's queues.
         let tools = with_library(env::var_os("HSA_TOOLS_LIB"), &self.libraries.path(&HOOK), b" ", Position::First);
         self.command.env("HSA_TOOLS_LIB", tools).env(REQUEST_VARIABLE, request.encode());

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use consan_replay::{self as replay, Analysis, DispatchRef, Outcome, Results, Task};
+use consan_replay::{self as replay, Analysis, Arrival, Concluded, DispatchRef, Outcome, Results, Task, Timeline};
 use consan_trace::{Dispatch, Entry, Frame, Receiver, ReceiverOptions, Residence, Scope};
 
 use crate::error::Error;
@@ -41,6 +41,7 @@ pub struct Session {
 
 struct State {
     receiver: Receiver,
+    timeline: Timeline,
     whole: Findings,
     processes: HashMap<u64, Process>,
     dispatches: usize,
@@ -72,16 +73,17 @@ impl Session {
             most_resident_bytes: MOST_RESIDENT_BYTES,
             spill_folder: settings.trace_path.with_file_name(""),
         };
+        let checking = replay::Options { jobs: Some(settings.jobs.count()), ..Default::default() };
         let state = State {
             receiver: Receiver::new(trace, options).map_err(Error::file("write the trace", &settings.trace_path))?,
+            timeline: Timeline::new(&checking),
             whole: Findings::default(),
             processes: HashMap::new(),
             dispatches: 0,
             undecided: BTreeMap::new(),
             failures: BTreeSet::new(),
         };
-        let analysis = Analysis::new(&replay::Options { jobs: Some(settings.jobs.count()), ..Default::default() });
-        let analysis = analysis.map_err(|error| Error::Failed(error.to_string()))?;
+        let analysis = Analysis::new(&checking).map_err(|error| Error::Failed(error.to_string()))?;
         Ok(Self { settings, analysis, state: Arc::new(Mutex::new(state)), has_received: Condvar::new() })
     }
 
@@ -104,8 +106,10 @@ impl Session {
             let Some(entry) = entry else { continue };
             known.recent.survey.add(&entry);
             state.whole.survey.add(&entry);
-            if let Entry::Dispatch(dispatch) = entry {
-                self.submit(state.task(dispatch), Some(process));
+            match entry {
+                Entry::Dispatch(dispatch) => self.submit(state.task(dispatch)),
+                Entry::HostCall(call) => self.in_turn(|timeline| timeline.add(Arrival::Call { trace: 0, call })),
+                _ => {}
             }
         }
         state.receiver.flush();
@@ -166,9 +170,10 @@ impl Session {
             if self.settings.interruption.has_come() {
                 waited = waited.and(self.check_beginning(task, deadline).map(|gap| gaps.extend(gap)));
             } else {
-                self.submit(task, None);
+                self.submit(task);
             }
         }
+        self.in_turn(Timeline::finish);
         waited = waited.and(self.analysis.wait(show));
         drop(progress);
         let Findings { mut survey, results } = {
@@ -188,9 +193,14 @@ impl Session {
         move || lock(&state).finish_trace(&summary)
     }
 
-    fn submit(&self, task: Task, process: Option<u64>) {
+    fn submit(&self, task: Task) {
         let state = self.state.clone();
-        self.analysis.submit(task, move |outcome| lock(&state).conclude(outcome, process));
+        self.analysis.submit(task, move |outcome| lock(&state).advance(|it| it.add(Arrival::Checked(outcome))));
+    }
+
+    fn in_turn(&self, step: impl FnOnce(&mut Timeline) -> Vec<Concluded> + Send + 'static) {
+        let state = self.state.clone();
+        self.analysis.in_turn(move || lock(&state).advance(step));
     }
 
     fn next_cut(&self) -> Option<Task> {
@@ -208,7 +218,7 @@ impl Session {
             let outcome =
                 self.analysis.check(Task { dispatch: Arc::new(whole.dispatch.beginning(blocks)), ..whole })?;
             if blocks >= all || Instant::now() >= deadline {
-                lock(&self.state).conclude(outcome, None);
+                self.in_turn(|timeline| timeline.add(Arrival::Checked(outcome)));
                 let rest =
                     if self.settings.keeps_all { "`consan replay` checks all" } else { "-o would have kept all" };
                 let (kernel, share) = (&whole.dispatch.table().demangled, (100 * blocks).div_ceil(all.max(1)));
@@ -247,24 +257,35 @@ impl State {
     }
 
     /// Outcomes come in order, so that the trace keeps it, and its replay chooses the same examples.
-    fn conclude(&mut self, outcome: Outcome, process: Option<u64>) {
-        let Outcome { position, dispatch, checked, .. } = &outcome;
+    fn advance(&mut self, step: impl FnOnce(&mut Timeline) -> Vec<Concluded>) {
+        for concluded in step(&mut self.timeline) {
+            let damage = match &concluded {
+                Concluded::Dispatch(outcome) => self.keep_or_omit(outcome),
+                Concluded::StreamRace(_) => None,
+            };
+            let can_ask = |process: &&mut Process| !process.has_closed || self.receiver.has_stopped();
+            if let Some(process) = self.processes.get_mut(&concluded.process_id()).filter(can_ask) {
+                damage.iter().for_each(|damage| process.recent.survey.add(damage));
+                process.recent.results.add(concluded.clone());
+            }
+            damage.iter().for_each(|damage| self.whole.survey.add(damage));
+            self.whole.results.add(concluded);
+        }
+    }
+
+    /// Returns the damage in its records, if there is any.
+    fn keep_or_omit(&mut self, outcome: &Outcome) -> Option<Entry> {
+        let Outcome { position, dispatch, checked, footprint, .. } = outcome;
         let damage = dispatch.damage().map(Entry::Damage);
         if self.undecided.remove(&position.dispatch).is_some() {
             if outcome.is_clean() && damage.is_none() {
-                self.receiver.omit(dispatch, checked.lds_accesses + checked.global_accesses, None);
+                self.receiver.omit(dispatch, checked.lds_accesses + checked.global_accesses, footprint.as_deref());
             } else {
                 self.receiver.keep(dispatch);
                 self.receiver.flush();
             }
         }
-        let can_ask = |process: &&mut Process| !process.has_closed || self.receiver.has_stopped();
-        if let Some(process) = process.and_then(|process| self.processes.get_mut(&process)).filter(can_ask) {
-            damage.iter().for_each(|damage| process.recent.survey.add(damage));
-            process.recent.results.add(outcome.clone());
-        }
-        damage.iter().for_each(|damage| self.whole.survey.add(damage));
-        self.whole.results.add(outcome);
+        damage
     }
 
     fn finish_trace(&mut self, summary: &str) {

@@ -137,6 +137,12 @@ fn add_analyses(report: &mut Report, analyses: &[KernelAnalysis]) {
             let gap = format!("`{}` ran unchecked code at `{}` ({})", table.demangled, site.instruction, site.place());
             report.capture.gaps.insert(gap);
         }
+        if checked.dispatches_out_of_turn > 0 {
+            let (dispatches, kernel) = (counted(checked.dispatches_out_of_turn, "dispatch"), &table.demangled);
+            report.capture.gaps.insert(format!(
+                "{dispatches} of `{kernel}` ended too long after later ones for its global memory to be checked against them"
+            ));
+        }
         if checked.cut_workgroups > 0 {
             report.capture.add_cut(&table.demangled);
         }

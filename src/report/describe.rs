@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use consan_isa::Target;
 use consan_replay::{self as replay, Diagnosis, KernelAnalysis};
-use consan_trace::Launch;
 use consan_trace::table::{self, Counter, KernelTable, SiteId, SiteKind};
+use consan_trace::{CallStack, Launch, LoggedCall};
 
 use super::finding::*;
 use super::hint::{Context, Siblings, cures};
-use super::id::{Namer, id};
+use super::id::{Namer, id, with_call};
 use super::source::tidy;
 use super::wording;
 
@@ -66,11 +66,23 @@ impl<'a> Code<'a> {
 
 /// With no hint and no cure yet.
 fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
-    let replay::DispatchInfo { position, table, launch, launched_from, library } = &*found.accesses[0].dispatch;
+    let info = &*found.accesses[0].dispatch;
+    let replay::DispatchInfo { position, table, launch, library, .. } = info;
     let namer = |access: &replay::Access| &codes[&Arc::as_ptr(&access.dispatch.table)].namer;
     let check = found.cause.check();
+    let mut id = id(check, found.accesses.iter().map(|access| (namer(access), access.site, access.operation)));
+    let mut accesses = Vec::from_iter(found.accesses.iter().map(access));
+    for (side, own) in found.stream_race.iter().flat_map(|race| &race.accesses).enumerate() {
+        if own.actor.dispatch.is_none() {
+            let LoggedCall { call, called_from, .. } = &*own.actor.call;
+            id = with_call(&id, &call.name, called_from.as_ref().and_then(|stack| stack.frames.first()));
+            let (operation, bytes) = (own.operation, bytes(&own.bytes));
+            accesses.insert(side, Access { operation, site: Site::default(), bytes, ..accesses[0].clone() });
+        }
+        accesses[side].work = Some(work(&own.actor));
+    }
     Finding {
-        id: id(check, found.accesses.iter().map(|access| (namer(access), access.site, access.operation))),
+        id,
         check,
         kind: found.kind,
         cause: found.cause,
@@ -84,18 +96,13 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
         includes_copies: found.includes_copies,
         ranks: found.ranks.clone(),
         labels: found.labels.clone(),
-        dispatch: Dispatch {
-            index: launch.index,
-            grid: launch.grid(),
-            workgroup_size: launch.workgroup_size,
-            label: launch.label.clone(),
-            device: launch.device.as_ref().map(|gpu| Device { number: gpu.number, name: gpu.name.clone() }),
-            launched_from: launched_from.iter().flat_map(|stack| &stack.frames).map(frame).collect(),
-        },
-        accesses: found.accesses.iter().map(access).collect(),
+        dispatch: dispatch(info),
+        accesses,
         overlap: bytes(&found.overlap),
         variable: variable(table, found),
         argument: argument(launch, found),
+        allocation: allocation(found),
+        reach: found.bad_bytes.as_ref().and_then(replay::BadBytes::reach).map(bytes),
         waves: launch.waves_in_workgroup([0; 3], table.wave_size) as u32,
         wait: found.missing_wait.map(|missing| wait(table, missing)),
         fence: found.missing_fence.map(|missing| Fence { write: missing.write, side: missing.side }),
@@ -106,9 +113,58 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
         },
         dropped_barrier: None,
         listing: listing(table, &codes[&Arc::as_ptr(table)].instructions, found),
-        suppressed_by: launch.expects_race.then(|| Finding::EXPECTED.to_owned()),
+        suppressed_by: found
+            .accesses
+            .iter()
+            .any(|it| it.dispatch.launch.expects_race)
+            .then(|| Finding::EXPECTED.to_owned()),
         position: [position.trace, position.dispatch],
     }
+}
+
+fn dispatch(replay::DispatchInfo { launch, launched_from, .. }: &replay::DispatchInfo) -> Dispatch {
+    Dispatch {
+        index: launch.index,
+        grid: launch.grid(),
+        workgroup_size: launch.workgroup_size,
+        label: launch.label.clone(),
+        device: launch.device.as_ref().map(|gpu| Device { number: gpu.number, name: gpu.name.clone() }),
+        launched_from: stack(launched_from),
+    }
+}
+
+fn stack(stack: &Option<Arc<CallStack>>) -> Vec<Frame> {
+    stack.iter().flat_map(|stack| &stack.frames).map(frame).collect()
+}
+
+fn work(replay::Actor { stream, call, dispatch: launched }: &replay::Actor) -> Work {
+    Work {
+        kernel: launched.as_ref().map(|info| info.table.demangled.clone()),
+        dispatch: launched.as_deref().map(dispatch),
+        copy: launched.is_none().then(|| call.call.name.clone()),
+        stream: stream.number,
+        stream_device: stream.device,
+        is_blocking: stream.is_blocking,
+        is_in_graph: call.call.name == "hipGraphLaunch",
+        called_from: stack(launched.as_ref().map_or(&call.called_from, |info| &info.launched_from)),
+    }
+}
+
+fn block(found: &replay::Finding) -> Option<&replay::Block> {
+    let of_race = || found.stream_race.as_ref()?.block.as_deref();
+    found.bad_bytes.as_ref().map_or_else(of_race, |bad| bad.block.as_deref())
+}
+
+fn allocation(found: &replay::Finding) -> Option<Allocation> {
+    if found.memory == Memory::Lds && found.bad_bytes.is_some() {
+        let replay::DispatchInfo { launch, launched_from, .. } = &*found.accesses[0].dispatch;
+        let made_by = Call { call: "launch".into(), frames: stack(launched_from) };
+        return Some(Allocation { start: 0, size: launch.requested_lds_bytes().into(), made_by, freed_by: None });
+    }
+    let call = |logged: &LoggedCall| Call { call: logged.call.name.clone(), frames: stack(&logged.called_from) };
+    let replay::Block { allocation, made_by, freed_by } = block(found).filter(|it| !it.made_by.call.name.is_empty())?;
+    let (start, size) = (allocation.start, allocation.bytes);
+    Some(Allocation { start, size, made_by: call(made_by), freed_by: freed_by.as_deref().map(call) })
 }
 
 pub fn site(table: &KernelTable, id: SiteId) -> Site {
@@ -144,6 +200,7 @@ fn access(access: &replay::Access) -> Access {
         barrier_before: access.barrier_before.map(|barrier| site(table, barrier)),
         barrier_after: access.barrier_after.map(|barrier| site(table, barrier)),
         used_at: access.used_at.map(|point| instruction(&table.points[point.index()])),
+        work: None,
     }
 }
 
@@ -161,6 +218,10 @@ fn variable(table: &KernelTable, found: &replay::Finding) -> Option<Variable> {
 
 fn argument(launch: &Launch, found: &replay::Finding) -> Option<Argument> {
     let pointer = launch.pointer_to(found.overlap.start).filter(|_| found.memory == Memory::Global)?;
+    // The bytes just before an allocation lie in the gap after another.
+    if block(found).is_some_and(|block| pointer.address < block.allocation.start) {
+        return None;
+    }
     Some(Argument { index: pointer.index, offset: found.overlap.start - pointer.address, name: pointer.name.clone() })
 }
 

@@ -33,7 +33,7 @@ pub struct Finding {
     pub ranks: BTreeSet<u32>,
     #[serde(default)]
     pub labels: Labels,
-    /// That of the first access, as are the kernel and the library.
+    /// That of the first access by a kernel, as are the kernel and the library.
     pub dispatch: Dispatch,
     /// The places at fault.
     #[serde(deserialize_with = "one_or_more")]
@@ -43,6 +43,12 @@ pub struct Finding {
     pub variable: Option<Variable>,
     /// The pointer that leads to `overlap`, in global memory.
     pub argument: Option<Argument>,
+    /// That in which `overlap` lies, or which it just misses.
+    #[serde(default)]
+    pub allocation: Option<Allocation>,
+    /// With one access: from the first to the last bad byte that its instruction touches in that dispatch.
+    #[serde(default)]
+    pub reach: Option<Bytes>,
     /// How many waves a workgroup has.
     pub waves: u32,
     /// The wait that is missing, and the instruction that it belongs before.
@@ -128,6 +134,43 @@ pub struct Access {
     /// Where its thread uses the value, if the compiler may have hoisted the read from there.
     #[serde(default)]
     pub used_at: Option<Site>,
+    /// Present in a finding of `streams`, in which threads, waves and barriers mean nothing.
+    #[serde(flatten)]
+    pub work: Option<Work>,
+}
+
+/// A launch, a copy or a fill.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    pub kernel: Option<String>,
+    pub dispatch: Option<Dispatch>,
+    /// The name of the call, if it is no launch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<String>,
+    /// Zero for the null stream. The others count from one, in the order of their creation.
+    pub stream: u32,
+    pub stream_device: u32,
+    /// Whether the stream and the null stream wait for each other.
+    pub is_blocking: bool,
+    pub is_in_graph: bool,
+    pub called_from: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub start: u64,
+    pub size: u64,
+    /// For LDS, the launch.
+    #[serde(flatten)]
+    pub made_by: Call,
+    pub freed_by: Option<Call>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub call: String,
+    /// The host's call stack, innermost first.
+    pub frames: Vec<Frame>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -213,22 +256,30 @@ impl Finding {
     }
 
     pub(super) fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
-        let accesses = self.accesses.iter_mut().flat_map(|access| {
-            [
-                Some(&mut access.site),
-                access.barrier_before.as_mut(),
-                access.barrier_after.as_mut(),
-                access.used_at.as_mut(),
-            ]
-        });
-        let others = [self.wait.as_mut().map(|wait| &mut wait.before), self.dropped_barrier.as_mut()];
-        let sites = accesses.chain(others).flatten().chain(&mut self.mispaired_barriers);
-        sites.flat_map(|site| &mut site.frames).chain(&mut self.dispatch.launched_from)
+        let (mut sites, mut stacks) = (Vec::new(), vec![&mut self.dispatch.launched_from]);
+        for Access { site, barrier_before, barrier_after, used_at, work, .. } in &mut self.accesses {
+            sites.extend([Some(site), barrier_before.as_mut(), barrier_after.as_mut(), used_at.as_mut()]);
+            if let Some(Work { dispatch, called_from, .. }) = work {
+                stacks.extend(dispatch.iter_mut().map(|it| &mut it.launched_from).chain([called_from]));
+            }
+        }
+        sites.extend([self.wait.as_mut().map(|wait| &mut wait.before), self.dropped_barrier.as_mut()]);
+        if let Some(Allocation { made_by, freed_by, .. }) = &mut self.allocation {
+            stacks.extend(freed_by.iter_mut().chain([made_by]).map(|call| &mut call.frames));
+        }
+        let sites = sites.into_iter().flatten().chain(&mut self.mispaired_barriers);
+        sites.map(|site| &mut site.frames).chain(stacks).flatten()
+    }
+
+    /// The names of its kernels: two, in a race between streams.
+    pub fn kernels(&self) -> impl Iterator<Item = &String> {
+        let others = self.accesses.iter().filter_map(|access| access.work.as_ref()?.kernel.as_ref());
+        [&self.kernel].into_iter().chain(others)
     }
 
     /// `a.hip:7 and a.hip:8`.
     pub fn places(&self) -> String {
-        listed(self.accesses.iter().map(|access| access.site.place()))
+        listed(self.accesses.iter().map(Access::place))
     }
 }
 
@@ -244,6 +295,51 @@ pub fn by_source<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec
         groups[index].push(finding);
     }
     groups
+}
+
+impl Access {
+    pub fn copy(&self) -> Option<&String> {
+        self.work.as_ref()?.copy.as_ref()
+    }
+
+    /// Of a copy or a fill, it is the line that calls it.
+    pub fn own_frame(&self) -> Option<&Frame> {
+        match &self.work {
+            Some(Work { copy: Some(_), called_from, .. }) => called_from.first().filter(|frame| frame.line > 0),
+            _ => self.site.own_frame(),
+        }
+    }
+
+    pub fn place(&self) -> String {
+        let unlocated = || self.copy().map_or_else(|| self.site.place(), |name| format!("`{name}`"));
+        self.own_frame().map_or_else(unlocated, Frame::place)
+    }
+}
+
+impl Work {
+    /// `` `produce(int*)` ``, or `` `hipMemcpyAsync` ``.
+    pub fn name(&self) -> String {
+        match (&self.kernel, &self.copy) {
+            (None, _) if self.is_in_graph => "a copy or fill node".into(),
+            (kernel, copy) => format!("`{}`", kernel.as_ref().or(copy.as_ref()).map_or("", String::as_str)),
+        }
+    }
+
+    pub fn stream_name(&self) -> String {
+        let device = if self.stream_device == 0 { String::new() } else { format!(" of device {}", self.stream_device) };
+        match self.stream {
+            0 => format!("the null stream{device}"),
+            number => format!("stream {number}{device}"),
+        }
+    }
+}
+
+impl Call {
+    /// `` `hipMalloc` at app.hip:12 ``.
+    pub fn describe(&self) -> String {
+        let place = self.frames.first().filter(|frame| frame.line > 0).map(|frame| format!(" at {}", frame.place()));
+        format!("`{}`{}", self.call, place.unwrap_or_default())
+    }
 }
 
 impl Site {

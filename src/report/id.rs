@@ -78,6 +78,12 @@ pub fn id<'a>(check: Check, accesses: impl IntoIterator<Item = (&'a Namer<'a>, S
     format!("{}{copies:04x}", source_part(&source))
 }
 
+/// The id of a race between an access, whose own id is given, and a call that copies or fills.
+pub fn with_call(id: &str, name: &str, caller: Option<&Frame>) -> String {
+    let line = caller.filter(|frame| frame.line > 0).map(wording).unwrap_or_default();
+    format!("{}{}", source_part(&digest([source_part(id), name, &line])), &id[SOURCE_DIGITS..])
+}
+
 /// What a line says, without its layout and comment. If the source could not be read: its place in its function.
 fn wording(frame: &Frame) -> String {
     let line = match &frame.text {

@@ -35,6 +35,7 @@ fn access(operation: Operation, site: Site, thread: u32) -> Access {
         barrier_before: None,
         barrier_after: None,
         used_at: None,
+        work: None,
     }
 }
 
@@ -86,6 +87,8 @@ pub fn missing_barrier() -> Finding {
         dispatch: Dispatch { index: 0, grid: [16, 1, 1], workgroup_size: [256, 1, 1], ..Dispatch::default() },
         labels: Labels::default(),
         argument: None,
+        allocation: None,
+        reach: None,
         accesses: vec![access(Operation::Write, write, 128), access(Operation::Read, read, 127)],
         overlap: [512, 516],
         variable: Some(Variable { name: "s".into(), bytes: [0, 1024] }),

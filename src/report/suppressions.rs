@@ -129,7 +129,7 @@ impl Rule {
         let mut frames = finding.accesses.iter().flat_map(|access| &access.site.frames).peekable();
         match self {
             Self::Id(known) => id::source_part(known) == finding.source_id(),
-            Self::Kernel(name) => name.matches(&finding.kernel) || name.matches(&finding.symbol),
+            Self::Kernel(name) => finding.kernels().chain([&finding.symbol]).any(|kernel| name.matches(kernel)),
             Self::Function(name) if frames.peek().is_none() => name.matches(&finding.kernel),
             Self::Function(name) => frames.any(|frame| name.matches(&frame.function)),
             Self::File(glob) => frames.any(|frame| glob.matches(&frame.file)),

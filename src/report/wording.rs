@@ -1,7 +1,7 @@
 //! What every format says about each check and each cause.
 
 use super::english::{counted, listed};
-use super::finding::{Cause, Check, Finding, Memory, by_source};
+use super::finding::{Cause, Check, Finding, Kind, Memory, by_source};
 use super::hint::{self, Context};
 
 pub struct Wording {
@@ -22,7 +22,30 @@ pub fn of(check: Check) -> Wording {
             heading: |finding| format!("{} race on {}", finding.kind, memory(finding.memory)),
             hint: hint::race,
         },
-        Check::Bounds | Check::Uninit | Check::Streams => of(Check::Races),
+        Check::Bounds => Wording {
+            noun: "invalid access",
+            counts: "invalid access",
+            heading: |finding| {
+                let preposition = if finding.kind == Kind::Read { "of" } else { "to" };
+                match finding.cause {
+                    Cause::UseAfterFree => format!("{} {preposition} freed memory", finding.kind),
+                    _ => format!("out-of-bounds {} {preposition} {}", finding.kind, memory(finding.memory)),
+                }
+            },
+            hint: hint::bounds,
+        },
+        Check::Uninit => Wording {
+            noun: "uninitialised read",
+            counts: "such read",
+            heading: |finding| format!("read of uninitialised {}", memory(finding.memory)),
+            hint: hint::uninit,
+        },
+        Check::Streams => Wording {
+            noun: "stream race",
+            counts: "unordered pair",
+            heading: |finding| format!("{} race between streams", finding.kind),
+            hint: hint::streams,
+        },
         Check::Barriers | Check::Lanes => of(Check::Races),
     }
 }
@@ -43,6 +66,19 @@ pub fn rule(cause: Cause) -> (&'static str, &'static str) {
             "Workgroups may sit behind different caches. Fence after the write and before the atomic that announces it, \
              and again between the atomic that learns of it and the read.",
         ),
+        Cause::OutOfBounds => (
+            "An access lies outside the memory that the program asked for",
+            "Guard the index, or ask for more: the sizes of allocations and of dynamic LDS count bytes.",
+        ),
+        Cause::UseAfterFree => ("A kernel touches memory that has been freed", "Free it after its last launch."),
+        Cause::UninitialisedRead => (
+            "A kernel uses bytes that nothing has written",
+            "LDS and new device memory hold whatever was there before. Write them first.",
+        ),
+        Cause::MissingStreamWait => (
+            "Nothing orders two launches, or a launch and a copy or fill, that touch the same bytes",
+            "Record an event after the first, and have the stream of the second wait for it.",
+        ),
         Cause::LostUpdate => (
             "Lanes of one store each update the same bytes",
             "They all start from the same old value, so only one update survives. Use an atomic.",
@@ -55,7 +91,13 @@ pub fn rule(cause: Cause) -> (&'static str, &'static str) {
 }
 
 pub fn title(finding: &Finding) -> String {
-    format!("{} in `{}`", (of(finding.check).heading)(finding), finding.kernel)
+    let heading = (of(finding.check).heading)(finding);
+    let works = Vec::from_iter(finding.accesses.iter().filter_map(|access| Some(access.work.as_ref()?.name())));
+    if works.is_empty() {
+        format!("{heading} in `{}`", finding.kernel)
+    } else {
+        format!("{heading}: {}", listed(works))
+    }
 }
 
 /// How many there are of each check, as in `2 races`, with the compiler's copies counted once. `None` if there are none.

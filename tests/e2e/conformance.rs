@@ -20,10 +20,12 @@ macro_rules! programs {
 
 programs!(
     addressing,
+    allocations,
     amd,
     atomics,
     barriers,
     calls,
+    checks,
     collectives,
     counters,
     discarded,
@@ -36,6 +38,8 @@ programs!(
     registers,
     speculation,
     spins,
+    stream_orders,
+    streams,
     tiles
 );
 

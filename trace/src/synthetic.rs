@@ -164,6 +164,10 @@ impl DispatchBuilder {
         })
     }
 
+    pub fn number(&self) -> u64 {
+        self.open.number
+    }
+
     /// Scalars, vectors and lanes that are not given are zero.
     pub fn record(&mut self, wave: (u64, usize), run: RunId, exec: u64, scalars: &[u32], vectors: &[Vec<u32>]) {
         let id = self.wave(wave);

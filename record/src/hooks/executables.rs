@@ -1,7 +1,9 @@
 //! The calls that load and unload code objects.
 
 use std::ffi::c_char;
+use std::ops::Range;
 
+use super::allocations::log_other;
 use crate::hsa::abi::{Agent, CodeObjectReader, Executable, LoadedCodeObject, SUCCESS, Status};
 use crate::hsa::tables::Tables;
 use crate::session::{self, Session, forward};
@@ -50,8 +52,14 @@ unsafe extern "C" fn load_legacy(executable: Executable, agent: Agent, code: u64
 /// The call that loaded the code must not have returned yet.
 unsafe fn remember_load(executable: Executable, code: Option<LoadedCodeObject>) {
     session::with_current(|Session { context, .. }| match context.hsa.placement(executable, code) {
-        // SAFETY: the program keeps the file's bytes until its call returns.
-        Ok(placement) => context.loads.add(executable, &placement, unsafe { &*placement.file }),
+        Ok(placement) => {
+            if context.process.request.scope.watches_host() {
+                let Range { start, end } = placement.addresses;
+                log_other(context.process, start, end - start);
+            }
+            // SAFETY: the program keeps the file's bytes until its call returns.
+            context.loads.add(executable, &placement, unsafe { &*placement.file });
+        }
         Err(error) => context.process.journal.fail(&error),
     });
 }

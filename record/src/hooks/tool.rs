@@ -3,10 +3,12 @@
 use std::ffi::c_void;
 use std::{env, ptr};
 
-use super::{executables, memory, queues, reservations};
+use consan_trace::host::Effect;
+
+use super::{allocations, executables, hip, memory, queues, reservations};
 use crate::context::Context;
 use crate::fatal_signals;
-use crate::hsa::abi::{ERROR, FATAL_EVENTS, Status};
+use crate::hsa::abi::{ERROR, Event, FATAL_EVENTS, MEMORY_FAULT, Status};
 use crate::hsa::tables::HsaApiTable;
 use crate::hsa::{Hsa, HsaError};
 use crate::process::{self, Process};
@@ -48,6 +50,10 @@ fn install(table: &mut HsaApiTable, process: &'static Process) -> Result<(), Hsa
     memory::hook(&mut tables);
     queues::hook(&mut tables);
     reservations::hook(&mut tables);
+    if process.request.scope.watches_host() {
+        allocations::hook(&mut tables);
+        hip::hook(process);
+    }
     // SAFETY: the tables were read from there, and `hsa_init` has not returned.
     unsafe { table.write(&tables) };
     process.journal.announce_hook();
@@ -62,13 +68,17 @@ extern "C" fn on_unload() {
 }
 
 /// Declines every event, so the runtime goes on as it would without the hook.
-unsafe extern "C" fn on_event(kind: *const u32, _data: *mut c_void) -> Status {
-    // SAFETY: an event starts with its kind.
-    let kind = unsafe { *kind };
+unsafe extern "C" fn on_event(event: *const Event, _data: *mut c_void) -> Status {
+    // SAFETY: the runtime passes an event.
+    let Event { event_type: kind, virtual_address: address, .. } = unsafe { *event };
     if let Some((_, cause)) = FATAL_EVENTS.iter().find(|&&(fatal, _)| fatal == kind) {
         session::with_current(|session| {
+            let process = session.context.process;
+            if kind == MEMORY_FAULT && process.request.scope.watches_host() {
+                process.log().write_unasked(Effect::Fault { address });
+            }
             session.mark_queues_dead();
-            session.context.process.salvage_after_fault(cause);
+            process.salvage_after_fault(cause);
         });
     }
     ERROR

@@ -24,13 +24,24 @@ pub const QUEUE_TYPE_MULTI: u32 = 0;
 pub const QUEUE_TYPE_COOPERATIVE: u32 = 2;
 pub const QUEUE_PRIORITY_NORMAL: u32 = 1;
 
+pub const MEMORY_FAULT: u32 = 0;
 /// The kinds of `hsa_amd_event_t` after which no kernel of the process runs again.
-pub const FATAL_EVENTS: [(u32, &str); 2] = [(0, "a memory access fault"), (1, "a hardware exception")];
+pub const FATAL_EVENTS: [(u32, &str); 2] = [(MEMORY_FAULT, "a memory access fault"), (1, "a hardware exception")];
 
 pub type Visitor<T> = unsafe extern "C" fn(T, *mut c_void) -> Status;
 pub type ExecutableVisitor<T> = unsafe extern "C" fn(Executable, T, *mut c_void) -> Status;
 pub type QueueErrorHandler = unsafe extern "C" fn(Status, QueueHandle, *mut c_void);
-pub type EventHandler = unsafe extern "C" fn(*const u32, *mut c_void) -> Status;
+pub type EventHandler = unsafe extern "C" fn(*const Event, *mut c_void) -> Status;
+
+layout! {
+    /// `hsa_amd_event_t`, with the fields of a memory fault.
+    #[derive(Clone, Copy)]
+    pub struct Event[24] {
+        0 pub event_type: u32,
+        8 pub agent: Agent,
+        16 pub virtual_address: u64,
+    }
+}
 
 layout! {
     /// `hsa_queue_t`, to which a [`QueueHandle`] points.

@@ -113,7 +113,9 @@ layout! {
         176 unused4: [usize; 8],
         240 pub hsa_amd_pointer_info:
             unsafe extern "C" fn(u64, *mut PointerInfo, *const c_void, *mut u32, *mut *mut Agent) -> Status,
-        248 unused5: [usize; 7],
+        248 unused5: usize,
+        256 pub hsa_amd_ipc_memory_create: unsafe extern "C" fn(*mut c_void, usize, *mut c_void) -> Status,
+        264 unused9: [usize; 5],
         304 pub hsa_amd_register_system_event_handler: unsafe extern "C" fn(EventHandler, *mut c_void) -> Status,
         312 pub hsa_amd_queue_intercept_create: CreateQueue,
         320 pub hsa_amd_queue_intercept_register: unsafe extern "C" fn(QueueHandle, Interceptor, *mut c_void) -> Status,

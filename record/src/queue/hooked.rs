@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::callers::Callers;
+use super::callers::{Caller, Callers};
 use super::rewrite::PacketRewriter;
 use super::ring::Ring;
 use crate::context::Context;
 use crate::drain::QueueState;
+use crate::hip::Call;
 use crate::hsa::abi::{Agent, QueueErrorHandler};
 use crate::hsa::packet::{Packet, PacketWriter};
 use crate::support::lock;
@@ -53,7 +54,12 @@ impl Queue {
 
     /// The calling thread is about to write the packets with these indices.
     pub fn reserve(&self, packets: Range<u64>) {
-        self.callers.add(packets, self.context.process.stacks.capture());
+        let caller = self.caller(packets.end - packets.start);
+        self.callers.add(packets, caller);
+    }
+
+    fn caller(&self, packets: u64) -> Caller {
+        Caller { stack: self.context.process.stacks.capture(), call: Call::reserving(packets) }
     }
 
     /// It never waits long for a dispatch, which may itself be waiting for the program.
@@ -61,7 +67,7 @@ impl Queue {
         self.context.process.drain.wait_for_room();
         let caller = |position: usize| {
             let known = self.callers.of(first_index + position as u64);
-            known.unwrap_or_else(|| Arc::new(self.context.process.stacks.capture()))
+            known.unwrap_or_else(|| Arc::new(self.caller(1)))
         };
         let rewritten =
             if self.state.is_dead() { packets.to_vec() } else { lock(&self.rewriter).rewrite(packets, caller) };

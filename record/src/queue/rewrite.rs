@@ -4,21 +4,23 @@ use std::error::Error;
 use std::sync::Arc;
 use std::{env, mem};
 
+use consan_trace::host::Action;
 use consan_trace::table::Coverage;
 use consan_trace::wire::LaunchBlock;
 use consan_trace::{Check, Launch, Note};
 
 use super::arguments;
+use super::callers::Caller;
 use super::memory::QueueMemory;
 use crate::code::{CloneShape, KernelClone, KnownKernel, Load, SelectedKernel, note_nameless};
 use crate::context::Context;
 use crate::device::Device;
 use crate::drain::{Completion, QueueState, Recording};
+use crate::hip::Launched;
 use crate::hsa::HsaError;
 use crate::hsa::abi::{Agent, SignalHandle};
 use crate::hsa::packet::{KernelDispatchPacket, Packet, PacketKind};
 use crate::journal::Skip;
-use crate::stack::Captured;
 
 pub struct PacketRewriter {
     context: &'static Context,
@@ -36,8 +38,8 @@ pub struct PacketRewriter {
 }
 
 enum Treatment {
-    /// With the completion signal that the drain thread will not complete, if there is one.
-    Recorded(Packet, Option<SignalHandle>),
+    /// With the completion signal that the drain thread will not complete, if there is one, and the dispatch's number.
+    Recorded(Packet, Option<SignalHandle>, u64),
     /// The runtime's kernels tell the program of progress too, by copying to host memory.
     OfRuntime,
     Unchanged,
@@ -72,27 +74,29 @@ impl PacketRewriter {
         self.memory.is_some()
     }
 
-    /// `caller` gives the stack that launched the packet at a position.
-    pub fn rewrite(&mut self, packets: &[Packet], caller: impl Fn(usize) -> Arc<Captured>) -> Vec<Packet> {
+    /// `caller` gives who launched the packet at a position.
+    pub fn rewrite(&mut self, packets: &[Packet], caller: impl Fn(usize) -> Arc<Caller>) -> Vec<Packet> {
         let journal = &self.context.process.journal;
         let mut rewritten = Vec::with_capacity(packets.len() + 1);
         for (position, packet) in packets.iter().enumerate() {
             if packet.waits_for_earlier() {
                 self.ungated = self.unordered.take().or(self.ungated);
             }
+            let caller = caller(position);
             let treatment = match packet.kind() {
-                PacketKind::Dispatch(dispatch) => self.treat(&dispatch, &caller(position)),
+                PacketKind::Dispatch(dispatch) => self.treat(&dispatch, &caller),
                 PacketKind::UnknownFormat(format) => Err(self.note_format(format)),
                 PacketKind::Marker(_) | PacketKind::Other => Ok(Treatment::Unchanged),
             };
+            caller.call.iter().for_each(|call| call.has_sent_packet());
             let treatment = treatment.inspect_err(|&skip| journal.count(skip)).unwrap_or(Treatment::Unchanged);
             let has_signal = packet.completion_signal().is_some();
             if has_signal {
                 journal.write_tally_if_due();
             }
             match treatment {
-                Treatment::Recorded(recorded, None) => rewritten.push(recorded),
-                Treatment::Recorded(recorded, Some(signal)) => {
+                Treatment::Recorded(recorded, None, _) => rewritten.push(recorded),
+                Treatment::Recorded(recorded, Some(signal), _) => {
                     self.ungated = self.unordered.take();
                     rewritten.push(recorded);
                     rewritten.extend(self.gate());
@@ -121,7 +125,30 @@ impl PacketRewriter {
         Skip::NotRewritten
     }
 
-    fn treat(&mut self, packet: &KernelDispatchPacket, caller: &Captured) -> Result<Treatment, Skip> {
+    fn treat(&mut self, packet: &KernelDispatchPacket, caller: &Caller) -> Result<Treatment, Skip> {
+        let (process, mut kernel) = (self.context.process, None);
+        let treatment = self.treat_any(packet, caller, &mut kernel);
+        let action = match treatment {
+            _ if !process.request.scope.watches_host() => return treatment,
+            Ok(Treatment::OfRuntime) => return treatment,
+            Ok(Treatment::Recorded(_, _, number)) => Action::Dispatch(number),
+            Err(Skip::NothingToCheck) => Action::Transfer { reads: None, writes: None },
+            Ok(Treatment::Unchanged) | Err(_) => Action::Unknown,
+        };
+        match &caller.call {
+            Some(call) => call.add(Launched { action, kernel, grid_threads: packet.grid_size }, process.log()),
+            None => process.watcher.note_blindness(process.log()),
+        }
+        treatment
+    }
+
+    /// Leaves a selected kernel's name in `name`.
+    fn treat_any(
+        &mut self,
+        packet: &KernelDispatchPacket,
+        caller: &Caller,
+        name: &mut Option<Arc<str>>,
+    ) -> Result<Treatment, Skip> {
         let (context, process) = (self.context, self.context.process);
         let Some(load) = context.loads.containing(packet.kernel_object) else {
             if !mem::replace(&mut self.has_noted_stray, true) {
@@ -136,6 +163,7 @@ impl PacketRewriter {
             KnownKernel::Skipped(skip) => return Err(*skip),
             KnownKernel::Selected(kernel) => kernel,
         };
+        *name = Some(kernel.identity.name.clone());
         let treatment = self.treat_selected(packet, caller, &load, kernel);
         process.drain.set_last_unrecorded(treatment.is_err().then(|| kernel.demangled.clone()));
         treatment
@@ -144,7 +172,7 @@ impl PacketRewriter {
     fn treat_selected(
         &mut self,
         packet: &KernelDispatchPacket,
-        caller: &Captured,
+        caller: &Caller,
         load: &Load,
         kernel: &SelectedKernel,
     ) -> Result<Treatment, Skip> {
@@ -155,6 +183,7 @@ impl PacketRewriter {
             lds_bytes: packet.group_segment_size,
             is_cooperative: self.is_cooperative,
             selected_workgroups: process.request.workgroups.clone(),
+            is_watched: caller.call.is_some(),
             ..Launch::default()
         };
         process.selector.admit(&kernel.identity, &mut launch)?;
@@ -181,7 +210,7 @@ impl PacketRewriter {
             has_layers: launch.grid()[2] > 1,
         };
         let clone = kernel.clone_for(process, &device, &load.object, shape)?;
-        launch.stack = process.stacks.write(caller, &process.journal);
+        launch.stack = process.stacks.write(&caller.stack, &process.journal);
         let dispatch = Dispatch { packet, load, kernel, clone: &clone, device: &device };
         self.record(&dispatch, launch)
             .map_err(|error| kernel.refuse(&process.journal, &error, clone.written.table().coverage))
@@ -216,7 +245,7 @@ impl PacketRewriter {
         })?;
         log::trace!("dispatch {} of `{}` has the token {token}", launch.index, kernel.identity.name);
         let dispatch = process.journal.begin(&clone.written, launch).inspect_err(|_| slot.released.fire())?;
-        let original = Packet::from(*packet);
+        let (number, original) = (dispatch.number, Packet::from(*packet));
         // The host cannot change a signal in device memory atomically.
         let signal_on_device = original.completion_signal().filter(|signal| hsa.is_device_memory(signal.0));
         // SAFETY: the signal is taken out of the packet below, so nothing else completes it.
@@ -236,7 +265,7 @@ impl PacketRewriter {
         packet.private_segment_size = packet.private_segment_size.max(clone.private_bytes);
         packet.completion_signal = slot.event.handle();
         // The clone must see a launch block that is reused, and the host every chunk once the signal fires.
-        Ok(Treatment::Recorded(Packet::from(packet).with_system_fences(), signal_on_device))
+        Ok(Treatment::Recorded(Packet::from(packet).with_system_fences(), signal_on_device, number))
     }
 
     fn memory(&mut self, device: &Device) -> Result<&mut QueueMemory, HsaError> {

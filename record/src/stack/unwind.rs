@@ -3,13 +3,14 @@
 
 use std::arch::asm;
 use std::cell::OnceCell;
-use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::{mem, ptr, slice};
 
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
 use gimli::{BaseAddresses, EhFrameHdr, LittleEndian};
+
+use crate::support::each_module;
 
 const MOST_FRAMES: usize = 256;
 
@@ -99,20 +100,6 @@ impl Unwinder {
         self.unwinder.add_module(Module::new(String::new(), addresses, bias, sections));
         Some(())
     }
-}
-
-/// Goes on while `visit` returns true.
-fn each_module<F: FnMut(&libc::dl_phdr_info) -> bool>(mut visit: F) {
-    unsafe extern "C" fn call<F: FnMut(&libc::dl_phdr_info) -> bool>(
-        module: *mut libc::dl_phdr_info,
-        _size: usize,
-        visit: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader describes a module, and passes on the closure below.
-        c_int::from(!unsafe { (*visit.cast::<F>())(&*module) })
-    }
-    // SAFETY: the callback takes a pointer to this type.
-    unsafe { libc::dl_iterate_phdr(Some(call::<F>), (&raw mut visit).cast()) };
 }
 
 fn own_stack() -> Range<u64> {

@@ -9,7 +9,7 @@ mod source;
 mod threads;
 
 pub use in_flight::{InFlight, InFlightGuard};
-pub use libraries::{is_runtime_library, library_at, own_library};
+pub use libraries::{each_module, is_runtime_library, library_at, loaded_library, own_library};
 pub use mapping::Mapping;
 pub use panics::{catch_panic, lock};
 pub use signal_mask::without_file_size_signal;

@@ -51,6 +51,8 @@ pub fn explain(subject: Subject, dispatch: &Arc<DispatchInfo>, total: &Total) ->
         missing_wait,
         diagnosis: Default::default(),
         missing_fence: example.lacks_fence.map(|side| MissingFence { write: usize::from(is_swapped), side }),
+        bad_bytes: None,
+        stream_race: None,
     })
 }
 

@@ -212,7 +212,7 @@ impl Script {
                 (_, Cause::LaneCollision) => " lanes",
                 (_, Cause::LostUpdate) => " lost",
                 (_, Cause::MissingFence) => " fence",
-                (_, Cause::MissingBarrier) => "",
+                _ => "",
             };
             format!("{first}/{second}{remark}")
         };

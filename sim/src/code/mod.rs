@@ -26,6 +26,7 @@ use crate::wave::Wave;
 /// Before this offset, a kernel with preloaded arguments loads them itself, for firmware that does not.
 const PRELOADED_ENTRY: u64 = 256;
 const RECENT_BLOCKS: usize = 256;
+const INSTRUCTIONS_PAST_FAULT: i64 = 1024;
 
 /// Kernels by the addresses of their descriptors.
 #[derive(Default)]
@@ -209,6 +210,22 @@ impl Kernel {
         };
         (*cursor, *budget) = (self.cursor(block, step), left);
         pause
+    }
+
+    /// Runs a wave that has stopped at a bad address for a short while, as if that and any like it had done nothing.
+    pub fn run_past_fault(&self, wave: &mut Wave, mut cursor: Cursor) {
+        let (mut budget, mut pause) = (INSTRUCTIONS_PAST_FAULT, Pause::Stop);
+        loop {
+            match pause {
+                Pause::Stop if cursor.step < self.block_of(&cursor).actions.len() => cursor.step += 1,
+                Pause::Sleep => {}
+                _ => return,
+            }
+            pause = self.run(wave, &mut cursor, &mut budget, |_, _| {});
+            if budget <= 0 || wave.stop.take().is_some_and(|stop| !matches!(stop, Stop::BadAddress(_))) {
+                return;
+            }
+        }
     }
 
     /// The place and the text of the instruction at the cursor.

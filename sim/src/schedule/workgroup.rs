@@ -191,8 +191,18 @@ impl Workgroup {
             Pause::Preempted | Pause::Sleep => {}
             Pause::Barrier => strict::at_barrier(wave),
             Pause::End => strict::at_end(wave),
-            Pause::Stop => wave.stop.take().into_iter().for_each(|stop| self.fail(index, stop)),
+            Pause::Stop => wave.stop.take().into_iter().for_each(|stop| self.halt(index, stop)),
         }
+    }
+
+    fn halt(&mut self, index: usize, stop: Stop) {
+        if self.device.config.has_late_faults && matches!(stop, Stop::BadAddress(_)) {
+            let member = &mut self.storage.members[index];
+            swap(&mut member.wave.lds, &mut self.storage.lds);
+            self.dispatch.kernel.run_past_fault(&mut member.wave, member.cursor);
+            swap(&mut member.wave.lds, &mut self.storage.lds);
+        }
+        self.fail(index, stop);
     }
 
     /// Blames a wave that spins, if there is one, and otherwise one that waits at a barrier.

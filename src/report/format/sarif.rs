@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::json::pretty;
 use super::summary::summary;
 use crate::report::source::relative;
-use crate::report::{Access, Cause, Finding, Frame, Report, Verdict, wording};
+use crate::report::{Access, Cause, Finding, Frame, Memory, Report, Verdict, wording};
 use crate::status::Status;
 use crate::terminal::printable;
 
@@ -49,7 +49,7 @@ pub fn render(report: &Report, roots: &[PathBuf]) -> String {
 
 fn result(finding: &Finding, roots: &[PathBuf]) -> Value {
     let mut locations = finding.accesses.iter().map(|access| {
-        let mut location = location(finding, access.site.own_frame(), roots);
+        let mut location = location(finding, access.own_frame(), roots);
         location["message"] = message(&caption(access));
         location
     });
@@ -71,10 +71,9 @@ fn result(finding: &Finding, roots: &[PathBuf]) -> Value {
         json!({"message": message(&caption(access)), "frames": Vec::from_iter(frames)})
     }));
     stacks.dedup();
-    let launched_from = &finding.dispatch.launched_from;
-    if !launched_from.is_empty() {
-        let frames = launched_from.iter().map(|frame| json!({"location": location(finding, Some(frame), roots)}));
-        stacks.push(json!({"message": message("the launch, on the host"), "frames": Vec::from_iter(frames)}));
+    for (caption, frames) in host_stacks(finding).into_iter().filter(|(_, frames)| !frames.is_empty()) {
+        let frames = frames.iter().map(|frame| json!({"location": location(finding, Some(frame), roots)}));
+        stacks.push(json!({"message": message(&format!("{caption}, on the host")), "frames": Vec::from_iter(frames)}));
     }
     if !stacks.is_empty() {
         result["stacks"] = stacks.into();
@@ -82,7 +81,23 @@ fn result(finding: &Finding, roots: &[PathBuf]) -> Value {
     result
 }
 
+fn host_stacks(finding: &Finding) -> Vec<(String, &[Frame])> {
+    let works = finding.accesses.iter().filter_map(|access| access.work.as_ref());
+    let mut stacks = Vec::from_iter(works.map(|work| (work.name(), &work.called_from[..])));
+    if stacks.is_empty() {
+        stacks.push(("the launch".into(), &finding.dispatch.launched_from));
+    }
+    if let Some(allocation) = finding.allocation.as_ref().filter(|_| finding.memory == Memory::Global) {
+        stacks.push(("the allocation".into(), &allocation.made_by.frames));
+        stacks.extend(allocation.freed_by.iter().map(|call| ("the free".into(), &call.frames[..])));
+    }
+    stacks
+}
+
 fn caption(access: &Access) -> String {
+    if let Some(work) = &access.work {
+        return format!("{} by {} in {}", access.operation, work.name(), work.stream_name());
+    }
     let [x, y, z] = access.thread;
     format!("{} by thread ({x}, {y}, {z}) in wave {}: {}", access.operation, access.wave, access.site.instruction)
 }

@@ -35,10 +35,11 @@ fn outcome(report: &Report) -> String {
     let mistakes = by_source(&report.findings);
     let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
     let warnings = mistakes.iter().filter(|copies| copies.iter().all(|copy| copy.severity == Severity::Warning));
+    let sought = if report.checks.iter().all(|&check| check == Check::Races) { "race" } else { "error" };
     let mut text = match report.verdict {
         Verdict::Race => format!("found {}", wording::tally(errors).unwrap_or("no error".into())),
-        Verdict::Clean if report.suppressed.is_empty() => "no race found".into(),
-        Verdict::Clean => "no new race found".into(),
+        Verdict::Clean if report.suppressed.is_empty() => format!("no {sought} found"),
+        Verdict::Clean => format!("no new {sought} found"),
         Verdict::Empty => "empty capture".into(),
         Verdict::Incomplete if report.capture.is_unanalysed => "not analysed".into(),
         Verdict::Incomplete => "incomplete check".into(),

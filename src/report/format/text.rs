@@ -9,7 +9,9 @@ use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Rende
 use super::summary::summary;
 use crate::report::english::{counted, grouped};
 use crate::report::source::{code_of, relative};
-use crate::report::{Access, Finding, Frame, Labels, Memory, Offset, Operation, Report, Severity, by_source, wording};
+use crate::report::{
+    Access, Call, Finding, Frame, Labels, Memory, Offset, Operation, Report, Severity, Work, by_source, wording,
+};
 use crate::status::Status;
 use crate::terminal::printable;
 
@@ -86,8 +88,15 @@ impl Page<'_> {
         notes.extend(location(finding));
         notes.extend(finding.accesses.iter().map(|access| self.access(access)));
         notes.dedup();
-        notes.push(launch(finding));
-        notes.extend(self.callers(&finding.dispatch.launched_from));
+        if finding.accesses.iter().all(|access| access.work.is_none()) {
+            notes.push(launch(finding));
+            notes.extend(self.callers("launched from", &finding.dispatch.launched_from));
+        }
+        if let Some(allocation) = finding.allocation.as_ref().filter(|_| finding.memory == Memory::Global) {
+            let size = counted(allocation.size, "byte");
+            notes.push(self.call(&format!("{size} at {:#x} were allocated", allocation.start), &allocation.made_by));
+            notes.extend(allocation.freed_by.iter().map(|call| self.call("they were freed", call)));
+        }
         notes.extend(finding.dispatch.label.iter().map(|label| format!("label: {}", clean(label))));
         notes.extend(other_labels(copies));
         if !finding.ranks.is_empty() {
@@ -116,7 +125,10 @@ impl Page<'_> {
     fn source(&self, finding: &Finding) -> Option<Vec<Quotation>> {
         let mut lines = Vec::new();
         for (access, kind) in annotated(finding) {
-            let frame = access.site.own_frame()?;
+            let frame = match access.own_frame().filter(|frame| frame.text.is_some()) {
+                None if access.copy().is_some() => continue,
+                frame => frame?,
+            };
             lines.push((frame, frame.text.as_deref()?, kind, access));
         }
         lines.sort_by_key(|(frame, ..)| (&frame.file, frame.line));
@@ -125,7 +137,12 @@ impl Page<'_> {
             for on_line in lines.chunk_by(|(a, ..), (b, ..)| a.line == b.line) {
                 let text = on_line[0].1;
                 for (frame, _, kind, access) in on_line {
-                    let span = span(frame, text, access.operation, on_line.len() > 1);
+                    let span = span(
+                        frame,
+                        text,
+                        if access.copy().is_some() { Operation::Write } else { access.operation },
+                        on_line.len() > 1,
+                    );
                     let shown = |end: usize| source.len() + clean(&text[..end]).len();
                     annotations.push(kind.span(shown(span.start)..shown(span.end)).label(label(finding, access)));
                 }
@@ -138,6 +155,9 @@ impl Page<'_> {
     }
 
     fn access(&self, access: &Access) -> String {
+        if let Some(work) = &access.work {
+            return self.work(access, work);
+        }
         let [start, end] = access.bytes;
         let mut text = format!(
             "{}: `{}` at {}, {} after {}",
@@ -171,9 +191,31 @@ impl Page<'_> {
         text
     }
 
-    fn callers(&self, frames: &[Frame]) -> Option<String> {
+    fn work(&self, access: &Access, work: &Work) -> String {
+        let graph = if work.is_in_graph { " of a graph" } else { "" };
+        let text = match &work.dispatch {
+            Some(dispatch) => format!(
+                "{}: `{}` at {}, in dispatch {}{graph} in {}",
+                access.operation,
+                clean(&access.site.instruction),
+                Offset(access.site.offset),
+                dispatch.index,
+                work.stream_name()
+            ),
+            None => format!("{}: {}{graph} in {}", access.operation, clean(&work.name()), work.stream_name()),
+        };
+        let relation = if work.dispatch.is_some() { "  launched from" } else { "  called from" };
+        Vec::from_iter([text].into_iter().chain(self.callers(relation, &work.called_from))).join("\n")
+    }
+
+    fn call(&self, deed: &str, Call { call, frames }: &Call) -> String {
+        let text = format!("{deed} by `{}`", clean(call));
+        Vec::from_iter([text].into_iter().chain(self.callers("  called from", frames))).join("\n")
+    }
+
+    fn callers(&self, first: &str, frames: &[Frame]) -> Option<String> {
         let lines = frames.iter().enumerate().map(|(depth, frame)| {
-            let relation = if depth == 0 { "launched from" } else { "  called from" };
+            let relation = if depth == 0 { first } else { "  called from" };
             let line = if frame.line == 0 { String::new() } else { format!(":{}", frame.line) };
             let text = frame.text.as_deref().map(|text| format!(": {}", clean(&shorten(text.trim()))));
             let function = clean(&shorten(&frame.function));
@@ -202,7 +244,8 @@ fn disassembly(finding: &Finding) -> Quotation {
         let start = source.len();
         source += &clean(&line.instruction);
         for (access, kind) in annotated(finding) {
-            if access.site.offset == line.offset {
+            let is_listed = access.work.as_ref().is_none_or(|work| work.kernel.as_ref() == Some(&finding.kernel));
+            if is_listed && access.site.offset == line.offset {
                 annotations.push(kind.span(start..source.len()).label(label(finding, access)));
             }
         }
@@ -234,6 +277,9 @@ fn term_length(code: &str) -> usize {
 }
 
 fn label(finding: &Finding, access: &Access) -> String {
+    if let Some(work) = &access.work {
+        return format!("{} in {}", access.operation, work.stream_name());
+    }
     let mut label = format!("{} by thread {} in wave {}", access.operation, triple(access.thread), access.wave);
     if only_workgroup(finding).is_none() {
         label += &format!(" of workgroup {}", triple(access.workgroup));
@@ -285,7 +331,7 @@ fn other_labels(copies: &[&Finding]) -> Option<String> {
 }
 
 fn title(finding: &Finding) -> String {
-    wording::title(finding).replace(&finding.kernel, &shorten(&finding.kernel))
+    finding.kernels().fold(wording::title(finding), |title, kernel| title.replace(kernel, &shorten(kernel)))
 }
 
 fn level(finding: &Finding) -> Level<'static> {

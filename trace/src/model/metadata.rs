@@ -71,6 +71,10 @@ pub struct PointerArgument {
 }
 
 impl Launch {
+    pub fn requested_lds_bytes(&self) -> u32 {
+        self.lds_bytes.saturating_sub(self.spare_lds_bytes)
+    }
+
     /// The number of workgroups along each axis.
     pub fn grid(&self) -> [u32; 3] {
         [0, 1, 2].map(|axis| self.grid_threads[axis].div_ceil(self.workgroup_size[axis].max(1)))

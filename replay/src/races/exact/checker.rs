@@ -182,7 +182,12 @@ impl<'a> Checker<'a> {
                 let example = || {
                     let earlier = occurrence(hit.other.site, hit.other.writes, hit.race.stamp, hit.race.lane);
                     let later = occurrence(access.site, writes(access), stamp, hit.lane);
-                    Example { occurrences: vec![earlier, later], byte: hit.cell, lacks_fence: hit.race.lacks_fence }
+                    Example {
+                        occurrences: vec![earlier, later],
+                        bad_bytes: None,
+                        byte: hit.cell,
+                        lacks_fence: hit.race.lacks_fence,
+                    }
                 };
                 self.outcome.tally.count(&[hit.other.site, access.site], hit.lanes.count_ones().into(), rank, example);
             }

@@ -13,6 +13,11 @@ const triple = (values) => `(${values.join(", ")})`;
 const fileName = (frame) => `${frame.file.split("/").pop()}:${frame.line}`;
 const place = (site, frame = site.frames.at(-1)) => (frame ? fileName(frame) : offset(site.offset));
 
+const isWork = (access) => "stream" in access;
+const streamName = (access) => (access.stream ? `stream ${access.stream}` : "null stream");
+const workName = (access) => access.kernel ?? access.copy;
+const placeOfAccess = (access, frame) => access.copy ?? place(access, frame);
+
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children.flat().filter((child) => child !== null));
@@ -86,14 +91,34 @@ function timeline(finding, frames) {
   return picture(bottom + 22, "The waves, their barriers and the accesses", [...parts, ...marks]);
 }
 
+// One lane for each stream, with the work in the order of the host's calls, and the wait that is missing.
+function streamLanes(finding) {
+  const [x, y] = [(side) => LEFT + ((RIGHT - LEFT) * (side + 0.5)) / 2, (side) => 36 + 56 * side];
+  const parts = finding.accesses.flatMap((access, side) => [
+    label(0, y(side) + 4, streamName(access), "", "start"),
+    line(LEFT, y(side), RIGHT, y(side), "lane"),
+    svg("rect", { x: x(side) - 70, y: y(side) - 7, width: 140, height: 14, class: styleOf(side) }),
+    label(x(side), y(side) + (side ? 24 : -14), `${access.operation} by ${workName(access).split("(")[0].slice(-36)}`, styleOf(side)),
+  ]);
+  const missing = finding.accesses.every((access) => access.is_in_graph) ? "missing edge or wait" : "missing wait";
+  parts.push(line(x(0) + 70, y(0), x(1) - 70, y(1), "both dashed"), label((x(0) + x(1)) / 2 + 12, y(0.5), missing, "both", "start"));
+  return picture(y(1) + 34, "The streams and their work", parts);
+}
+
 // What each wave touches with its instruction, and where they meet.
 function byteMap(finding) {
   const touched = finding.accesses.map((access) => [...access.wave_bytes, access.bytes]);
   const meet = (one, other) =>
     one.flatMap(([a, b]) => other.map(([c, d]) => [Math.max(a, c), Math.min(b, d)])).filter(([start, end]) => start < end);
-  const rows = finding.accesses.map((access, side) => [`wave ${access.wave} ${access.operation}`, styleOf(side), touched[side]]);
+  const rows = finding.accesses.map((access, side) => [`${isWork(access) ? streamName(access) : `wave ${access.wave}`} ${access.operation}`, styleOf(side), touched[side]]);
   if (touched.length > 1) rows.push([touched.length > 2 ? "all" : "both", "both", touched.reduce(meet)]);
   if (finding.variable) rows.unshift([finding.variable.name.slice(-13), "faint", [finding.variable.bytes]]);
+  if (finding.check === "bounds" && finding.allocation) {
+    // Only the end that is missed, so that a few bytes beyond a large allocation still show.
+    const { start, size } = finding.allocation;
+    const [from, to] = [Math.max(start, Math.min(touched[0][0][0], start + size - 64)), Math.min(start + size, Math.max(finding.overlap[1], start + 64))];
+    rows.unshift([finding.cause === "use-after-free" ? "freed" : "allocated", "faint", [[Math.min(from, to), to]]]);
+  }
   const edges = rows.flatMap(([, , ranges]) => ranges.flat());
   const [low, high] = [Math.min(...edges), Math.max(...edges)];
   const x = (byte) => LEFT + ((RIGHT - LEFT) * (byte - low)) / Math.max(high - low, 1);
@@ -113,7 +138,10 @@ function byteMap(finding) {
 }
 
 function source(access, side, ownFrame) {
-  const who = `${access.operation} by thread ${triple(access.thread)} in wave ${access.wave} of workgroup ${triple(access.workgroup)}`;
+  if (access.copy) return [html("p", styleOf(side), `${access.operation} by ${access.copy} in ${streamName(access)}`)];
+  const who = isWork(access)
+    ? `${access.operation} by ${access.kernel}, dispatch ${access.dispatch.index}, in ${streamName(access)}`
+    : `${access.operation} by thread ${triple(access.thread)} in wave ${access.wave} of workgroup ${triple(access.workgroup)}`;
   const lines = access.frames.flatMap((frame, depth) => [
     html("div", "faint", `${depth ? "inlined into " : ""}${frame.function} at ${frame.file}:${frame.line}`),
     frame.text === null ? null : html("div", frame === ownFrame ? styleOf(side) : "", `${frame.line} | ${frame.text}`),
@@ -123,7 +151,7 @@ function source(access, side, ownFrame) {
 
 function disassembly(finding) {
   const lines = finding.listing.flatMap((entry) => {
-    const sides = finding.accesses.flatMap((access, side) => (access.offset === entry.offset ? [styleOf(side)] : []));
+    const sides = finding.accesses.flatMap((access, side) => (access.offset === entry.offset && (!isWork(access) || access.kernel === finding.kernel) ? [styleOf(side)] : []));
     const text = html("div", sides.length > 1 ? "both" : sides[0], `${offset(entry.offset).padEnd(8)} ${entry.instruction}`);
     return entry.follows_gap ? [html("div", "faint", "..."), text] : [text];
   });
@@ -137,8 +165,18 @@ function callStack(frames) {
   ]));
 }
 
+// Each with its heading.
+function hostStacks(finding) {
+  const works = finding.accesses.filter(isWork).map((access) => [`${workName(access).split("(")[0]} was called from`, access.called_from]);
+  const stacks = works.length ? works : [["Launched from", finding.dispatch.launched_from]];
+  const allocation = finding.memory === "global" && finding.allocation;
+  if (allocation) stacks.push([`${allocation.size.toLocaleString("en")} bytes allocated by ${allocation.call}`, allocation.frames]);
+  if (allocation && allocation.freed_by) stacks.push([`Freed by ${allocation.freed_by.call}`, allocation.freed_by.frames]);
+  return stacks.filter(([, frames]) => frames.length).flatMap(([heading, frames]) => [html("h3", "", heading), callStack(frames)]);
+}
+
 function body(finding, frames) {
-  const { index, grid, workgroup_size: size, label: testLabel, device, launched_from: callers } = finding.dispatch;
+  const { index, grid, workgroup_size: size, label: testLabel, device } = finding.dispatch;
   const { argument } = finding;
   const otherLabels = finding.labels.filter((other) => other !== testLabel);
   const facts = [
@@ -153,10 +191,10 @@ function body(finding, frames) {
   ];
   const hint = finding.hint.split("`").map((text, at) => (at % 2 ? html("code", "", text) : text));
   const isAboutMemory = finding.overlap[0] < finding.overlap[1];
-  const pictures = html("div", "", html("h3", "", "Waves"), timeline(finding, frames),
+  const pictures = html("div", "", finding.check === "streams" ? [html("h3", "", "Streams"), streamLanes(finding)] : [html("h3", "", "Waves"), timeline(finding, frames)],
     isAboutMemory ? [html("h3", "", finding.memory === "lds" ? "LDS bytes" : "Global memory"), byteMap(finding)] : []);
   const code = html("div", "", html("h3", "", "Source"), finding.accesses.flatMap((access, side) => source(access, side, frames[side])),
-    callers.length ? [html("h3", "", "Launched from"), callStack(callers)] : [],
+    hostStacks(finding),
     html("h3", "", "Disassembly"), disassembly(finding));
   return html("div", "body", html("p", "hint", hint), html("p", "faint", facts.filter(Boolean).join(" · ")), html("div", "columns", pictures, code));
 }
@@ -164,7 +202,7 @@ function body(finding, frames) {
 // A finding is drawn when it is first opened, so a thousand of them cost a thousand lines.
 function entryOf(finding, number) {
   const frames = finding.accesses.map((access, side) => access.frames[ownFrames[number][side]]);
-  const places = [...new Set(finding.accesses.map((access, side) => place(access, frames[side])))].join(" and ");
+  const places = [...new Set(finding.accesses.map((access, side) => placeOfAccess(access, frames[side])))].join(" and ");
   const severity = finding.suppressed_by ? "suppressed" : finding.severity;
   const card = html("details", "", html("summary", "", html("strong", severity, severity), html("span", "", `${finding.kind}, ${finding.cause}`),
     html("span", "faint", `${places}, ${finding.count.toLocaleString("en")} times`), html("code", "", finding.kernel)));
