@@ -24,7 +24,7 @@ corpus:
     cargo build --locked --release --workspace --bins --examples
     @scripts/corpus "${CARGO_TARGET_DIR:-target}/release"
 
-# Measure speed, with Oclgrind beside it; `just bench --help` lists the options
+# Measure speed and memory; `just bench --help` lists the tables and options
 bench *arguments:
     @scripts/setup bench
     cargo build --locked --release --workspace --bins --examples

@@ -1,16 +1,21 @@
 """Runs one command and measures it."""
 
+import contextlib
 import os
 import re
 import statistics
 import subprocess
-import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 Command = Sequence[str | Path]
+
+
+class Failure(Exception):
+    """A figure from a run that went wrong would mean nothing."""
 
 
 @dataclass
@@ -22,17 +27,30 @@ class Finished:
         """The value of `name=VALUE` in the output."""
         found = re.search(rf"\b{name}=(\S+)", self.stdout)
         if not found:
-            sys.exit(f"bench: expected {name}= in: {self.stdout}")
+            raise Failure(f"expected {name}= in: {self.stdout[-2000:]}")
         return float(found[1])
 
 
-def run(command: Command, **environment: str) -> Finished:
-    """Ends the benchmark if the command fails: a figure from a failed run would mean nothing."""
+@dataclass
+class Watched(Finished):
+    # Of the command's own process, without its mapped files.
+    anonymous_bytes: int
+    # Of the largest of its processes.
+    resident_bytes: int
+    # Of its temporary files.
+    disk_bytes: int
+
+
+def require_status(command: Command, status: int, expected: int, output: str) -> None:
+    if status != expected:
+        raise Failure(f"{' '.join(map(str, command))} exited {status}, not {expected}\n{output[-2000:]}")
+
+
+def run(command: Command, status: int = 0, **environment: str) -> Finished:
     start = time.perf_counter()
     process = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     seconds = time.perf_counter() - start
-    if process.returncode != 0:
-        sys.exit(f"bench: {' '.join(map(str, command))} exited {process.returncode}\n{process.stdout}{process.stderr}")
+    require_status(command, process.returncode, status, process.stdout + process.stderr)
     return Finished(seconds, process.stdout)
 
 
@@ -40,21 +58,33 @@ def median(repeats: int, measure: Callable[[], float]) -> float:
     return statistics.median(measure() for _ in range(repeats))
 
 
-def peak_anonymous_bytes(command: Command) -> int:
-    """The command's peak memory without its mapped files. Linux keeps no such peak, so this samples it."""
-    peak = 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
-            peak = max(peak, int(found[1]) * 1024 if found else 0)
-            time.sleep(0.001)
-    return peak
+def anonymous_bytes(pid: int) -> int:
+    found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
 
 
-def peak_resident_bytes(command: Command) -> int:
-    """The peak of the largest of the command's processes."""
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"bench: {' '.join(map(str, command))} failed")
-    return usage.ru_maxrss * 1024
+def open_bytes(pid: int, folder: str) -> int:
+    """The size of the files in the folder that a process holds open, whether or not they still have a name."""
+    sizes = {}
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            if os.readlink(link).startswith(folder):
+                status = link.stat()
+                sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def watch(command: Command, status: int = 0) -> Watched:
+    """Linux keeps only the peak of resident memory, so the others are sampled."""
+    memory = disk = 0
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | {"TMPDIR": folder}) as process:
+            while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+                memory, disk = max(memory, anonymous_bytes(process.pid)), max(disk, open_bytes(process.pid, folder))
+                time.sleep(0.002)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        text = output.read()
+    require_status(command, os.waitstatus_to_exitcode(ended[1]), status, text)
+    return Watched(seconds, text, memory, ended[2].ru_maxrss * 1024, disk)

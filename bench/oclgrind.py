@@ -16,10 +16,8 @@ LAUNCHES = {
 }
 
 
-def accesses_a_second(name: str, work: Path, is_trial: bool) -> float | None:
-    """Start-up, measured on one workgroup, is subtracted. None for a kernel that has no OpenCL form."""
-    if name not in LAUNCHES:
-        return None
+def accesses_a_second(name: str, work: Path, is_trial: bool) -> float:
+    """Start-up, measured on one workgroup, is subtracted."""
     rows, workgroup, shape = LAUNCHES[name]
     rows //= 4 if is_trial else 1
     x, y, accesses = shape(rows)
