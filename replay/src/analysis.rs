@@ -16,7 +16,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::checks::{self, Findings};
 use crate::finding::{DispatchRef, KernelAnalysis};
 use crate::kernels::{Kernels, PlannedKernel};
-use crate::options::{Options, Progress, Shard};
+use crate::options::{DEFAULT_GLOBAL_BYTES, Options, Progress, Shard};
 use crate::plan::Subject;
 use crate::results::{Outcome, Results};
 
@@ -47,6 +47,7 @@ pub struct Analysis {
 struct Shared {
     checks: Option<Checks>,
     shard: Shard,
+    global_bytes: usize,
     checked_workgroups: AtomicU64,
     queue: Mutex<Queue>,
     has_concluded: Condvar,
@@ -91,6 +92,7 @@ impl Analysis {
         let shared = Shared {
             checks: options.checks,
             shard: options.shard,
+            global_bytes: options.global_bytes.unwrap_or(DEFAULT_GLOBAL_BYTES),
             checked_workgroups: AtomicU64::new(0),
             queue: Mutex::default(),
             has_concluded: Condvar::new(),
@@ -201,7 +203,8 @@ impl Shared {
         let advance = |workgroups| _ = self.checked_workgroups.fetch_add(workgroups, Relaxed);
         let subject = Subject { dispatch: &dispatch, plan: &kernel.plan, script: None };
         let scope = dispatch.process.scope.narrowed(self.checks);
-        let Findings { tally, checked, footprint } = checks::check(subject, scope, self.shard, unit, &advance);
+        let Findings { tally, checked, footprint } =
+            checks::check(subject, scope, self.shard, unit, self.global_bytes, &advance);
         Outcome { position, dispatch, checked, footprint, kernel, tally }
     }
 

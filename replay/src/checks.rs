@@ -23,12 +23,19 @@ pub struct Findings {
 }
 
 /// `unit` numbers the dispatch for sharding. `advance` is told of workgroups that are done.
-pub fn check(subject: Subject, scope: Scope, shard: Shard, unit: u64, advance: &(dyn Fn(u64) + Sync)) -> Findings {
+pub fn check(
+    subject: Subject,
+    scope: Scope,
+    shard: Shard,
+    unit: u64,
+    global_bytes: usize,
+    advance: &(dyn Fn(u64) + Sync),
+) -> Findings {
     let dispatch = subject.dispatch;
     let (has_races, is_mine) = (scope.checks.contains(Check::Races), shard.owns(unit));
     let mut found = Findings { footprint: dispatch.footprint.clone(), ..Findings::default() };
     if has_races && found.footprint.is_none() {
-        (found.tally, found.checked) = races::check(subject, shard, unit, advance);
+        (found.tally, found.checked) = races::check(subject, shard, unit, global_bytes, advance);
     } else {
         advance(dispatch.launch.selected_workgroup_count());
     }

@@ -4,6 +4,8 @@ use std::num::{NonZeroU32, NonZeroUsize};
 
 use consan_trace::{Checks, Kernel, Scope};
 
+pub(crate) const DEFAULT_GLOBAL_BYTES: usize = 1 << 30;
+
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
     /// By default, those that each process was recorded for. Any that a recording cannot serve are left out.
@@ -15,6 +17,8 @@ pub struct Options<'a> {
     pub shard: Shard,
     /// By default, the threads of rayon's global pool.
     pub jobs: Option<NonZeroUsize>,
+    /// About how much memory a dispatch's check of global memory takes before it resorts to further passes.
+    pub global_bytes: Option<usize>,
     /// Called often.
     pub progress: Option<&'a (dyn Fn(Progress) + Sync)>,
 }

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::num::NonZeroU32;
 
 use consan_trace::table::{Access, Address, KernelTable, Operation, Origin, Site, SiteId, SiteKind, Step};
-use consan_trace::{Dispatch, Record, Resolved, Workgroup, active_lanes};
+use consan_trace::{Dispatch, Record, Resolved, active_lanes};
 use rustc_hash::FxHashMap;
 
 use crate::script::Script;
@@ -106,21 +106,18 @@ impl<'a> Subject<'a> {
         self.dispatch.table()
     }
 
-    /// In the order of the trace.
-    pub fn workgroups(self) -> Box<dyn Iterator<Item = Workgroup> + Send + 'a> {
-        match self.script {
-            Some(script) => Box::new(script.workgroups.iter().cloned()),
-            None => Box::new(self.dispatch.workgroups()),
-        }
-    }
-
     pub fn has_grid_barrier(self) -> bool {
         self.plan.has_grid_arrival || self.dispatch.launch.grid_sync_word.is_some()
     }
 
+    /// Whether nothing but a workgroup's own barriers can order two accesses.
+    pub fn has_only_barriers(self) -> bool {
+        !self.plan.synchronises && !self.has_grid_barrier()
+    }
+
     /// Whether the verdict on one workgroup can depend on another.
     pub fn couples_workgroups(self) -> bool {
-        self.table().checks_global || self.plan.synchronises || self.has_grid_barrier()
+        self.table().checks_global || !self.has_only_barriers()
     }
 
     /// Whether data can pass between workgroups by anything but `grid.sync`, and the trace has the fences.

@@ -22,6 +22,14 @@ pub struct Key {
     pub sites: SmallVec<[SiteId; 2]>,
 }
 
+impl Key {
+    pub fn new(check: Check, sites: &[SiteId]) -> Self {
+        let mut sites = SmallVec::from_slice(sites);
+        sites.sort_unstable();
+        Self { check, sites }
+    }
+}
+
 /// Less is graver.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
@@ -88,6 +96,20 @@ impl Faults {
     }
 }
 
+/// The faults of a pair of sites, with no example.
+#[derive(Clone, Copy)]
+pub struct Count {
+    pub sites: [SiteId; 2],
+    pub rank: Rank,
+    pub count: u64,
+}
+
+impl Count {
+    fn key(&self) -> (Key, Memory) {
+        (Key::new(self.rank.cause.check(), &self.sites), self.rank.memory)
+    }
+}
+
 /// The faults of one dispatch, or of a part of it. Those in global memory are kept apart until they are final.
 #[derive(Clone, Default)]
 pub struct Tally {
@@ -101,9 +123,7 @@ impl Tally {
 
     /// Of equally grave examples, the first stays.
     pub fn count(&mut self, sites: &[SiteId], count: u64, rank: Rank, example: impl FnOnce() -> Example) {
-        let mut key = Key { check: rank.cause.check(), sites: SmallVec::from_slice(sites) };
-        key.sites.sort_unstable();
-        match self.faults.entry((key, rank.memory)) {
+        match self.faults.entry((Key::new(rank.cause.check(), sites), rank.memory)) {
             Entry::Vacant(entry) => _ = entry.insert(Faults { count, rank, example: example() }),
             Entry::Occupied(entry) => {
                 let faults = entry.into_mut();
@@ -115,14 +135,38 @@ impl Tally {
         }
     }
 
+    /// Adds what has been counted in a workgroup, unless that would give an example for any key. Returns whether it did.
+    pub fn add_counts(&mut self, workgroup: u64, counts: &[Count]) -> bool {
+        let has_example = |count: &Count| {
+            let faults = self.faults.get(&count.key());
+            faults.is_some_and(|faults| (faults.rank, faults.example.workgroup()) <= (count.rank, Some(workgroup)))
+        };
+        let has_examples = counts.iter().all(has_example);
+        for count in counts.iter().filter(|_| has_examples) {
+            self.faults.entry(count.key()).and_modify(|faults| faults.count += count.count);
+        }
+        has_examples
+    }
+
+    pub fn equals_counts(&self, counts: &[Count]) -> bool {
+        let equals =
+            |it: &Count| self.faults.get(&it.key()).is_some_and(|own| (own.rank, own.count) == (it.rank, it.count));
+        self.faults.len() == counts.len() && counts.iter().all(equals)
+    }
+
     /// Adds the faults of other workgroups, or of another check.
     pub fn add(&mut self, other: Self) {
+        self.add_by(other, |_, new, own| new.example.workgroup() < own.example.workgroup());
+    }
+
+    /// Of two equally grave examples, `other`'s is kept if it `comes_first`, which is given the new faults before the own.
+    pub fn add_by(&mut self, other: Self, mut comes_first: impl FnMut(&Key, &Faults, &Faults) -> bool) {
         for (key, mut faults) in other.faults {
             match self.faults.entry(key) {
                 Entry::Vacant(entry) => _ = entry.insert(faults),
                 Entry::Occupied(mut entry) => {
                     entry.get_mut().example.share_reach(&mut faults.example);
-                    let comes_first = faults.example.workgroup() < entry.get().example.workgroup();
+                    let comes_first = comes_first(&entry.key().0, &faults, entry.get());
                     entry.get_mut().add(faults, comes_first);
                 }
             }

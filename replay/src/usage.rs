@@ -31,6 +31,10 @@ impl Unused {
         self.words.iter().filter(|(_, lanes)| lanes >> lane & 1 == 1).fold(self.bytes, |all, (bytes, _)| all | bytes)
     }
 
+    pub fn is_nothing(&self) -> bool {
+        self.bytes == 0 && self.words.is_empty()
+    }
+
     /// The lanes that use none of an access of this many bytes.
     pub fn idle_lanes(&self, bytes: u8) -> u64 {
         let all = !u64::MAX.unbounded_shl(bytes.into());

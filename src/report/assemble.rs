@@ -57,6 +57,7 @@ fn analyse(traces: &[Trace], filter: &KernelFilter, selection: &Selection) -> Re
         drop_barrier: selection.drop_barrier,
         shard: selection.shard.and_then(|(index, count)| replay::Shard::new(index, count)).unwrap_or_default(),
         jobs: Some(selection.jobs.count()),
+        global_bytes: None,
         // Its total costs a pass over the traces.
         progress: progress.is_shown().then_some(&show),
     };

@@ -10,7 +10,8 @@ pub mod synthetic;
 
 pub use file::damage::{Damage, DamageKind};
 pub use file::read::{
-    Dispatch, Entries, Entry, Frame, KeptRecord, LoggedCall, OpenError, Records, Trace, Wave, Workgroup, Workgroups,
+    Batch, Directory, Dispatch, Entries, Entry, Frame, KeptRecord, LoggedCall, OpenError, Records, Trace, Wave,
+    Workgroup, WorkgroupReader,
 };
 pub use file::receive::{Receiver, ReceiverOptions};
 pub use file::record::{Record, Tickets};

@@ -11,7 +11,7 @@ use super::source::{Gap, Key, SourceMap};
 use super::window::{Event, EventRef, Window};
 use crate::diagnosis::Extent;
 use crate::finding::MissingWait;
-use crate::options::Shard;
+use crate::options::{DEFAULT_GLOBAL_BYTES, Shard};
 use crate::plan::{Plan, Subject};
 use crate::races;
 use crate::script::{Line, Script};
@@ -207,7 +207,7 @@ fn check<'a>(subject: Subject<'a>, window: &'a Window<'a>, addition: &Addition<'
     let spans_grid = matches!(addition, Addition::Barriers { spans_grid: true, .. });
     let plan = Plan { has_grid_arrival: subject.plan.has_grid_arrival || spans_grid, ..*subject.plan };
     let subject = Subject { plan: &plan, script: Some(&script), ..subject };
-    races::check(subject, Shard::WHOLE, 0, &|_| {}).0.into_faults()
+    races::check(subject, Shard::WHOLE, 0, DEFAULT_GLOBAL_BYTES, &|_| {}).0.into_faults()
 }
 
 fn add_with_barriers<'a>(lines: &mut Vec<Line<'a>>, events: &[Event<'a>], passes: &[u32], barrier: &[&'a [Step]]) {

@@ -107,6 +107,24 @@ fn a_dropped_barrier_gives_what_it_adds() {
 }
 
 #[test]
+fn further_passes_change_nothing() {
+    let scenarios = seeds(300).flat_map(|seed| [Scenario::new(seed, 6), Scenario::new(seed, 6).with_losses(seed)]);
+    let traces = scenarios.map(|scenario| scenario.trace()).chain(seeds(100).map(|seed| hand_overs(seed).trace()));
+    let mut compared = 0;
+    for (number, trace) in traces.enumerate() {
+        let whole = analysis(&trace, &Options::default()).findings;
+        let in_passes = analysis(&trace, &Options { global_bytes: Some(0), ..Options::default() }).findings;
+        assert_eq!(verdicts(&in_passes), verdicts(&whole), "trace {number}");
+        // Only a conflict between workgroups has them replayed together whatever the memory.
+        if whole.iter().any(|finding| finding.accesses[0].workgroup != finding.accesses[1].workgroup) {
+            assert_eq!(in_passes, whole, "trace {number}");
+            compared += 1;
+        }
+    }
+    assert!(compared > 100, "only {compared} traces had races between workgroups");
+}
+
+#[test]
 fn threads_and_shards_change_nothing() {
     for seed in seeds(12) {
         let traces = [0, 1].map(|_| Scenario::new(seed, 700).trace());

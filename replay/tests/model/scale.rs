@@ -77,6 +77,22 @@ fn every_workgroup_may_race_on_one_word() {
 }
 
 #[test]
+fn an_access_that_straddles_two_passes_counts_once() {
+    let mut script = Script::new(200, 1);
+    for workgroup in 0..200 {
+        // Each is two bytes before the end of a line.
+        let address = |slot: u64| GLOBAL + 62 + 64 * (slot as u32 % 200);
+        script.access((workgroup, 0), "w", write(address(workgroup), 1));
+        script.access((workgroup, 0), "r", read(address(workgroup + 17)));
+    }
+    let whole = script.gives(&["w/r"]);
+    assert_eq!(whole[0].count, 200);
+    for bytes in [0, 4000, 40_000] {
+        assert_eq!(script.analyse(&Options { global_bytes: Some(bytes), ..Options::default() }).findings, whole);
+    }
+}
+
+#[test]
 fn a_long_epoch_is_checked_from_end_to_end() {
     let mut script = Script::new(1, 2);
     script.access(A, "w", write(0, 1));

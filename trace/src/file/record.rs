@@ -136,6 +136,20 @@ impl<'a> Record<'a> {
         stored
     }
 
+    /// Each lane's nth word of what it stores, unless that is unknown or was loaded. Bytes beyond the access are junk.
+    pub fn stored_word(&self, access: &Access, word: usize) -> Option<[u32; MAX_LANES]> {
+        let Value::Words { words, skip } = &access.value else { return None };
+        let (first, shift) = (usize::from(skip / 4) + word, 8 * u32::from(skip % 4));
+        let vector = |at: usize| words.get(at).map_or([0; MAX_LANES], |&vector| self.vector(vector));
+        self.has_intact_values().then(|| match shift {
+            0 => vector(first),
+            _ => {
+                let (low, high) = (vector(first), vector(first + 1));
+                std::array::from_fn(|lane| low[lane] >> shift | high[lane] << (32 - shift))
+            }
+        })
+    }
+
     fn layout(&self) -> &'a Layout {
         &self.block.kernel.layouts[self.span.run_id.index()]
     }

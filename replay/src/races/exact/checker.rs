@@ -3,61 +3,65 @@
 //! What a cut wave or an unrecorded workgroup did is unknown, so it is taken to have passed on everything: from the
 //! cut on, each acquire that it could have reached takes every release that it could have seen.
 
+use consan_trace::Record;
 use consan_trace::table::{Access, Origin};
-use consan_trace::{Record, Wave};
 
 use super::access::{CurrentAccess, WaveAccess};
 use super::decisions::Conditions;
 use super::fences;
-use super::input::{GlobalInput, Outcome, WorkgroupInput};
+use super::input::{GlobalInput, Inputs, Moment, Outcome};
 use super::memory::{Gaps, MemoryState};
 use super::workgroup::{RunningWorkgroup, WaveState};
 use crate::bytes::MEMORIES;
 use crate::clock::{Class, Clock, Clocks, Stamp};
 use crate::flight::class_of;
 use crate::plan::{Subject, is_checked, lanes_in, may_reach, writes};
-use crate::tally::{Example, Occurrence, Rank};
+use crate::tally::{Example, Key, Occurrence, Rank};
 use crate::walk::{Instruction, Walker};
-use crate::words::Memory;
+use crate::words::{Check, Memory};
 
-pub struct Checker<'a> {
+pub struct Checker<'a, 'i> {
+    pub inputs: &'i mut dyn Inputs<'a>,
     pub subject: Subject<'a>,
     pub shared: GlobalInput<'a>,
     pub clocks: Clocks,
     pub global: MemoryState<'a>,
-    /// Whether any wave's record is incomplete.
-    is_partial: bool,
-    /// Whether, by now, such a wave may be running unseen.
+    /// Whether, by now, a wave whose record is incomplete may be running unseen.
     lacks_events: bool,
     /// All that unseen waves may have learned.
     unseen: Clock,
     pub is_isolated: Vec<bool>,
-    /// Each workgroup's index and waves, for the examples.
-    records: Vec<(u64, Vec<Wave>)>,
+    pub now: Moment,
     pub outcome: Outcome,
 }
 
-impl<'a> Checker<'a> {
-    pub fn new(subject: Subject<'a>, inputs: &[WorkgroupInput], shared: GlobalInput<'a>) -> Self {
-        let waves = inputs.iter().map(|input| input.workgroup.waves.len()).max().unwrap_or(0);
-        let is_partial = shared.lacks_workgroups || inputs.iter().any(|input| input.is_cut);
+impl<'a, 'i> Checker<'a, 'i> {
+    pub fn new(subject: Subject<'a>, inputs: &'i mut dyn Inputs<'a>, shared: GlobalInput<'a>) -> Self {
+        // The first workgroup is the largest.
+        let waves = subject.dispatch.launch.waves_in_workgroup([0; 3], subject.table().wave_size);
+        let (count, is_partial) = (inputs.count() as usize, shared.is_partial);
         let gaps = Gaps { polls: is_partial, arrivals: is_partial };
         let mut global = MemoryState::new(Memory::Global, shared.contested, shared.sync, gaps);
+        global.count_only(shared.counted_lines.0..shared.counted_lines.1);
         if subject.checks_fences() && shared.spans_workgroups && !is_partial {
             global.demand_fences();
         }
         Self {
             subject,
             shared,
-            clocks: Clocks::new(inputs.len(), waves),
+            clocks: Clocks::new(count, waves),
             global,
-            is_partial,
+            inputs,
             lacks_events: shared.lacks_workgroups,
             unseen: Clock::default(),
-            is_isolated: vec![false; inputs.len()],
-            records: inputs.iter().map(|input| (input.workgroup.index, input.workgroup.waves.clone())).collect(),
+            is_isolated: vec![false; count],
+            now: Moment::default(),
             outcome: Outcome::default(),
         }
+    }
+
+    pub fn has_outgrown(&self) -> bool {
+        self.global.shadow.growth > self.shared.most_growth
     }
 
     pub fn mark_cut(&mut self, group: &mut RunningWorkgroup<'a>, wave: u8) {
@@ -96,7 +100,7 @@ impl<'a> Checker<'a> {
                 let clock = self.released_globally(group, wave, access);
                 let conditions = self.global_conditions(&group.waves[usize::from(wave)], instruction);
                 group.has_released |= self.global.release(&wave_access, conditions, &clock, &mut self.clocks);
-                if self.is_partial {
+                if self.shared.is_partial {
                     self.clocks.join(&mut self.unseen, &clock);
                     group.has_released = true;
                 }
@@ -160,6 +164,7 @@ impl<'a> Checker<'a> {
         let stamp = |class| Stamp { workgroup: group.number, time: instruction.time, wave, class };
         let accesses = instruction.accesses().filter(|access| is_checked(access));
         for (access, memory) in accesses.flat_map(|access| MEMORIES.map(|memory| (access, memory))) {
+            self.now.access += 1;
             let (space, stamp) = match memory {
                 Memory::Lds => (&mut group.lds, stamp(class_of(access.completion))),
                 Memory::Global => (&mut self.global, stamp(Class::Global)),
@@ -172,14 +177,21 @@ impl<'a> Checker<'a> {
             let current =
                 CurrentAccess { stamp, clock, own: walker.released(), fresh: &fresh, is_isolated: &self.is_isolated };
             let wave_access = WaveAccess { subject, record, access, resolved: &subject.resolve(record, access) };
-            let occurrence = |site, writes, stamp: Stamp, lane| {
-                let (workgroup, waves) = &self.records[stamp.workgroup as usize];
-                let records = waves[usize::from(stamp.wave)].clone();
-                Occurrence { site, writes, workgroup: *workgroup, wave: stamp.wave, lane, time: stamp.time, records }
+            let mut occurrence = |site, writes, Stamp { workgroup, wave, time, .. }, lane| {
+                let (workgroup, records) = match workgroup == group.number {
+                    true => (group.workgroup.index, group.workgroup.waves[usize::from(wave)].clone()),
+                    false => self.inputs.revisit(workgroup, wave).unwrap_or_default(),
+                };
+                Occurrence { site, writes, workgroup, wave, lane, time, records }
             };
-            for hit in space.check(&wave_access, &current, own, &mut self.clocks).0 {
+            for hit in space.check(&wave_access, &current, own, &mut self.clocks).hits {
+                let sites = [hit.other.site, access.site];
                 let rank = Rank { severity: hit.race.severity, cause: hit.race.cause, memory };
                 let example = || {
+                    if memory == Memory::Global {
+                        let moment = Moment { lane: hit.lane, ..self.now };
+                        self.outcome.moments.insert(Key::new(Check::Races, &sites), (rank, moment));
+                    }
                     let earlier = occurrence(hit.other.site, hit.other.writes, hit.race.stamp, hit.race.lane);
                     let later = occurrence(access.site, writes(access), stamp, hit.lane);
                     Example {
@@ -189,7 +201,7 @@ impl<'a> Checker<'a> {
                         lacks_fence: hit.race.lacks_fence,
                     }
                 };
-                self.outcome.tally.count(&[hit.other.site, access.site], hit.lanes.count_ones().into(), rank, example);
+                self.outcome.tally.count(&sites, hit.lanes.count_ones().into(), rank, example);
             }
         }
         if group.lds.follows_writes() {

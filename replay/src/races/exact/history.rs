@@ -117,14 +117,16 @@ impl History {
         }
     }
 
+    /// Returns how many bytes it has allocated for that.
     #[inline]
-    pub fn add(&mut self, current: &CurrentAccess, lane: u8, content: Content) {
+    pub fn add(&mut self, current: &CurrentAccess, lane: u8, content: Content) -> usize {
         let entry = Entry { stamp: current.stamp, content, followed_by: 0, lane };
         if self.entries.is_empty() {
-            return self.entries.push(entry);
+            self.entries.push(entry);
+            return 0;
         }
         if self.is_complete_for(current, content) {
-            return;
+            return 0;
         }
         let entries = &mut self.entries;
         if self.shortcuts.as_ref().is_none_or(|shortcuts| entries.len() >= shortcuts.limit) {
@@ -140,10 +142,12 @@ impl History {
         {
             shortcuts.last_run = entries.len();
         }
-        if entries.len() == entries.capacity() {
+        let capacity = entries.capacity();
+        if entries.len() == capacity {
             entries.reserve(3);
         }
         entries.push(entry);
+        (entries.capacity() - capacity) * size_of::<Entry>()
     }
 
     /// An isolated workgroup's access races with all that is still to come, so a few of them make the history complete.

@@ -1,6 +1,7 @@
 //! One memory during an exact replay: a workgroup's LDS, or global memory.
 
 use std::cell::LazyCell;
+use std::ops::Range;
 
 use consan_trace::table::{Operation, Stores};
 use consan_trace::{Resolved, active_lanes};
@@ -16,8 +17,8 @@ use super::lookahead::SyncBytes;
 use super::own::{Collision, OwnWrites};
 use super::releases::{Count, Releases};
 use super::rounding;
-use super::shadow::Shadow;
-use crate::bytes::{ByteSet, PerMemory};
+use super::shadow::{Cell, Shadow};
+use crate::bytes::{Alignment, ByteSet, LINE_BYTES, PerMemory};
 use crate::clock::{Clock, Clocks, Stamp};
 use crate::plan::{lanes_in, writes};
 use crate::races::screen::Contested;
@@ -52,10 +53,17 @@ pub struct Gaps {
     pub arrivals: bool,
 }
 
+/// About how much memory it takes to check these bytes of a line, before the shadow grows.
+pub fn bytes_for_line(mask: u64, alignment: Alignment) -> usize {
+    (mask.count_ones() as usize).div_ceil(alignment.cell_bytes()) * (size_of::<Cell>() + size_of::<Write>())
+}
+
 pub struct MemoryState<'a> {
     memory: Memory,
     cell_bytes: usize,
     contested: &'a ByteSet,
+    /// The races of an access count if it starts in one of these.
+    counted_lines: Range<u64>,
     sync: &'a SyncBytes,
     gaps: Gaps,
     releases: Releases,
@@ -73,6 +81,7 @@ impl<'a> MemoryState<'a> {
             memory,
             cell_bytes,
             contested: &contested.bytes,
+            counted_lines: 0..u64::MAX,
             sync,
             gaps,
             releases: Releases::default(),
@@ -80,6 +89,10 @@ impl<'a> MemoryState<'a> {
             last_writes: None,
             shadow: Shadow::new(&contested.bytes, cell_bytes),
         }
+    }
+
+    pub fn count_only(&mut self, lines: Range<u64>) {
+        self.counted_lines = lines;
     }
 
     pub fn demand_initialisation(&mut self) {
@@ -160,6 +173,9 @@ impl<'a> MemoryState<'a> {
                 hits.repeat(index, previous);
                 continue;
             }
+            last_checked = None;
+            let counts = self.counted_lines.contains(&(range.start / LINE_BYTES));
+            let mut report = |cell, other, race| counts.then(|| hits.add(lane, cell, other, race));
             for cell in range.clone().step_by(self.cell_bytes) {
                 let offset = (cell - range.start) as usize;
                 let Some(id) = self.shadow.find(cell).filter(|_| unused_bytes.unbounded_shr(offset as u32) & 1 == 0)
@@ -183,13 +199,13 @@ impl<'a> MemoryState<'a> {
                     if let Some(race) = race_within(collision, access.intent.stores, rounded_from, stamp)
                         && !role.is_atomic()
                     {
-                        hits.add(lane, cell, role, race);
+                        report(cell, role, race);
                     }
                 } else if self.shadow.cell(id).may_have_writer(stamp) {
                     content = own_writes.content(id);
                 }
                 let lane_access = LaneAccess { lane, role, content };
-                let mut report = |other, race| hits.add(lane, cell, other, race);
+                let mut report = |other, race| _ = report(cell, other, race);
                 self.shadow.check_and_add(id, lane_access, current, clocks, &mut report);
                 if let Some(last_writes) = &mut self.last_writes {
                     if let Some((other, race)) = last_writes.check(id, lane_access, may_be_stale, current) {

@@ -3,6 +3,7 @@
 //! `schedule` gives the waves their turns, and `checker` applies the rules to each instruction.
 
 mod access;
+mod alone;
 mod barrier;
 mod checker;
 mod decisions;
@@ -20,6 +21,8 @@ mod schedule;
 mod shadow;
 mod workgroup;
 
-pub use input::{GlobalInput, WorkgroupInput};
+pub use alone::replay_alone;
+pub use input::{GlobalInput, Inputs, Outcome, WorkgroupInput};
 pub use lookahead::{Lookahead, SyncBytes};
+pub use memory::bytes_for_line;
 pub use schedule::replay;

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 
 use super::barrier::{Arrival, GridBarrier};
 use super::checker::Checker;
-use super::input::{GlobalInput, Outcome, WorkgroupInput};
+use super::input::{GlobalInput, Inputs, Moment, Outcome};
 use super::memory::OwnAccesses;
 use super::workgroup::{Next, RunningWorkgroup};
 use crate::bytes::MEMORIES;
@@ -17,28 +17,22 @@ use crate::clock::Clock;
 use crate::plan::Subject;
 use crate::walk::{Event, Instruction, Walker};
 
-/// `inputs` is not empty.
-pub fn replay(subject: Subject, inputs: Vec<WorkgroupInput>, global: GlobalInput) -> Outcome {
-    let count = inputs.len();
+/// `None` if the shadow of global memory grows more than it may.
+pub fn replay<'a>(subject: Subject<'a>, inputs: &mut dyn Inputs<'a>, global: GlobalInput<'a>) -> Option<Outcome> {
+    let count = inputs.count() as usize;
+    let start = |number| inputs.first_ticket(number).filter(|_| !subject.has_grid_barrier()).unwrap_or(0);
     let mut replay = Replay {
-        checker: Checker::new(subject, &inputs, global),
-        queue: BinaryHeap::with_capacity(count),
-        grid: GridBarrier::new(count),
+        queue: (0..inputs.count()).map(|number| Reverse((start(number), number, 0))).collect(),
+        checker: Checker::new(subject, inputs, global),
+        grid: GridBarrier::new(if subject.has_grid_barrier() { count } else { 0 }),
         grid_has_moved: false,
     };
-    for (number, input) in (0..).zip(&inputs) {
-        let begins_at_once = input.is_cut || subject.has_grid_barrier();
-        replay.schedule(input.first_ticket.filter(|_| !begins_at_once).unwrap_or(0), number, 0);
-    }
-
-    let mut unbegun: Vec<_> = inputs.into_iter().map(Some).collect();
+    let mut has_begun = vec![false; count];
     let mut groups: Vec<Option<Box<RunningWorkgroup>>> = (0..count).map(|_| None).collect();
     while let Some(Reverse((ticket, number, wave))) = replay.queue.pop() {
         let slot = &mut groups[number as usize];
-        if let Some(input) = unbegun[number as usize].take() {
-            let group = RunningWorkgroup::new(subject, input, number, &global, &replay.checker.global);
-            (0..group.waves.len() as u8).for_each(|wave| replay.schedule(ticket, number, wave));
-            *slot = Some(Box::new(group));
+        if !std::mem::replace(&mut has_begun[number as usize], true) {
+            *slot = replay.begin(number, ticket);
         } else if let Some(group) = slot {
             replay.run(group, wave);
             if group.runnable == 0 && !group.barrier.has_all_waves() {
@@ -49,21 +43,41 @@ pub fn replay(subject: Subject, inputs: Vec<WorkgroupInput>, global: GlobalInput
         if std::mem::take(&mut replay.grid_has_moved) {
             groups.iter_mut().flatten().for_each(|group| _ = replay.try_barrier(group));
         }
+        if replay.checker.has_outgrown() {
+            return None;
+        }
     }
-    replay.checker.outcome
+    Some(replay.checker.outcome)
 }
 
-struct Replay<'a> {
-    checker: Checker<'a>,
+struct Replay<'a, 'i> {
+    checker: Checker<'a, 'i>,
     /// The runnable waves.
     queue: BinaryHeap<Reverse<(u64, u32, u8)>>,
     grid: GridBarrier,
     grid_has_moved: bool,
 }
 
-impl<'a> Replay<'a> {
+impl<'a> Replay<'a, '_> {
     fn schedule(&mut self, ticket: u64, workgroup: u32, wave: u8) {
         self.queue.push(Reverse((ticket, workgroup, wave)));
+    }
+
+    fn begin(&mut self, number: u32, ticket: u64) -> Option<Box<RunningWorkgroup<'a>>> {
+        let checker = &mut self.checker;
+        let Some(input) = checker.inputs.begin(number) else {
+            if checker.subject.has_grid_barrier() {
+                self.grid.depart(number, &Clock::default(), &mut checker.clocks);
+                self.grid_has_moved |= self.grid.try_to_complete(&mut checker.clocks);
+            }
+            return None;
+        };
+        if let Some(place) = input.place {
+            checker.now = Moment { place, ..Moment::default() };
+        }
+        let group = RunningWorkgroup::new(checker.subject, input, number, &checker.shared, &checker.global);
+        (0..group.waves.len() as u8).for_each(|wave| self.schedule(ticket, number, wave));
+        Some(Box::new(group))
     }
 
     /// Gives a wave its turn, which lasts until it is blocked, needs a ticket, or may have woken another.
@@ -72,6 +86,7 @@ impl<'a> Replay<'a> {
         let ticket = loop {
             let state = &mut group.waves[index];
             let ticket = match std::mem::replace(&mut state.next, Next::Walk) {
+                Next::Walk if self.checker.has_outgrown() => return,
                 Next::Walk => self.step(group, wave),
                 Next::Issue(instruction) => self.issue(group, wave, instruction),
                 Next::Acquire(instruction) => {

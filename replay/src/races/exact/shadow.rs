@@ -2,6 +2,8 @@
 //!
 //! A *cell* is one, two or four bytes that every checked access covers wholly or not at all.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -42,11 +44,15 @@ struct Line {
 
 pub struct Shadow {
     lines: FxHashMap<u64, Line>,
+    /// From the first of them to the last.
+    span: Range<u64>,
     /// Neighbouring lanes mostly share a line.
     last_line: (u64, Line),
     cells: Vec<Cell>,
     /// The cells that have histories.
     in_use: Vec<CellId>,
+    /// About how many bytes the cells have allocated.
+    pub growth: usize,
 }
 
 impl Shadow {
@@ -54,13 +60,21 @@ impl Shadow {
         let starts = u64::MAX / ((1 << cell_bytes) - 1);
         let mut masks: Vec<_> = contested.masks().collect();
         masks.sort_unstable();
+        let span = masks.first().zip(masks.last()).map_or(0..0, |(first, last)| first.0..last.0 + 1);
         let mut cells = Vec::with_capacity(masks.iter().map(|(_, mask)| (mask & starts).count_ones() as usize).sum());
         let lines = masks.into_iter().map(|(number, mask)| {
             let line = Line { starts: mask & starts, first_cell: cells.len() };
             cells.resize_with(cells.len() + line.starts.count_ones() as usize, Cell::default);
             (number, line)
         });
-        Self { lines: lines.collect(), last_line: (u64::MAX, Line::default()), cells, in_use: Vec::new() }
+        Self {
+            lines: lines.collect(),
+            span,
+            last_line: (u64::MAX, Line::default()),
+            cells,
+            in_use: Vec::new(),
+            growth: 0,
+        }
     }
 
     /// The cell that starts at this address, if it is contested.
@@ -68,6 +82,9 @@ impl Shadow {
     pub fn find(&mut self, address: u64) -> Option<CellId> {
         let (number, bit) = (address / LINE_BYTES, 1 << (address % LINE_BYTES));
         if self.last_line.0 != number {
+            if !self.span.contains(&number) {
+                return None;
+            }
             self.last_line = (number, self.lines.get(&number).copied().unwrap_or_default());
         }
         let Line { starts, first_cell } = self.last_line.1;
@@ -112,10 +129,12 @@ impl Shadow {
             }
         }
         let own = own.unwrap_or_else(|| {
+            let capacity = histories.capacity();
             histories.push(History::new(role));
+            self.growth += if histories.capacity() > capacity { capacity * 2 * size_of::<History>() } else { 0 };
             histories.len() - 1
         });
-        histories[own].add(current, lane, content);
+        self.growth += histories[own].add(current, lane, content);
     }
 
     /// Forgets the accesses that every wave is now ordered after. For LDS only.

@@ -18,7 +18,7 @@ use crate::words::Memory;
 pub struct RunningWorkgroup<'a> {
     pub number: u32,
     /// Holding it keeps its records decompressed.
-    _workgroup: Workgroup,
+    pub workgroup: Workgroup,
     pub suspicion: &'a Suspicion,
     pub waves: Vec<WaveState<'a>>,
     pub runnable: usize,
@@ -84,7 +84,7 @@ impl<'a> RunningWorkgroup<'a> {
         let waves: Vec<_> = workgroup.waves.iter().zip(usages).zip(decisions).map(wave_state).collect();
         Self {
             number,
-            _workgroup: workgroup,
+            workgroup,
             suspicion,
             runnable: waves.len(),
             barrier: Barrier::new(number, waves.len()),

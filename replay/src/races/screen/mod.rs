@@ -17,7 +17,7 @@ use rustc_hash::FxHashSet;
 
 use self::memo::{MAX_KEY_BYTES, Memo};
 use self::usage::{Accessor, GlobalUsage, LdsUsage, Mode};
-pub use self::usage::{Contested, Footprint};
+pub use self::usage::{Contested, Masks};
 use crate::bytes::{Alignment, PerMemory};
 use crate::clock::{Class, Cutoff};
 use crate::finding::Checked;
@@ -123,8 +123,6 @@ pub struct Screen<'a> {
     epoch: Epoch<'a>,
     suspicion: Suspicion,
     checked: Checked,
-    /// The global bytes of the workgroup that was screened last.
-    pub footprint: Footprint,
     clean_epochs: Memo<()>,
     workgroups: Memo<Screened>,
     epoch_key: Vec<u8>,
@@ -140,7 +138,6 @@ impl<'a> Screen<'a> {
             epoch: Epoch::default(),
             suspicion: Suspicion::default(),
             checked: Checked::default(),
-            footprint: Footprint::default(),
             clean_epochs: Memo::default(),
             workgroups: Memo::default(),
             epoch_key: Vec::new(),
@@ -148,12 +145,14 @@ impl<'a> Screen<'a> {
         }
     }
 
-    pub fn workgroup(&mut self, workgroup: &Workgroup) -> Screened {
+    /// `visit` is given each line of global memory that it uses.
+    pub fn workgroup(&mut self, workgroup: &Workgroup, visit: impl FnMut(u64, Masks)) -> Screened {
         let has_key = !self.subject.table().checks_global && workgroup.key(&mut self.workgroup_key, MAX_KEY_BYTES);
         if has_key && let Some(screened) = self.workgroups.get(&self.workgroup_key) {
             return screened.clone();
         }
         self.walk(workgroup);
+        self.global.close_workgroup(visit);
         let suspicion = Arc::new(std::mem::take(&mut self.suspicion));
         let screened = Screened { suspicion, checked: std::mem::take(&mut self.checked) };
         if has_key {
@@ -182,6 +181,9 @@ impl<'a> Screen<'a> {
             });
             self.close_epoch(number);
             number += 1;
+        }
+        if self.suspicion.suspects_every_epoch || !self.suspicion.epochs.is_empty() {
+            self.lds.take_conflicts(&mut self.suspicion.contested.lds.bytes);
         }
         if self.suspicion.suspects_every_epoch {
             let lds = &mut self.suspicion.contested.lds;
@@ -246,7 +248,8 @@ impl<'a> Screen<'a> {
                 let accessor = item.accessor(self.subject, Memory::Global);
                 let contested = &mut self.suspicion.contested.global;
                 contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
-                self.epoch.has_conflict |= self.global.mark(&resolved, accessor, contested);
+                contested.alignment.add(Alignment::of(&resolved, resolved.global));
+                self.epoch.has_conflict |= self.global.mark(&resolved, accessor, &mut contested.bytes);
             }
         }
         if lanes.lds != 0 {
@@ -276,7 +279,7 @@ impl<'a> Screen<'a> {
             self.suspicion.epochs.extend(self.epoch.oldest..=number);
         }
         self.lds.clear();
-        self.global.clear_into(&mut self.footprint);
+        self.global.close_epoch();
         self.epoch.waiting.clear();
         (self.epoch.is_partly_marked, self.epoch.has_conflict) = (false, false);
     }
@@ -305,7 +308,8 @@ impl<'a> Screen<'a> {
             let accessor = item.accessor(self.subject, Memory::Lds);
             let contested = &mut self.suspicion.contested.lds;
             contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
-            has_conflict |= self.lds.mark(&resolved, accessor, contested);
+            contested.alignment.add(Alignment::of(&resolved, resolved.lds));
+            has_conflict |= self.lds.mark(&resolved, accessor);
         }
         has_conflict
     }

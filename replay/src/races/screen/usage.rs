@@ -3,7 +3,7 @@
 use consan_trace::Resolved;
 use rustc_hash::FxHashMap;
 
-use crate::bytes::{Alignment, ByteSet, LINE_BYTES, for_each_line, for_each_span};
+use crate::bytes::{Alignment, ByteSet, for_each_line, for_each_span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -14,7 +14,7 @@ pub enum Mode {
 
 /// How one line's bytes are used. A plain write sets both masks, so that it conflicts with everything.
 #[derive(Clone, Copy, Default)]
-struct Masks {
+pub struct Masks {
     plain: u64,
     atomic: u64,
 }
@@ -24,11 +24,11 @@ impl Masks {
         Self { plain: if mode == Mode::Atomic { 0 } else { mask }, atomic: if mode == Mode::Read { 0 } else { mask } }
     }
 
-    fn conflicts(self, other: Self) -> u64 {
+    pub fn conflicts(self, other: Self) -> u64 {
         self.plain & other.atomic | self.atomic & other.plain
     }
 
-    fn with(self, other: Self) -> Self {
+    pub fn with(self, other: Self) -> Self {
         Self { plain: self.plain | other.plain, atomic: self.atomic | other.atomic }
     }
 }
@@ -38,13 +38,6 @@ impl Masks {
 pub struct Contested {
     pub bytes: ByteSet,
     pub alignment: Alignment,
-}
-
-impl Contested {
-    pub fn add_all(&mut self, other: &Self) {
-        self.bytes.add_all(&other.bytes);
-        self.alignment.add(other.alignment);
-    }
 }
 
 /// Who accesses the bytes, and how. Accesses of one owner never conflict, as long as no other owner's come between them.
@@ -87,26 +80,25 @@ impl Line {
     }
 }
 
-/// Returns whether any byte is in conflict.
+/// Calls `visit` with the number and the mask of each line that the lanes touch, perhaps several times.
 #[inline]
-fn mark(resolved: &Resolved, lanes: u64, contested: &mut Contested, mut line: impl FnMut(u64, u64) -> u64) -> bool {
-    let mut has_conflict = false;
-    contested.alignment.add(Alignment::of(resolved, lanes));
-    for_each_span(resolved, lanes, |span| {
-        for_each_line(span, |number, mask| {
-            let conflicts = line(number, mask);
-            contested.bytes.add_line(number, conflicts);
-            has_conflict |= conflicts != 0;
-        });
-    });
-    has_conflict
+fn for_each_mask(resolved: &Resolved, lanes: u64, mut visit: impl FnMut(u64, u64)) {
+    for_each_span(resolved, lanes, |span| for_each_line(span, &mut visit));
+}
+
+#[derive(Clone, Copy, Default)]
+struct LdsLine {
+    /// The epoch that `line` belongs to, which makes clearing free.
+    generation: u64,
+    line: Line,
+    /// In any of the workgroup's epochs.
+    conflicts: u64,
 }
 
 /// One epoch's use of LDS.
 #[derive(Default)]
 pub struct LdsUsage {
-    /// Each with the generation that it belongs to, which makes clearing free.
-    lines: Vec<(u64, Line)>,
+    lines: Vec<LdsLine>,
     generation: u64,
 }
 
@@ -116,60 +108,60 @@ impl LdsUsage {
     }
 
     /// Returns whether any byte is in conflict.
-    pub fn mark(&mut self, resolved: &Resolved, accessor: Accessor, contested: &mut Contested) -> bool {
-        mark(resolved, resolved.lds, contested, |number, mask| {
+    pub fn mark(&mut self, resolved: &Resolved, accessor: Accessor) -> bool {
+        let mut all_conflicts = 0;
+        for_each_mask(resolved, resolved.lds, |number, mask| {
             if number as usize >= self.lines.len() {
-                self.lines.resize(number as usize + LINE_BYTES as usize, Default::default());
+                self.lines.resize(number as usize + 1, LdsLine::default());
             }
-            let (generation, line) = &mut self.lines[number as usize];
+            let LdsLine { generation, line, conflicts } = &mut self.lines[number as usize];
             if *generation != self.generation {
                 (*generation, *line) = (self.generation, Line::default());
             }
-            line.mark(accessor, mask)
-        })
+            let new = line.mark(accessor, mask);
+            *conflicts |= new;
+            all_conflicts |= new;
+        });
+        all_conflicts != 0
+    }
+
+    /// Moves there the bytes that have been in conflict since the last call.
+    pub fn take_conflicts(&mut self, bytes: &mut ByteSet) {
+        (0..)
+            .zip(&mut self.lines)
+            .for_each(|(number, line)| bytes.add_line(number, std::mem::take(&mut line.conflicts)));
     }
 }
 
-/// One epoch's use of global memory.
+/// A workgroup's use of global memory.
 #[derive(Default)]
 pub struct GlobalUsage {
-    lines: FxHashMap<u64, Line>,
+    epoch: FxHashMap<u64, Line>,
+    earlier: FxHashMap<u64, Masks>,
 }
 
 impl GlobalUsage {
     /// Returns whether any byte is in conflict.
-    pub fn mark(&mut self, resolved: &Resolved, accessor: Accessor, contested: &mut Contested) -> bool {
-        mark(resolved, resolved.global, contested, |number, mask| {
-            self.lines.entry(number).or_default().mark(accessor, mask)
-        })
+    pub fn mark(&mut self, resolved: &Resolved, accessor: Accessor, contested: &mut ByteSet) -> bool {
+        let mut has_conflict = false;
+        for_each_mask(resolved, resolved.global, |number, mask| {
+            let conflicts = self.epoch.entry(number).or_default().mark(accessor, mask);
+            contested.add_line(number, conflicts);
+            has_conflict |= conflicts != 0;
+        });
+        has_conflict
     }
 
-    /// Moves what it shows to its workgroup's footprint.
-    pub fn clear_into(&mut self, workgroup: &mut Footprint) {
-        for (number, line) in drain(&mut self.lines) {
-            let masks = workgroup.lines.entry(number).or_default();
+    pub fn close_epoch(&mut self) {
+        for (number, line) in drain(&mut self.epoch) {
+            let masks = self.earlier.entry(number).or_default();
             *masks = masks.with(line.own).with(line.others);
         }
     }
-}
 
-/// The global bytes that some workgroups use.
-#[derive(Default)]
-pub struct Footprint {
-    lines: FxHashMap<u64, Masks>,
-}
-
-impl Footprint {
-    /// Takes over the footprint of other workgroups, and notes where the two conflict.
-    pub fn absorb(&mut self, other: &mut Self, conflicts: &mut ByteSet) {
-        if self.lines.is_empty() {
-            return std::mem::swap(self, other);
-        }
-        for (number, masks) in drain(&mut other.lines) {
-            let known = self.lines.entry(number).or_default();
-            conflicts.add_line(number, known.conflicts(masks));
-            *known = known.with(masks);
-        }
+    /// Gives each line of the closed epochs once.
+    pub fn close_workgroup(&mut self, mut visit: impl FnMut(u64, Masks)) {
+        drain(&mut self.earlier).for_each(|(number, masks)| visit(number, masks));
     }
 }
 

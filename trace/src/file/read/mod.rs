@@ -5,9 +5,11 @@ mod entries;
 mod frames;
 mod trace;
 mod wave;
+mod workgroups;
 
-pub use dispatch::{Dispatch, Workgroup, Workgroups};
+pub use dispatch::Dispatch;
 pub use entries::{Assembler, Entries, Entry, LoggedCall};
 pub use frames::{Frame, Key};
 pub use trace::{OpenError, Trace};
 pub use wave::{KeptRecord, Records, Wave};
+pub use workgroups::{Batch, Directory, Workgroup, WorkgroupReader};

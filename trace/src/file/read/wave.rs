@@ -16,7 +16,7 @@ pub type Reloaded = Mutex<VecDeque<Arc<Block>>>;
 
 /// A block that is in memory only while somebody reads it, or has just done so.
 pub struct BlockSlot {
-    place: StoredBlock,
+    pub place: StoredBlock,
     /// `None` until it is first asked for.
     loaded: Mutex<Option<Weak<Block>>>,
     reloaded: Weak<Reloaded>,
@@ -58,6 +58,12 @@ pub struct Wave {
 }
 
 impl Wave {
+    /// One that has only this piece.
+    pub(super) fn whole(header: &PieceHeader, piece: Piece) -> Self {
+        let [lds, private] = header.apertures;
+        Self { pieces: Arc::new(vec![piece]), apertures: Apertures { lds, private }, has_ended: true }
+    }
+
     /// A piece that does not follow the last is ignored, so a loss cuts the wave and never leaves a gap.
     pub(super) fn add(&mut self, header: &PieceHeader, piece: Piece) {
         if !self.has_ended && header.sequence == self.pieces.len() as u64 {
