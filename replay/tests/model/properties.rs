@@ -66,7 +66,8 @@ fn replay_equals_the_reference_on_fences() {
         clean += usize::from(findings.is_empty());
     }
     assert!(clean > 100, "only {clean} traces were clean");
-    assert!(kinds.iter().filter(|(_, side)| side.is_some()).count() >= 5, "{kinds:?}");
+    // Only a fence that the writer alone lacks can be a mere warning.
+    assert_eq!(kinds.iter().filter(|(_, side)| side.is_some()).count(), 4, "{kinds:?}");
 }
 
 #[test]
