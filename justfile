@@ -36,6 +36,10 @@ mutate *arguments:
     cargo build --locked
     @scripts/mutate "${CARGO_TARGET_DIR:-target}/debug/consan" "$@"
 
+# Compile the kernels of `consan doctor --self-test`, which are checked in
+self-test-kernels:
+    scripts/self-test-kernels
+
 # Run rustfmt, clippy, shellcheck, ruff and mypy
 lint: setup
     scripts/lint

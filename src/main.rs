@@ -8,6 +8,7 @@ mod options;
 mod output;
 mod publish;
 mod report;
+mod self_test;
 mod status;
 mod terminal;
 

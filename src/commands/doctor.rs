@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, fs};
 
 use clap::Args;
@@ -11,23 +12,38 @@ use consan_trace::request::Request;
 
 use crate::error::Error;
 use crate::launch::device::{self, Device};
-use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile, start_runtime};
-use crate::options::Jobs;
+use crate::launch::{DeviceOptions, HeldSignals, Launch, Outcome, SimOptions, TraceFile};
+use crate::options::{Jobs, time};
+use crate::self_test::{self, Case, LoaderLog, Runtime, Setting, prefixes};
 use crate::status::Status;
 use crate::terminal::{Console, printable};
 
-const RUNTIME: &str = "libhsa-runtime64.so.1";
+/// A program such as PyTorch takes long to load.
+const LEAST_TIME_TO_START: Duration = Duration::from_secs(120);
 const SMALLEST_PROGRAM: &str = "extern \"C\" int hipInit(unsigned);\nint main() { return hipInit(0) != 0; }\n";
 
 /// Say what this machine has and lacks, and how to mend it
 #[derive(Debug, Args)]
 pub struct Doctor {
+    /// Also run built-in racy and clean kernels on the device, and compare their outputs and verdicts [default: all kernels]
+    #[arg(long, value_name = "KERNELS", num_args = 0.., require_equals = true, value_delimiter = ',', value_parser = Case::named)]
+    self_test: Option<Vec<&'static Case>>,
+    /// The time that each run of the self-test may take
+    #[arg(long, value_name = "TIME", value_parser = time, default_value = "60s")]
+    timeout: Duration,
+    #[command(flatten)]
+    device: DeviceOptions,
     /// A program that starts ROCm, for a runtime that only it can find, such as PyTorch's own
     #[arg(last = true, value_name = "PROGRAM")]
     program: Vec<OsString>,
     /// With no program and no compiler, consan runs itself with this option.
     #[arg(long, hide = true)]
     start_runtime: Option<PathBuf>,
+    /// And the self-test adds this one.
+    #[arg(long, hide = true, requires = "start_runtime")]
+    launch: Option<String>,
+    #[command(flatten)]
+    software_gpu: SimOptions,
 }
 
 /// One line of the answer.
@@ -47,7 +63,7 @@ enum Check {
 impl Doctor {
     pub fn execute(self) -> Result<Status, Error> {
         if let Some(library) = &self.start_runtime {
-            return start_runtime(library).map(|()| Status::CLEAN).map_err(Error::Failed);
+            return self_test::launch(library, self.launch.as_deref()).map(|()| Status::CLEAN);
         }
         let signals = HeldSignals::hold();
         let mut status = Status::CLEAN;
@@ -91,11 +107,32 @@ impl Doctor {
         )?;
 
         let (probe, origin) = self.probe(compiler.as_deref(), scratch.path())?;
-        let software = Device::Software(device::software_target(&probe[0])?);
-        for device in hardware.map(Device::Hardware).into_iter().chain([software]) {
-            let (outcome, last_words) = attempt(&probe, device, scratch.path(), &signals)?;
+        let devices = if self.self_test.is_some() || self.device.names_one(&self.software_gpu) {
+            vec![self.device.choose(&self.software_gpu, &probe[0])?]
+        } else {
+            let software = Device::Software(device::software_target(&probe[0])?);
+            Vec::from_iter(hardware.map(Device::Hardware).into_iter().chain([software]))
+        };
+        let mut loaded = None;
+        for &device in &devices {
+            let mut command = Command::new(&probe[0]);
+            command.args(&probe[1..]);
+            let log = self.self_test.is_some().then(|| LoaderLog::of(&mut command, scratch.path())).transpose()?;
+            let (outcome, last_words) = self.attempt(command, device, scratch.path(), &signals)?;
+            loaded = log.and_then(|log| log.runtime());
             tell("runtime", runtime(&outcome, device, &origin, &last_words))?;
             tell("hook", hook(&outcome, device))?;
+        }
+        if let (Some(chosen), Status::CLEAN) = (&self.self_test, status) {
+            let setting = Setting {
+                device: devices[0],
+                software_gpu: &self.software_gpu,
+                runtime: loaded.unwrap_or_else(Runtime::installed),
+                time_limit: self.timeout,
+                scratch: scratch.path(),
+                signals: &signals,
+            };
+            return self_test::run(&setting, chosen);
         }
         Console::Stdout.print(match status {
             Status::CLEAN => "consan can record and replay here.\n",
@@ -112,18 +149,34 @@ impl Doctor {
         if let Some(program) = compiler.and_then(|compiler| build(compiler, scratch)) {
             return Ok((vec![program.into()], "the compiler's ROCm runtime".into()));
         }
-        let library = prefixes()
-            .map(|prefix| prefix.join("lib").join(RUNTIME))
-            .find(|path| path.exists())
-            .unwrap_or(RUNTIME.into());
-        let consan = env::current_exe().map_err(Error::file("find", "consan".as_ref()))?;
-        let origin = format!("the ROCm runtime {}", library.display());
-        Ok((vec![consan.into(), "doctor".into(), "--start-runtime".into(), library.into()], origin))
+        let runtime = Runtime::installed();
+        Ok((runtime.command(None)?, format!("the ROCm runtime {}", runtime.library.display())))
     }
-}
 
-fn prefixes() -> impl Iterator<Item = PathBuf> {
-    ["ROCM_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from).chain(["/opt/rocm".into()])
+    /// Runs the probe with the hook. Returns the last line of its stderr too.
+    fn attempt(
+        &self,
+        mut command: Command,
+        device: Device,
+        scratch: &Path,
+        signals: &HeldSignals,
+    ) -> Result<(Outcome, String), Error> {
+        let failed = || Error::file("use", scratch);
+        let mut stderr = tempfile::tempfile_in(scratch).map_err(failed())?;
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.try_clone().map_err(failed())?);
+        let mut launch = Launch::new(command)?;
+        launch.timeout = self.self_test.is_some().then_some(self.timeout.max(LEAST_TIME_TO_START));
+        if let Device::Software(target) = device {
+            launch.simulate(target, &self.software_gpu, Jobs::default())?;
+        }
+        let trace = TraceFile::create(&scratch.join("trace"))?;
+        launch.record(Request { trace_path: trace.path().into(), ..Request::default() })?;
+        let outcome = launch.run(signals)?;
+        let mut bytes = Vec::new();
+        stderr.rewind().and_then(|()| stderr.read_to_end(&mut bytes)).map_err(failed())?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok((outcome, text.trim().lines().last().unwrap_or_default().trim_start_matches("consan: error: ").to_owned()))
+    }
 }
 
 fn compiler() -> Option<PathBuf> {
@@ -149,30 +202,6 @@ fn temporary_folder(for_libraries: &Path) -> Check {
             remedy: "set TMPDIR to a folder that you can write to".into(),
         },
     }
-}
-
-/// Runs the probe with the hook. Returns the last line of its stderr too.
-fn attempt(
-    probe: &[OsString],
-    device: Device,
-    scratch: &Path,
-    signals: &HeldSignals,
-) -> Result<(Outcome, String), Error> {
-    let failed = || Error::file("use", scratch);
-    let mut stderr = tempfile::tempfile_in(scratch).map_err(failed())?;
-    let mut command = Command::new(&probe[0]);
-    command.args(&probe[1..]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.try_clone().map_err(failed())?);
-    let mut launch = Launch::new(command)?;
-    if let Device::Software(target) = device {
-        launch.simulate(target, &SimOptions::default(), Jobs::default())?;
-    }
-    let trace = TraceFile::create(&scratch.join("trace"))?;
-    launch.record(Request { trace_path: trace.path().into(), ..Request::default() })?;
-    let outcome = launch.run(signals)?;
-    let mut bytes = Vec::new();
-    stderr.rewind().and_then(|()| stderr.read_to_end(&mut bytes)).map_err(failed())?;
-    let text = String::from_utf8_lossy(&bytes);
-    Ok((outcome, text.trim().lines().last().unwrap_or_default().trim_start_matches("consan: error: ").to_owned()))
 }
 
 fn runtime(outcome: &Outcome, device: Device, origin: &str, last_words: &str) -> Check {

@@ -20,7 +20,7 @@ pub enum Command {
     Merge(merge::Merge),
     Inspect(inspect::Inspect),
     Sim(sim::Sim),
-    Doctor(doctor::Doctor),
+    Doctor(Box<doctor::Doctor>),
     Manuals(manuals::Manuals),
 }
 

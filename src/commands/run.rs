@@ -12,10 +12,10 @@ use consan_trace::request::{Ranges, Request};
 use consan_trace::{Checks, Scope};
 
 use crate::error::Error;
-use crate::launch::device::{self, Device, Lack};
-use crate::launch::{HeldSignals, Launch, Outcome, SimOptions, TraceFile};
+use crate::launch::device::{self, Device};
+use crate::launch::{DeviceOptions, HeldSignals, Launch, Outcome, SimOptions, TraceFile};
 use crate::live::{Session, Settings, serve};
-use crate::options::{CheckedMemory, Jobs, KernelFilters, LibraryFilters, Program, checks, output_path, size};
+use crate::options::{CheckedMemory, Jobs, KernelFilters, LibraryFilters, Program, checks, output_path, size, time};
 use crate::output::Files;
 use crate::publish::Publisher;
 use crate::report::english::counted;
@@ -27,12 +27,8 @@ use crate::terminal::{self, Console};
 #[derive(Debug, Args)]
 #[command(override_usage = "consan run [OPTIONS] -- <PROGRAM>...")]
 pub struct Run {
-    /// Run on the software GPU, as a target such as gfx942 or gfx1151 [default, if no AMD GPU is usable]
-    #[arg(long, value_name = "TARGET", conflicts_with = "gpu")]
-    sim: Option<String>,
-    /// Run on this machine's AMD GPU, or fail
-    #[arg(long, conflicts_with = "sim_device")]
-    gpu: bool,
+    #[command(flatten)]
+    device: DeviceOptions,
     /// Any of races, bounds, uninit, barriers, streams and lanes, with commas; `all` leaves out only lanes
     #[arg(long, value_name = "LIST", value_parser = checks, default_value = "races")]
     check: Checks,
@@ -100,7 +96,7 @@ impl Run {
 
     /// Leaves the trace in `kept`, since its fate depends on the verdict.
     fn check(&self, signals: &HeldSignals, console: &Console, kept: &mut Option<TraceFile>) -> Result<Report, Error> {
-        let device = self.device()?;
+        let device = self.device.choose(&self.software_gpu, self.program.command().get_program())?;
         let mut launch = Launch::new(self.program.command())?;
         let trace = kept.insert(match &self.output {
             Some(path) => TraceFile::create(path)?,
@@ -178,23 +174,6 @@ impl Run {
         files
     }
 
-    fn device(&self) -> Result<Device, Error> {
-        if let Some(name) = &self.sim {
-            return self.software_gpu.named_target(name).map(Device::Software);
-        }
-        if let Some(card) = self.software_gpu.sim_device {
-            return Ok(Device::Software(card.target));
-        }
-        match device::hardware() {
-            Ok(target) => Ok(Device::Hardware(target)),
-            Err(Lack::Wsl) if self.gpu => Ok(Device::Wsl),
-            Err(lack) if self.gpu => {
-                Err(Error::Failed(format!("no usable AMD GPU: {lack}; {}, or leave out --gpu", lack.remedy())))
-            }
-            Err(_) => device::software_target(self.program.command().get_program()).map(Device::Software),
-        }
-    }
-
     fn request(&self, trace: &Path) -> Request {
         Request {
             trace_path: trace.into(),
@@ -238,15 +217,6 @@ impl Run {
     }
 }
 
-/// Seconds, unless it has a unit.
-fn time(text: &str) -> Result<Duration, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let units = [("", 1.0), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)];
-    let seconds = number.trim().parse::<f64>().ok().zip(units.into_iter().find(|(name, _)| *name == unit));
-    let time = seconds.and_then(|(number, (_, unit))| Duration::try_from_secs_f64(number * unit).ok());
-    time.filter(|time| !time.is_zero()).ok_or("write a time such as 90s or 10m")
-}
-
 /// From now on a signal ends consan, but only after a moment: it may repeat the one that ended the program, and most
 /// analyses are over by then.
 fn stay_interruptible(signals: HeldSignals, trace: PathBuf, end_trace: impl FnOnce() + Send + 'static) {
@@ -261,17 +231,4 @@ fn stay_interruptible(signals: HeldSignals, trace: PathBuf, end_trace: impl FnOn
         terminal::say(format_args!("interrupted; `consan replay {}` repeats the analysis", trace.display()));
         process::exit(signal.map_or(Status::FAILED, |signal| Status::of_signal(signal.number)).0.into());
     });
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_take_the_usual_units() {
-        for (text, millis) in [("90", 90_000), ("90s", 90_000), ("1.5m", 90_000), ("2 h", 7_200_000), ("250ms", 250)] {
-            assert_eq!(time(text), Ok(Duration::from_millis(millis)));
-        }
-        assert!(["", "0", "-1s", "s", "1x", "1e99", "nan", "1m30s"].iter().all(|text| time(text).is_err()));
-    }
 }

@@ -1,6 +1,7 @@
 //! Starts the program with the software GPU or the hook beneath it, and sees it to its end.
 
 mod cards;
+mod choice;
 pub mod device;
 mod libraries;
 mod logs;
@@ -22,13 +23,14 @@ use consan_trace::Check;
 use consan_trace::request::{REQUEST_VARIABLE, Request};
 use tempfile::TempDir;
 
+pub use self::choice::DeviceOptions;
 use self::libraries::{HOOK, Library, SOFTWARE_GPU, Unpacked};
 use self::logs::Log;
 pub use self::logs::Messages;
 pub use self::software_gpu::SimOptions;
 pub use self::supervisor::Interruption;
 use self::supervisor::Supervisor;
-pub use self::system::{HeldSignals, start_runtime, wait_for_input};
+pub use self::system::{HeldSignals, wait_for_input};
 pub use self::trace_file::TraceFile;
 use crate::error::Error;
 use crate::options::Jobs;
@@ -60,6 +62,11 @@ impl Launch {
     /// It cannot record.
     pub fn uninstrumented(command: Command) -> Result<Self, Error> {
         Self::unpacking(&[&SOFTWARE_GPU], command)
+    }
+
+    /// It can only supervise.
+    pub fn bare(command: Command) -> Result<Self, Error> {
+        Self::unpacking(&[], command)
     }
 
     fn unpacking(libraries: &[&Library], mut command: Command) -> Result<Self, Error> {

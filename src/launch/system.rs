@@ -1,6 +1,6 @@
 //! The system calls that the standard library lacks.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::fs::File;
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
@@ -147,21 +147,6 @@ pub fn allows_execution(folder: &Path) -> bool {
     unsafe {
         libc::statvfs(path.as_ptr(), facts.as_mut_ptr()) == 0 && facts.assume_init().f_flag & libc::ST_NOEXEC == 0
     }
-}
-
-/// Loads ROCm's runtime into this process and starts it, as a program would.
-pub fn start_runtime(library: &Path) -> Result<(), String> {
-    let path = CString::new(library.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-    // SAFETY: the names are C strings, `dlerror` has a message after a failure, and this is `hsa_init`'s signature.
-    let status = unsafe {
-        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
-        let init = if handle.is_null() { handle } else { libc::dlsym(handle, c"hsa_init".as_ptr()) };
-        if init.is_null() {
-            return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned());
-        }
-        mem::transmute::<*mut libc::c_void, extern "C" fn() -> u32>(init)()
-    };
-    if status == 0 { Ok(()) } else { Err(format!("hsa_init returned {status:#x}")) }
 }
 
 pub fn map(file: &File) -> io::Result<memmap2::Mmap> {

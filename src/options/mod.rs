@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::process::Command;
 use std::thread;
+use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use consan_trace::request::{FilterError, KernelFilter, NamePattern, PathPattern};
@@ -134,9 +135,26 @@ pub fn size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "write a size such as 500M or 2G".into())
 }
 
+/// Seconds, unless it has a unit.
+pub fn time(text: &str) -> Result<Duration, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let units = [("", 1.0), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)];
+    let seconds = number.trim().parse::<f64>().ok().zip(units.into_iter().find(|(name, _)| *name == unit));
+    let time = seconds.and_then(|(number, (_, unit))| Duration::try_from_secs_f64(number * unit).ok());
+    time.filter(|time| !time.is_zero()).ok_or("write a time such as 90s or 10m")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn times_take_the_usual_units() {
+        for (text, millis) in [("90", 90_000), ("90s", 90_000), ("1.5m", 90_000), ("2 h", 7_200_000), ("250ms", 250)] {
+            assert_eq!(time(text), Ok(Duration::from_millis(millis)));
+        }
+        assert!(["", "0", "-1s", "s", "1x", "1e99", "nan", "1m30s"].iter().all(|text| time(text).is_err()));
+    }
 
     #[test]
     fn sizes_take_the_usual_units() {

@@ -8,6 +8,7 @@ mod inspect;
 mod model;
 mod pytest;
 mod recorder;
+mod self_test;
 mod software_gpu;
 mod targets;
 mod triton;
