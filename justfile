@@ -16,7 +16,7 @@ test *arguments: lint
 
 # Run the tests on every target, optimisation level and toolchain
 matrix *arguments: setup
-    CONSAN_TEST_MATRIX=full cargo test --locked --workspace --no-fail-fast "$@"
+    @scripts/matrix "$@"
 
 # Rewrite and check every kernel that CuPy, JAX and aiter ship, and compare the decoder with LLVM's on them
 corpus:

@@ -40,7 +40,8 @@ programs!(
     spins,
     stream_orders,
     streams,
-    tiles
+    tiles,
+    transfers
 );
 
 /// Unoptimised, a spin inside another loop shares that loop's back edge.

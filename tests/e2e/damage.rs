@@ -74,13 +74,20 @@ fn a_damaged_racy_trace_never_passes() {
     check_damage(&record("racy", RACE), &[RACE, INCOMPLETE, FAILED]);
 }
 
-/// These were recorded from `golden/ordering.hip` in format version 1. Never record them again: add new ones.
+/// These were recorded from `golden/ordering.hip` in the format version that they name. Never record them again: add new ones.
 #[test]
 fn golden_traces_still_replay() {
-    let clean = Consan::replay(fixture("golden/clean-1.trace")).exits(CLEAN);
+    [1, 2].into_iter().for_each(replay_golden_traces);
+    // This one comes from `command/mistakes.hip`, and omits its clean dispatches.
+    let found = "found 1 invalid access, 1 uninitialised read and 2 stream races";
+    Consan::replay(fixture("golden/mistakes-2.trace")).exits(RACE).says(found);
+}
+
+fn replay_golden_traces(version: u32) {
+    let clean = Consan::replay(fixture(&format!("golden/clean-{version}.trace"))).exits(CLEAN);
     assert_eq!((&clean.report["dispatches"], clean.findings().len()), (&4.into(), 0), "{clean}");
 
-    let racy = Consan::replay(fixture("golden/racy-1.trace")).exits(RACE).says("uint4 other = tile[THREADS - 1 - t];");
+    let racy = Consan::replay(fixture(&format!("golden/racy-{version}.trace"))).exits(RACE).says("uint4 other = tile[THREADS - 1 - t];");
     let [finding] = racy.findings() else { panic!("expected one finding from {racy}") };
     assert_eq!((&finding["kind"], &finding["cause"]), (&"read-write".into(), &"missing-barrier".into()));
     let mut lines = [0, 1].map(|access| finding["accesses"][access]["frames"][0]["line"].as_u64());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use consan_harness::*;
 use serde_json::{Value, json};
 
-use super::{kernels, read_json, replay};
+use super::{kernels, mistakes, read_json, replay};
 
 const ALL_FORMATS: &str = "--json r.json --sarif r.sarif --junit r.xml --html r.html";
 
@@ -29,6 +29,7 @@ fn reports_follow_their_schemas() {
     let outcomes = [
         replay(ALL_FORMATS).exits(RACE),
         replay(ALL_FORMATS).args(["--drop-barrier", "1", "--shard", "0/2"]).exits(RACE),
+        Consan::replay(mistakes()).args(ALL_FORMATS.split(' ')).exits(RACE),
         Consan::run("gfx942").args(ALL_FORMATS.split(' ')).program("./absent").exits(127),
     ];
     let documents = |extension: &str| {
@@ -104,6 +105,32 @@ fn the_page_draws_and_filters_a_thousand_findings_and_runs_no_ones_markup() {
     fs::write(folder.path().join("r.json"), report.to_string()).unwrap();
     let outcome = Consan::new("merge").arg(folder.path().join("r.json")).args(["--html", "r.html"]).exits(RACE);
 
+    assert_eq!(
+        drive(&outcome),
+        json!({"all": 1000, "warnings": 333, "warnings_of_one_kernel": 33, "pictures": 6, "marks": 6, "images": 0, "shows_markup": true})
+    );
+}
+
+#[test]
+fn every_check_reads_alike_in_every_format() {
+    let direct = Consan::replay(mistakes()).args(ALL_FORMATS.split(' ')).exits(RACE);
+    let merged = Consan::new("merge").arg(direct.path("r.json")).args(ALL_FORMATS.split(' ')).exits(RACE);
+    assert_eq!(merged.stdout, direct.stdout);
+    for name in ["r.json", "r.sarif", "r.xml", "r.html"] {
+        let text = fs::read_to_string(direct.path(name)).unwrap();
+        assert_eq!(text, fs::read_to_string(merged.path(name)).unwrap());
+        for words in ["4 bytes past the end of the 400 bytes from `hipMalloc`", "nothing makes stream 2 wait for stream 1"] {
+            assert!(text.contains(words), "{name} lacks {words}");
+        }
+    }
+    // Three findings are open, each with two pictures, and only the accesses that have a thread are marked.
+    let streams = Consan::replay(mistakes()).args(["--check", "streams,uninit", "--html", "r.html"]).exits(RACE);
+    let seen = drive(&streams);
+    assert_eq!(json!([seen["all"], seen["pictures"], seen["marks"]]), json!([3, 6, 1]));
+}
+
+/// What a reader sees of `r.html`.
+fn drive(outcome: &Outcome) -> Value {
     // The page admits no script but its own, so a second page drives it through a frame.
     fs::copy(fixture("command/drive.html"), outcome.path("drive.html")).unwrap();
     let mut chromium = tool("chromium");
@@ -116,14 +143,11 @@ fn the_page_draws_and_filters_a_thousand_findings_and_runs_no_ones_markup() {
     ]);
     chromium.args((succeed(tool("id").arg("-u")).trim() == "0").then_some("--no-sandbox"));
     let page =
-        succeed(chromium.arg(format!("--user-data-dir={}", folder.path().display())).arg(outcome.path("drive.html")));
+        succeed(chromium.arg(format!("--user-data-dir={}", outcome.path("profile").display())).arg(outcome.path("drive.html")));
     let seen = page
         .split_once("<output>")
         .and_then(|(_, rest)| rest.split_once("</output>"))
         .expect("the driver has an output")
         .0;
-    assert_eq!(
-        serde_json::from_str::<Value>(seen).unwrap_or_else(|_| panic!("{page}")),
-        json!({"all": 1000, "warnings": 333, "warnings_of_one_kernel": 33, "pictures": 6, "marks": 6, "images": 0, "shows_markup": true})
-    );
+    serde_json::from_str(seen).unwrap_or_else(|_| panic!("{page}"))
 }

@@ -1,6 +1,7 @@
 //! The command itself: its options, statuses, reports and guides.
 
 mod baselines;
+mod checks;
 mod clusters;
 mod copies;
 mod formats;
@@ -34,6 +35,24 @@ fn trace() -> &'static Path {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("command.trace");
         let arguments = "clean label=first agreeing racy label=second racy clean racy racy global_only";
         run("--label-env LABEL", arguments).arg("-o").arg(&path).exits(RACE);
+        path
+    });
+    &TRACE
+}
+
+/// `consan run --check all --memory lds,global OPTIONS -- mistakes ARGUMENTS`.
+fn run_all_checks(options: &str, arguments: &str) -> Consan {
+    let consan = Consan::run("gfx942").args(["--check", "all", "--memory", "lds,global"]).args(options.split_whitespace());
+    consan.program(Build::fixture("command/mistakes.hip").compile()).program_args(arguments.split_whitespace())
+}
+
+const EVERY_MISTAKE: &str = "clean overrun clean unwritten unordered clean uncopied";
+
+/// A trace with one finding of `bounds`, one of `uninit` and two of `streams`.
+fn mistakes() -> &'static Path {
+    static TRACE: LazyLock<PathBuf> = LazyLock::new(|| {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mistakes.trace");
+        run_all_checks("", EVERY_MISTAKE).arg("-o").arg(&path).exits(RACE);
         path
     });
     &TRACE

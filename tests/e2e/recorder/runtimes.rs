@@ -56,3 +56,12 @@ fn hip_may_not_ring_the_doorbell_itself() {
         runtime.run_script("export DEBUG_CLR_DIRECT_DOORBELL=1; clean").exits(FAILED).says("hides its kernels");
     }
 }
+
+#[test]
+fn a_program_that_uses_hsa_itself_has_no_streams_to_check() {
+    for runtime in runtimes().take(1) {
+        let run = || runtime.run_plain(&[("file", &runtime.clean_module())]);
+        run().args(["--check", "all"]).exits(INCOMPLETE).says("went unchecked between dispatches");
+        run().args(["--check", "races,bounds,uninit"]).exits(CLEAN);
+    }
+}

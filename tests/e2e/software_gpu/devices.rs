@@ -11,7 +11,7 @@ fn with_gpus(consan: Consan, count: &str, config: Config) -> Consan {
 #[test]
 fn four_gpus_reach_each_other() {
     for config in Config::each_toolchain() {
-        let run = with_gpus(Consan::run(TARGETS[0]), "4", config);
+        let run = with_gpus(Consan::run(TARGETS[0]), "4", config).args(["--check", "all", "--memory", "lds,global"]);
         run.program_args(["peers"]).exits(CLEAN).says("8 checks, 0 failed");
     }
 }
@@ -35,6 +35,8 @@ fn two_processes_share_buffers() {
     for config in Config::each_toolchain() {
         for (is_legacy, role, status) in [("0", "use", CLEAN), ("1", "race", RACE)] {
             let run = with_gpus(Consan::run(TARGETS[0]), "2", config).env("HSA_ENABLE_IPC_MODE_LEGACY", is_legacy);
+            // A block with a gap after it is longer than HIP thinks.
+            let run = run.args(if status == CLEAN { &["--check", "all", "--memory", "lds,global"][..] } else { &[] });
             run.program_args(["share", role]).exits(status).says("5 checks, 0 failed");
         }
     }

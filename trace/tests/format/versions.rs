@@ -3,6 +3,7 @@
 
 use std::fs;
 
+use consan_trace::host::*;
 use consan_trace::synthetic::{self, APERTURES, TraceBuilder, lanes};
 use consan_trace::table::*;
 use consan_trace::{Dispatch, Entry, Launch, Note, OpenError, Process, Tally, Trace, VERSION, active_lanes};
@@ -152,6 +153,29 @@ fn notes() -> Vec<Note> {
     ]
 }
 
+fn host_call() -> HostCall {
+    let stream = Stream { device: 1, number: 2, is_blocking: true };
+    let region = Region { start: 3, extent: [4, 5, 6], pitches: [7, 8] };
+    let actions = [Action::Dispatch(9), Action::Transfer { reads: None, writes: Some(region) }, Action::Unknown];
+    let mut effects = vec![
+        Effect::Free { start: 1, stream: Some(stream) },
+        Effect::Release { start: 2 },
+        Effect::Export { address: 3 },
+        Effect::Submit { stream, work: actions.map(|action| Work { action, after: vec![0] }).into() },
+        Effect::RecordEvent { event: 4, stream },
+        Effect::DestroyEvent { event: 5 },
+        Effect::DestroyStream { stream },
+        Effect::Fault { address: 6 },
+    ];
+    effects.extend([MemoryKind::Device, MemoryKind::Host, MemoryKind::Other].map(|kind| Effect::Allocate {
+        allocation: Allocation { start: 7, bytes: 8, margins: [9, 10], kind },
+        stream: None,
+    }));
+    let awaited = [Awaited::Stream(stream), Awaited::Event(4), Awaited::Device(1), Awaited::Everything];
+    effects.extend(awaited.map(|awaited| Effect::Wait { stream: None, awaited }));
+    HostCall { name: "hipCall".into(), stack: None, effects }
+}
+
 /// All that this version can hold, as it is written now.
 fn written_now(version: u32) -> Vec<u8> {
     let process = Process { pid: 9, host: "node".into(), program: "app".into(), rank: Some(3), ..Process::default() };
@@ -190,6 +214,7 @@ fn written_now(version: u32) -> Vec<u8> {
     if version >= 2 {
         let kernel = builder.kernel(table_with_intents());
         builder.dispatch(&kernel, synthetic::launch(1, 32)).end();
+        builder.writer.host_call(&host_call()).unwrap();
     }
     builder.into_bytes("{}")
 }
