@@ -115,7 +115,7 @@ impl Launch {
         let log = Log::new()?;
         let request = Request { status_path: log.path.clone().into(), ..request };
         // A probe follows its access, so it would never record one that stops its wave at once.
-        if request.scope.has_global(Check::Bounds) {
+        if request.scope.checks.contains(Check::Bounds) {
             self.command.env("CONSAN_SIM_LATE_FAULTS", "1");
         }
         // The first tool is the nearest to the runtime, where it sees every other tool's queues.

@@ -87,7 +87,9 @@ fn replay_golden_traces(version: u32) {
     let clean = Consan::replay(fixture(&format!("golden/clean-{version}.trace"))).exits(CLEAN);
     assert_eq!((&clean.report["dispatches"], clean.findings().len()), (&4.into(), 0), "{clean}");
 
-    let racy = Consan::replay(fixture(&format!("golden/racy-{version}.trace"))).exits(RACE).says("uint4 other = tile[THREADS - 1 - t];");
+    let racy = Consan::replay(fixture(&format!("golden/racy-{version}.trace")))
+        .exits(RACE)
+        .says("uint4 other = tile[THREADS - 1 - t];");
     let [finding] = racy.findings() else { panic!("expected one finding from {racy}") };
     assert_eq!((&finding["kind"], &finding["cause"]), (&"read-write".into(), &"missing-barrier".into()));
     let mut lines = [0, 1].map(|access| finding["accesses"][access]["frames"][0]["line"].as_u64());

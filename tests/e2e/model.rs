@@ -80,7 +80,9 @@ fn each_needed_barrier_of_a_clean_case_is_found_when_dropped() {
     let (mut found, mut turn) = (0, 0);
     for file in files.iter().filter_map(|file| file.to_str()).filter(|file| file.ends_with(".hip")) {
         let program = Build::fixture(&format!("conformance/{file}")).compile();
-        for case in Case::list(&program).iter().filter(|it| !it.is_faulty && it.checks == "races" && it.applies_to("gfx942")) {
+        for case in
+            Case::list(&program).iter().filter(|it| !it.is_faulty && it.checks == "races" && it.applies_to("gfx942"))
+        {
             turn += 1;
             if is_full_matrix() || file == "barriers.hip" || turn % SAMPLE_PERIOD == 0 {
                 found += drop_each_barrier(case, &program);

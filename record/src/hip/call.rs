@@ -4,6 +4,7 @@
 //! in the ring is reserved.
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -17,7 +18,10 @@ use crate::support::lock;
 /// The other thread only has to finish writing a packet.
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
 
-thread_local!(static CURRENT: RefCell<Option<Arc<Call>>> = const { RefCell::new(None) });
+thread_local! {
+    /// With no destructor, since the program's own destructors may launch kernels. It is empty between calls.
+    static CURRENT: ManuallyDrop<RefCell<Option<Arc<Call>>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+}
 
 pub struct Call {
     name: &'static str,
@@ -39,12 +43,13 @@ pub struct Launched {
 impl Call {
     pub(super) fn begin(name: &'static str, stream: Stream, is_graph: bool) {
         let gathered = Mutex::new(is_graph.then(Vec::new));
-        CURRENT.set(Some(Arc::new(Self { name, stream, open_packets: 0.into(), gathered })));
+        let call = Arc::new(Self { name, stream, open_packets: 0.into(), gathered });
+        CURRENT.with(|current| current.replace(Some(call)));
     }
 
     /// Waits for its packets, so that the thread's next call follows them in the trace. Returns those of a graph.
     pub(super) fn end() -> Vec<Launched> {
-        let Some(call) = CURRENT.take() else { return Vec::new() };
+        let Some(call) = CURRENT.with(|current| current.take()) else { return Vec::new() };
         let start = Instant::now();
         while call.open_packets.load(SeqCst) > 0 && start.elapsed() < LONGEST_WAIT {
             thread::yield_now();
@@ -54,7 +59,7 @@ impl Call {
 
     /// The calling thread's, which is about to write so many packets.
     pub fn reserving(packets: u64) -> Option<Arc<Self>> {
-        let call = CURRENT.try_with(|current| current.borrow().clone()).ok()??;
+        let call = CURRENT.with(|current| current.borrow().clone())?;
         call.open_packets.fetch_add(packets, SeqCst);
         Some(call)
     }

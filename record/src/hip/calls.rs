@@ -37,6 +37,11 @@ pub enum Meaning {
     CallHost,
     HostWaits(Target),
     HostAsks(Target),
+    /// With where its destination is. The source and the size follow.
+    SetCopyNode {
+        is_new: bool,
+        destination: usize,
+    },
     Instantiate,
     UpdateGraph,
     /// It changes nodes other than kernels.
@@ -137,6 +142,8 @@ pub fn describe(name: &str) -> Option<(Meaning, StreamAt)> {
         "hipEventQuery" => (HostAsks(Target::Event), Null),
 
         "hipGraphInstantiate" | "hipGraphInstantiateWithFlags" | "hipGraphInstantiateWithParams" => (Instantiate, Null),
+        "hipGraphAddMemcpyNode1D" => (SetCopyNode { is_new: true, destination: 48 }, Null),
+        "hipGraphMemcpyNodeSetParams1D" => (SetCopyNode { is_new: false, destination: 8 }, Null),
         "hipGraphExecUpdate" => (UpdateGraph, Null),
         "hipGraphExecDestroy" => (DestroyGraph, Null),
         "hipGraphLaunch" => (LaunchGraph, Offset(8)),

@@ -35,13 +35,14 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn read(library: &Library, handle: u64) -> Option<Self> {
+    /// `copies` has what was seen of linear copy nodes, whose parameters HIP 6 does not give.
+    pub fn read(library: &Library, handle: u64, copies: &FxHashMap<u64, Action>) -> Option<Self> {
         let (mut graph, mut synchronises) = (DiGraph::<Option<Step>, ()>::new(), false);
         let mut indices = FxHashMap::default();
         for handle in library.nodes(handle)? {
             let node = library.node(handle)?;
             synchronises |= matches!(node, Node::Synchronises);
-            indices.insert(handle, graph.add_node(step(library, &node)));
+            indices.insert(handle, graph.add_node(step(library, &node, copies.get(&handle))));
         }
         for (from, to) in library.edges(handle)? {
             graph.add_edge(*indices.get(&from)?, *indices.get(&to)?, ());
@@ -83,7 +84,7 @@ impl Graph {
     }
 }
 
-fn step(library: &Library, node: &Node) -> Option<Step> {
+fn step(library: &Library, node: &Node, seen: Option<&Action>) -> Option<Step> {
     // SAFETY: HIP has filled in the structure that each is read as.
     let fields = |parameters: &[u64]| unsafe { Arguments::new(parameters.as_ptr().cast()) };
     Some(match node {
@@ -92,7 +93,10 @@ fn step(library: &Library, node: &Node) -> Option<Step> {
             let grid = [0, 4, 8].map(|axis| fields.half(axis).wrapping_mul(fields.half(32 + axis)));
             Step::Kernel((library.kernel_name(fields.word(24)), grid))
         }
-        Node::Copy(parameters) => Step::Other(transfer::of_copy_parameters(fields(parameters))),
+        Node::Copy(parameters) => Step::Other(match (transfer::of_copy_parameters(fields(parameters)), seen) {
+            (Action::Unknown, Some(seen)) => seen.clone(),
+            (action, _) => action,
+        }),
         Node::Fill(parameters) => Step::Other(transfer::of_fill_parameters(fields(parameters))),
         Node::Unknown => Step::Other(Action::Unknown),
         Node::Idle | Node::Synchronises => return None,

@@ -58,6 +58,7 @@ functions! {
     hipGetDevice: fn(&mut c_int) -> Status;
     hipGetSymbolAddress: fn(&mut u64, u64) -> Status;
     hipStreamIsCapturing: fn(u64, &mut c_int) -> Status;
+    hipStreamGetCaptureInfo_v2: fn(u64, &mut c_int, &mut u64, &mut u64, &mut *const u64, &mut usize) -> Status;
     hipStreamQuery: fn(u64) -> Status;
     hipEventQuery: fn(u64) -> Status;
     hipLaunchHostFunc: fn(u64, HostFunction, u64) -> Status;
@@ -124,6 +125,17 @@ impl Library {
     pub fn is_capturing(&self, stream: u64) -> bool {
         // SAFETY: it writes one integer.
         ask(|status| unsafe { (self.hipStreamIsCapturing)(stream, status) }).is_some_and(|status| status != 0)
+    }
+
+    /// The node that a capturing stream has just gained.
+    pub fn last_captured_node(&self, stream: u64) -> Option<u64> {
+        let mut nodes = ptr::null();
+        // SAFETY: it writes one value to each, and `nodes` then leads to so many handles.
+        unsafe {
+            let count =
+                ask(|count| (self.hipStreamGetCaptureInfo_v2)(stream, &mut 0, &mut 0, &mut 0, &mut nodes, count))?;
+            nodes.as_ref().filter(|_| count == 1).copied()
+        }
     }
 
     pub fn is_stream_done(&self, stream: u64) -> bool {

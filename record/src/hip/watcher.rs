@@ -1,6 +1,6 @@
 //! Turns each call into its effects.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
@@ -30,13 +30,14 @@ thread_local! {
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
     static IS_ALLOCATING: Cell<bool> = const { Cell::new(false) };
     /// What was found out at the entry, when a call of the watcher's own cannot spoil HIP's last error.
-    static ENTRY: RefCell<Option<Entry>> = const { RefCell::new(None) };
+    static ENTRY: Cell<Option<Entry>> = const { Cell::new(None) };
 }
 
 struct Entry {
     handle: u64,
     stream: Stream,
     transfer: Option<Action>,
+    is_captured: bool,
 }
 
 struct Function {
@@ -64,6 +65,8 @@ pub struct Watcher {
     pub memory: Mutex<Memory>,
     streams: Mutex<Streams>,
     graphs: Mutex<FxHashMap<u64, Graph>>,
+    /// By node.
+    copies: Mutex<FxHashMap<u64, Action>>,
 }
 
 impl Watcher {
@@ -128,14 +131,14 @@ impl Watcher {
             StreamAt::Offset(offset) => arguments.word(offset),
             StreamAt::Configuration => arguments.behind(0).map_or(0, |configuration| configuration.word(32)),
         };
-        // What is captured comes back as a graph.
-        if self.has_captured.load(Relaxed) && !streams::is_null(handle) && library.is_capturing(handle) {
-            return;
-        }
+        let is_captured = self.has_captured.load(Relaxed) && !streams::is_null(handle) && library.is_capturing(handle);
         let device = library.device();
         let (stream, mut transfer) = (lock(&self.streams).find(handle, device), None);
         let write = |effects| log.write(function.name, None, effects);
         match function.meaning {
+            Meaning::Transfer { shape, .. } => transfer = Some(transfer::of_call(shape, arguments, library)),
+            // It comes back in a graph.
+            _ if is_captured => {}
             Meaning::Allocate(..) => IS_ALLOCATING.set(true),
             // Another thread may be given the bytes before this call returns.
             Meaning::Free | Meaning::FreeInStream | Meaning::Unmap => {
@@ -148,7 +151,6 @@ impl Watcher {
                 Call::begin(function.name, stream, false);
             }
             Meaning::LaunchGraph => Call::begin(function.name, stream, true),
-            Meaning::Transfer { shape, .. } => transfer = Some(transfer::of_call(shape, arguments, library)),
             Meaning::BeginCapture => self.has_captured.store(true, Relaxed),
             // The program's function may tell any thread that the stream has got this far.
             Meaning::CallHost => {
@@ -163,13 +165,13 @@ impl Watcher {
             Meaning::DestroyStream => _ = lock(&self.streams).destroy(handle),
             _ => {}
         }
-        let _ = ENTRY.try_with(|entry| entry.replace(Some(Entry { handle, stream, transfer })));
+        ENTRY.set(Some(Entry { handle, stream, transfer, is_captured }));
     }
 
     pub fn exit(&self, id: u32, arguments: Arguments, log: Log) {
         IS_ALLOCATING.set(false);
         if let Some((hip, function)) = self.function(id)
-            && let Ok(Some(entry)) = ENTRY.try_with(RefCell::take)
+            && let Some(entry) = ENTRY.take()
         {
             let effects = self.effects(&hip.library, function.meaning, arguments, entry);
             let is_quoted = matches!(
@@ -182,7 +184,7 @@ impl Watcher {
     }
 
     fn effects(&self, library: &Library, meaning: Meaning, arguments: Arguments, entry: Entry) -> Vec<Effect> {
-        let Entry { handle, stream, transfer } = entry;
+        let Entry { handle, stream, transfer, is_captured } = entry;
         let word = |offset| arguments.word(offset);
         let host_waits = |awaited| Effect::Wait { stream: None, awaited };
         let allocate = |start: Option<u64>, bytes, kind, is_made, stream| {
@@ -190,6 +192,16 @@ impl Watcher {
             Vec::from_iter(allocation.map(|allocation| Effect::Allocate { allocation, stream }))
         };
         match meaning {
+            _ if is_captured => {
+                lock(&self.copies).extend(transfer.and_then(|it| Some((library.last_captured_node(handle)?, it))));
+                Vec::new()
+            }
+            Meaning::SetCopyNode { is_new, destination } => {
+                let copy =
+                    transfer::of_call(Shape::Copy { source: 8, bytes: 16 }, arguments.from(destination), library);
+                lock(&self.copies).extend(if is_new { arguments.result(0) } else { Some(word(0)) }.zip(Some(copy)));
+                Vec::new()
+            }
             Meaning::Allocate(kind, size) => {
                 allocate(arguments.result(0), allocated_bytes(size, arguments), kind, true, None)
             }
@@ -251,7 +263,7 @@ impl Watcher {
     }
 
     fn read_graph(&self, library: &Library, runnable: u64, graph: u64) {
-        let graph = Graph::read(library, graph).unwrap_or_default();
+        let graph = Graph::read(library, graph, &lock(&self.copies)).unwrap_or_default();
         lock(&self.graphs).insert(runnable, graph);
     }
 

@@ -18,8 +18,8 @@ use crate::touches::Touches;
 use crate::words::{Cause, Memory};
 
 const PAGE_BYTES: u64 = 4096;
-/// Linux maps no page at zero, and gives a process at most 56 bits.
-const UNMAPPED: [Range<u64>; 2] = [0..PAGE_BYTES, 1 << 56..u64::MAX];
+/// Linux maps no page at zero, and these GPUs reach no address of more than 47 bits.
+const UNMAPPED: [Range<u64>; 2] = [0..PAGE_BYTES, 1 << 47..u64::MAX];
 
 /// What is wrong with some bytes, and the allocation that they lie in or beside.
 type Blame = (Cause, Option<Arc<Block>>);

@@ -19,7 +19,8 @@ fn replay_mistakes(options: &str) -> Consan {
 
 #[test]
 fn replay_repeats_what_was_recorded_or_what_it_is_asked_for() {
-    let all = replay_mistakes("").exits(RACE).says("checks: races, bounds, uninit, barriers and streams; not checked: lanes");
+    let all =
+        replay_mistakes("").exits(RACE).says("checks: races, bounds, uninit, barriers and streams; not checked: lanes");
     assert_eq!(causes(&all), ["missing-stream-wait", "missing-stream-wait", "out-of-bounds", "uninitialised-read"]);
     let bounds = replay_mistakes("--check bounds").exits(RACE).says("found 1 invalid access");
     assert_eq!((&bounds.report["checks"], &bounds.report["kernels"]), (&json!(["bounds"]), &all.report["kernels"]));
@@ -67,7 +68,8 @@ fn a_trace_that_omits_clean_dispatches_gives_the_same_findings() {
 fn baselines_and_shards_serve_every_check() {
     let whole = replay_mistakes("--write-suppressions known.txt").exits(RACE);
     // The ids of another run, with other addresses and in another order.
-    let again = run_all_checks("", "uncopied unordered unwritten overrun").arg("--suppressions").arg(whole.path("known.txt"));
+    let again =
+        run_all_checks("", "uncopied unordered unwritten overrun").arg("--suppressions").arg(whole.path("known.txt"));
     again.exits(CLEAN).says("no new error found (0 new, 4 suppressed)");
 
     let shards = [0, 1, 2].map(|index| replay_mistakes(&format!("--shard {index}/3 --json r.json")).finish());
@@ -89,7 +91,8 @@ fn only_streams_looks_at_global_memory_unless_it_is_named() {
 
 #[test]
 fn calls_that_cannot_be_watched_never_pass() {
-    let outcome = run_all_checks("-o trace", "clean profiler clean").exits(INCOMPLETE).says("a profiler may have taken");
+    let outcome =
+        run_all_checks("-o trace", "clean profiler clean").exits(INCOMPLETE).says("a profiler may have taken");
     Consan::replay(outcome.path("trace")).exits(INCOMPLETE);
     Consan::replay(outcome.path("trace")).args(["--check", "races"]).exits(CLEAN);
     run_all_checks("", "clean").env("AMD_DIRECT_DISPATCH", "0").exits(INCOMPLETE);

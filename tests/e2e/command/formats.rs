@@ -119,7 +119,9 @@ fn every_check_reads_alike_in_every_format() {
     for name in ["r.json", "r.sarif", "r.xml", "r.html"] {
         let text = fs::read_to_string(direct.path(name)).unwrap();
         assert_eq!(text, fs::read_to_string(merged.path(name)).unwrap());
-        for words in ["4 bytes past the end of the 400 bytes from `hipMalloc`", "nothing makes stream 2 wait for stream 1"] {
+        for words in
+            ["4 bytes past the end of the 400 bytes from `hipMalloc`", "nothing makes stream 2 wait for stream 1"]
+        {
             assert!(text.contains(words), "{name} lacks {words}");
         }
     }
@@ -142,8 +144,9 @@ fn drive(outcome: &Outcome) -> Value {
         "--disable-quic",
     ]);
     chromium.args((succeed(tool("id").arg("-u")).trim() == "0").then_some("--no-sandbox"));
-    let page =
-        succeed(chromium.arg(format!("--user-data-dir={}", outcome.path("profile").display())).arg(outcome.path("drive.html")));
+    let page = succeed(
+        chromium.arg(format!("--user-data-dir={}", outcome.path("profile").display())).arg(outcome.path("drive.html")),
+    );
     let seen = page
         .split_once("<output>")
         .and_then(|(_, rest)| rest.split_once("</output>"))

@@ -42,7 +42,8 @@ fn trace() -> &'static Path {
 
 /// `consan run --check all --memory lds,global OPTIONS -- mistakes ARGUMENTS`.
 fn run_all_checks(options: &str, arguments: &str) -> Consan {
-    let consan = Consan::run("gfx942").args(["--check", "all", "--memory", "lds,global"]).args(options.split_whitespace());
+    let consan =
+        Consan::run("gfx942").args(["--check", "all", "--memory", "lds,global"]).args(options.split_whitespace());
     consan.program(Build::fixture("command/mistakes.hip").compile()).program_args(arguments.split_whitespace())
 }
 

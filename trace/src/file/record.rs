@@ -4,7 +4,7 @@ use crate::file::block::Block;
 use crate::model::address::{self, Apertures, Registers, Resolved, Stored};
 use crate::model::bytes::{take_u64, take_varint};
 use crate::model::kernel::{Kernel, Layout, Part};
-use crate::model::table::{Access, Run, RunId, Scalar, Use, Value, Vector};
+use crate::model::table::{Access, Address, Run, RunId, Scalar, Use, Value, Vector};
 use crate::model::validate::MAX_STORED_BYTES;
 use crate::model::words::{MAX_LANES, Words, active_lanes, all_lanes};
 
@@ -94,9 +94,16 @@ impl<'a> Record<'a> {
         address::resolve(&access.address, access.bytes, self, self.block.lds_bytes.into())
     }
 
-    /// Likewise, but with the bytes beyond the end of LDS, which the hardware ignores.
+    /// Likewise, but with the bytes that lie beyond the end of LDS, or before its start and so wrap around.
     pub fn resolve_unclipped(&self, access: &Access) -> Resolved {
-        address::resolve(&access.address, access.bytes, self, u64::MAX)
+        let mut resolved = address::resolve(&access.address, access.bytes, self, u64::MAX);
+        if matches!(access.address, Address::Flat { .. }) {
+            let is_below = |lane: usize| self.apertures.is_just_below_lds((resolved.addresses[lane] >> 32) as u32);
+            let below = address::lanes_where(resolved.global, is_below);
+            active_lanes(below).for_each(|lane| resolved.addresses[lane] &= u64::from(u32::MAX));
+            (resolved.lds, resolved.global) = (resolved.lds | below, resolved.global & !below);
+        }
+        resolved
     }
 
     /// The lanes in which the values pass.

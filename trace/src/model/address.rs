@@ -11,6 +11,13 @@ pub struct Apertures {
     pub private: u32,
 }
 
+impl Apertures {
+    /// Where a negative index takes a pointer into LDS. No memory lies there.
+    pub(crate) fn is_just_below_lds(self, high: u32) -> bool {
+        self.lds.checked_sub(1) == Some(high) && high != self.private
+    }
+}
+
 /// One access of a whole wave. Lanes that are inactive, private or out of range are in neither mask.
 #[derive(Clone, Debug)]
 pub struct Resolved {

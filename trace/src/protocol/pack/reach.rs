@@ -26,7 +26,7 @@ impl Reach {
                 let ([low, high], apertures) = (pointer.map(|vector| record.lanes(vector)), record.apertures);
                 let high_word = |lane: usize| split_flat(low[lane], high[lane], *offset).0;
                 let add = |reach: Self, word: u32| Self {
-                    lds: reach.lds | (word == apertures.lds),
+                    lds: reach.lds | (word == apertures.lds || apertures.is_just_below_lds(word)),
                     global: reach.global | (word != apertures.lds && word != apertures.private),
                 };
                 if record.exec.count_ones() as usize == high.len() {
