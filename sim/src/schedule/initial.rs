@@ -85,8 +85,8 @@ impl InitialState {
         registers.mode = setup.initial_mode;
         registers.scalars[..self.scalars.len()].copy_from_slice(&self.scalars);
         let rows = &mut registers.rows[..setup.rows.into()];
-        // SAFETY: the host has the feature.
         if self.has_avx2 {
+            // SAFETY: the host has the feature.
             unsafe { fill_with_avx2(rows, setup.lanes) }
         } else {
             fill_with_junk(rows, setup.lanes)

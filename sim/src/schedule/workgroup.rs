@@ -199,7 +199,7 @@ impl Workgroup {
         if self.device.config.has_late_faults && matches!(stop, Stop::BadAddress(_)) {
             let member = &mut self.storage.members[index];
             swap(&mut member.wave.lds, &mut self.storage.lds);
-            self.dispatch.kernel.run_past_fault(&mut member.wave, member.cursor);
+            self.dispatch.kernel.run_past_fault(member.wave, member.cursor);
             swap(&mut member.wave.lds, &mut self.storage.lds);
         }
         self.fail(index, stop);

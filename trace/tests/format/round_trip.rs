@@ -98,7 +98,8 @@ fn writes(launch: Launch, workgroups: &[(u64, [Vec<u32>; 2])]) -> Trace {
 fn keys_follow_addresses_and_ignore_values() {
     let workgroup = |index, stride, value| (index, [lanes(|lane| stride * lane), lanes(|lane| value ^ lane)]);
     let trace = writes(synthetic::launch(3, 64), &[workgroup(0, 4, 1), workgroup(1, 4, 2), workgroup(2, 8, 1)]);
-    let keys = only_dispatch(&trace).workgroups().map(|workgroup| {
+    let dispatch = only_dispatch(&trace);
+    let keys = dispatch.workgroups().map(|workgroup| {
         let mut key = Vec::new();
         assert!(!workgroup.key(&mut key, 1) && workgroup.key(&mut key, 100));
         (key, workgroup.waves[0].records().next_record().unwrap().key().to_vec())
