@@ -15,6 +15,7 @@ pub fn run(input: &[u8]) -> bool {
     let Ok(object) = CodeObject::parse(bytes) else { return false };
     let options = Options {
         checks_global: bits & 1 != 0,
+        checks_barriers: bits & 8 != 0,
         is_cooperative: bits & 2 != 0,
         has_layers: bits & 4 != 0,
         workgroup_size: 1024 >> (bits >> 2 & 7),

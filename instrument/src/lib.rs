@@ -55,7 +55,7 @@ pub fn rewrite(object: &CodeObject, kernel: &Kernel, options: &Options) -> Resul
         .map_err(|obstacle| RewriteError::new(obstacle, None))?;
     let source = Source::new(object, &program);
     let hostcall_argument = object.metadata(kernel).ok().and_then(|metadata| metadata.hostcall_offset);
-    let recording = Recording::plan(&program, &source, options.checks_global, hostcall_argument);
+    let recording = Recording::plan(&program, &source, options, hostcall_argument);
     let table = table::build(object, kernel, &program, &source, &recording, options.checks_global);
     if recording.sites.is_empty() {
         return Ok(Outcome::NothingToCheck(table));

@@ -3,6 +3,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub checks_global: bool,
+    /// Whether to record which lanes reach each barrier.
+    pub checks_barriers: bool,
     /// The original's run-time address minus its ELF address.
     pub load_base: u64,
     /// The address of the device's 64-bit ticket counter.

@@ -204,7 +204,7 @@ impl Shared {
         let subject = Subject { dispatch: &dispatch, plan: &kernel.plan, script: None };
         let scope = dispatch.process.scope.narrowed(self.checks);
         let Findings { tally, checked, footprint } =
-            checks::check(subject, scope, self.shard, unit, self.global_bytes, &advance);
+            checks::check(subject, &kernel, scope, self.shard, unit, self.global_bytes, &advance);
         Outcome { position, dispatch, checked, footprint, kernel, tally }
     }
 

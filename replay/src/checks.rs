@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use consan_trace::{Footprint, Scope, Workgroup};
 
+use crate::barriers::{self, Barriers};
 use crate::finding::Checked;
 use crate::footprint::Gatherer;
+use crate::kernels::PlannedKernel;
+use crate::lanes::Lanes;
 use crate::lds_screen::LdsScreen;
 use crate::options::Shard;
 use crate::plan::Subject;
@@ -25,6 +28,7 @@ pub struct Findings {
 /// `unit` numbers the dispatch for sharding. `advance` is told of workgroups that are done.
 pub fn check(
     subject: Subject,
+    kernel: &PlannedKernel,
     scope: Scope,
     shard: Shard,
     unit: u64,
@@ -51,11 +55,19 @@ pub fn check(
         counts: is_mine && !has_races,
         bounds: is_mine && scope.checks.contains(Check::Bounds),
         uninit: is_mine && scope.checks.contains(Check::Uninit),
+        barriers: (is_mine && scope.checks.contains(Check::Barriers))
+            .then(|| kernel.barriers())
+            .filter(|it| !it.is_empty()),
         gathers: shard.spans_dispatches(scope),
     };
-    if pass.counts || pass.bounds || pass.uninit || pass.gathers {
-        let new =
-            || Partial { screen: LdsScreen::new(subject), found: Findings::default(), bytes: Gatherer::default() };
+    let has_lanes = is_mine && scope.checks.contains(Check::Lanes) && dispatch.launch.lds_bytes > 0;
+    if pass.counts || pass.bounds || pass.uninit || pass.barriers.is_some() || has_lanes || pass.gathers {
+        let new = || Partial {
+            screen: LdsScreen::new(subject),
+            lanes: has_lanes.then(|| Lanes::new(subject, kernel.wave_fences())),
+            found: Findings::default(),
+            bytes: Gatherer::default(),
+        };
         let mut gatherers = Vec::new();
         for partial in parallel::fold(subject, new, |partial, workgroup| pass.add(partial, workgroup)) {
             found.tally.add(partial.found.tally);
@@ -77,17 +89,19 @@ struct Pass<'a> {
     counts: bool,
     bounds: bool,
     uninit: bool,
+    barriers: Option<&'a Barriers>,
     gathers: bool,
 }
 
 struct Partial<'a> {
     screen: LdsScreen<'a>,
+    lanes: Option<Lanes<'a>>,
     found: Findings,
     bytes: Gatherer,
 }
 
 impl Pass<'_> {
-    fn add(&self, Partial { screen, found, bytes }: &mut Partial, workgroup: &Workgroup) {
+    fn add(&self, Partial { screen, lanes, found, bytes }: &mut Partial, workgroup: &Workgroup) {
         if self.counts {
             count(self.subject, workgroup, &mut found.checked);
         }
@@ -99,6 +113,16 @@ impl Pass<'_> {
             if self.uninit && suspicion.reads_unwritten {
                 uninit::check_lds(self.subject, workgroup, &mut found.tally);
             }
+        }
+        if let Some(barriers) = self.barriers {
+            let arrivals = barriers::check(barriers, workgroup, &mut found.tally);
+            // A launch that has only barriers to check is not empty.
+            if self.subject.dispatch.launch.lds_bytes == 0 && !self.subject.table().checks_global {
+                found.checked.lds_accesses += arrivals;
+            }
+        }
+        if let Some(lanes) = lanes {
+            lanes.check(workgroup, &mut found.tally);
         }
         if self.gathers {
             bytes.add(self.subject, workgroup);

@@ -43,6 +43,8 @@ pub enum Diagnosis {
         access: usize,
         barrier: SiteId,
     },
+    /// The condition or the loop at which the threads of a divergent barrier seem to part.
+    Parting(SourcePlace),
 }
 
 /// With all of these, the finding's lines do not race.

@@ -4,9 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use consan_trace::table::KernelTable;
-use consan_trace::{CallStack, Dispatch, Launch};
-
-use crate::kernels::PlannedKernel;
+use consan_trace::{CallStack, Launch};
 
 /// Positions in the list of traces, and in that trace's list of dispatches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,19 +25,6 @@ pub struct DispatchInfo {
     pub launched_from: Option<Arc<CallStack>>,
     /// The file that the kernel was loaded from. Empty if there was none.
     pub library: String,
-}
-
-impl DispatchInfo {
-    pub(crate) fn new(position: DispatchRef, dispatch: &Dispatch, kernel: &PlannedKernel) -> Arc<Self> {
-        Arc::new(Self {
-            position,
-            table: kernel.table.clone(),
-            kernel_number: kernel.number,
-            launch: dispatch.launch.clone(),
-            launched_from: dispatch.launched_from.clone(),
-            library: dispatch.kernel.library().to_owned(),
-        })
-    }
 }
 
 /// A whole table would drown the rest of a finding.

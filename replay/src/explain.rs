@@ -7,13 +7,12 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::cure::Search;
-use crate::finding::{DispatchInfo, Finding, MOST_FINDINGS};
+use crate::finding::{Finding, MOST_FINDINGS};
 use crate::kernels::PlannedKernel;
-use crate::lone;
 use crate::plan::{Plan, Subject, first_copies};
-use crate::races;
 use crate::tally::{Key, Total, Totals};
 use crate::words::Check;
+use crate::{barriers, lanes, lone, races};
 
 /// Sorted by check and sites.
 pub fn explain(totals: Totals, kernel: &PlannedKernel) -> Vec<Finding> {
@@ -53,7 +52,7 @@ fn fold_copies(totals: Vec<(Key, Total)>, table: &KernelTable) -> Vec<(Key, Tota
         let occurrences = next.1.faults.example.occurrences.iter();
         let mut sources = Vec::from_iter(occurrences.map(|it| (originals[it.site.index()], it.writes)));
         sources.sort_unstable();
-        match kept.entry((next.0.check, sources)) {
+        match kept.entry((next.0.check, sources, next.0.contexts.clone())) {
             Entry::Vacant(entry) => _ = entry.insert(next),
             Entry::Occupied(entry) => {
                 let kept = entry.into_mut();
@@ -73,13 +72,14 @@ fn fold_copies(totals: Vec<(Key, Total)>, table: &KernelTable) -> Vec<(Key, Tota
 
 fn explain_one(check: Check, total: &Total, kernel: &PlannedKernel) -> Option<Finding> {
     let (position, dispatch) = &total.dispatch;
-    let info = DispatchInfo::new(*position, dispatch, kernel);
+    let info = kernel.info(*position, dispatch);
     let subject = Subject { dispatch, plan: &kernel.plan, script: None };
     match check {
         Check::Races => races::explain(subject, &info, total),
         Check::Bounds | Check::Uninit => lone::explain(subject, &info, total),
         // It has totals of its own.
         Check::Streams => None,
-        Check::Barriers | Check::Lanes => None,
+        Check::Barriers => barriers::explain(subject, &info, total),
+        Check::Lanes => lanes::explain(subject, &info, total),
     }
 }

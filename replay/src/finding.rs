@@ -104,6 +104,8 @@ pub struct Finding {
 pub struct Access {
     pub dispatch: Arc<DispatchInfo>,
     pub site: SiteId,
+    /// Of a barrier in a function that was not inlined: the calls that led there, innermost first.
+    pub calls: Vec<PointId>,
     pub operation: Operation,
     pub workgroup: [u32; 3],
     pub wave: u32,

@@ -1,12 +1,15 @@
 //! Finds each dispatch's kernel, whatever its process or trace.
 
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use consan_trace::Kernel;
 use consan_trace::table::KernelTable;
+use consan_trace::{Dispatch, Kernel};
 use rustc_hash::FxHashMap;
 
+use crate::barriers::Barriers;
+use crate::cure::WaveFences;
+use crate::dispatch_info::{DispatchInfo, DispatchRef};
 use crate::plan::Plan;
 
 /// What the dispatches with equal tables share.
@@ -15,6 +18,34 @@ pub struct PlannedKernel {
     pub number: usize,
     pub table: Arc<KernelTable>,
     pub plan: Plan,
+    barriers: OnceLock<Barriers>,
+    wave_fences: OnceLock<WaveFences>,
+}
+
+impl PlannedKernel {
+    fn new(number: usize, table: &KernelTable, plan: Plan) -> Self {
+        Self { number, table: Arc::new(table.clone()), plan, barriers: OnceLock::new(), wave_fences: OnceLock::new() }
+    }
+
+    /// Of one of its dispatches.
+    pub fn info(&self, position: DispatchRef, dispatch: &Dispatch) -> Arc<DispatchInfo> {
+        Arc::new(DispatchInfo {
+            position,
+            table: self.table.clone(),
+            kernel_number: self.number,
+            launch: dispatch.launch.clone(),
+            launched_from: dispatch.launched_from.clone(),
+            library: dispatch.kernel.library().to_owned(),
+        })
+    }
+
+    pub fn barriers(&self) -> &Barriers {
+        self.barriers.get_or_init(|| Barriers::new(&self.table))
+    }
+
+    pub fn wave_fences(&self) -> &WaveFences {
+        self.wave_fences.get_or_init(|| WaveFences::new(&self.table))
+    }
 }
 
 #[derive(Default)]
@@ -31,8 +62,7 @@ impl Kernels {
         let add = || {
             let namesakes = self.by_name.entry(table.name.clone()).or_default();
             let planned = namesakes.iter().find(|known| *known.table == *table).cloned().unwrap_or_else(|| {
-                let plan = Plan::new(table, drop_barrier);
-                let planned = Arc::new(PlannedKernel { number: self.count, table: Arc::new(table.clone()), plan });
+                let planned = Arc::new(PlannedKernel::new(self.count, table, Plan::new(table, drop_barrier)));
                 self.count += 1;
                 namesakes.push(planned.clone());
                 planned

@@ -90,6 +90,7 @@ fn describe(
     Some(Access {
         dispatch: dispatch.clone(),
         site: occurrence.site,
+        calls: Vec::new(),
         operation: match access.operation {
             table::Operation::Read => Operation::Read,
             table::Operation::Write => Operation::Write,

@@ -35,7 +35,7 @@ impl Outcome {
     }
 
     pub(crate) fn info(&self) -> Arc<DispatchInfo> {
-        DispatchInfo::new(self.position, &self.dispatch, &self.kernel)
+        self.kernel.info(self.position, &self.dispatch)
     }
 }
 

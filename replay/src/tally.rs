@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 use std::sync::Arc;
 
-use consan_trace::table::SiteId;
+use consan_trace::table::{ContextId, SiteId};
 use consan_trace::{Dispatch, Wave};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::allocations::BadBytes;
-use crate::finding::DispatchRef;
+use crate::finding::{Access, DispatchRef, Finding};
 use crate::labels::Labels;
-use crate::words::{Cause, Check, FenceSide, Memory, Severity};
+use crate::words::{Cause, Check, FenceSide, Kind, Memory, Severity};
 
 /// What has one key becomes one finding.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,13 +21,15 @@ pub struct Key {
     pub check: Check,
     /// Sorted.
     pub sites: SmallVec<[SiteId; 2]>,
+    /// The calls that lead to each site. Empty unless the check tells them apart.
+    pub contexts: Vec<Option<ContextId>>,
 }
 
 impl Key {
     pub fn new(check: Check, sites: &[SiteId]) -> Self {
         let mut sites = SmallVec::from_slice(sites);
         sites.sort_unstable();
-        Self { check, sites }
+        Self { check, sites, contexts: Vec::new() }
     }
 }
 
@@ -123,7 +126,23 @@ impl Tally {
 
     /// Of equally grave examples, the first stays.
     pub fn count(&mut self, sites: &[SiteId], count: u64, rank: Rank, example: impl FnOnce() -> Example) {
-        match self.faults.entry((Key::new(rank.cause.check(), sites), rank.memory)) {
+        self.count_under(Key::new(rank.cause.check(), sites), count, rank, example);
+    }
+
+    /// The same, where one site that different calls reach makes different findings.
+    pub fn count_with_callers(
+        &mut self,
+        mut places: Vec<(SiteId, Option<ContextId>)>,
+        rank: Rank,
+        example: impl FnOnce() -> Example,
+    ) {
+        places.sort_unstable();
+        let (sites, contexts) = places.into_iter().unzip();
+        self.count_under(Key { check: rank.cause.check(), sites, contexts }, 1, rank, example);
+    }
+
+    fn count_under(&mut self, key: Key, count: u64, rank: Rank, example: impl FnOnce() -> Example) {
+        match self.faults.entry((key, rank.memory)) {
             Entry::Vacant(entry) => _ = entry.insert(Faults { count, rank, example: example() }),
             Entry::Occupied(entry) => {
                 let faults = entry.into_mut();
@@ -200,6 +219,30 @@ pub struct Total {
     pub dispatch: (DispatchRef, Arc<Dispatch>),
     pub ranks: BTreeSet<u32>,
     pub labels: Labels,
+}
+
+impl Total {
+    /// With nothing that only some checks have.
+    pub fn finding(&self, kind: Kind, accesses: Vec<Access>, overlap: Range<u64>) -> Finding {
+        let Rank { severity, cause, memory } = self.faults.rank;
+        Finding {
+            kind,
+            cause,
+            severity,
+            memory,
+            count: self.faults.count,
+            includes_copies: false,
+            labels: self.labels.clone(),
+            ranks: self.ranks.clone(),
+            accesses,
+            overlap,
+            missing_wait: None,
+            diagnosis: Default::default(),
+            missing_fence: None,
+            bad_bytes: None,
+            stream_race: None,
+        }
+    }
 }
 
 /// One kernel's faults.

@@ -45,6 +45,10 @@ words! {
         UninitialisedRead = "uninitialised-read",
         /// Nothing orders two launches, or a launch and a copy or fill.
         MissingStreamWait = "missing-stream-wait",
+        /// Threads of a workgroup do not meet the same barriers.
+        DivergentBarrier = "divergent-barrier",
+        /// Only lockstep orders two lanes of a wave.
+        MissingWaveFence = "missing-wave-fence",
     }
 
     /// What a finding's accesses do. An atomic that modifies memory counts as a write.
@@ -53,12 +57,13 @@ words! {
         WriteWrite = "write-write",
         Read = "read",
         Write = "write",
+        Barrier = "barrier",
     }
 
     /// Ordered with the gravest first.
     Severity {
         Error = "error",
-        /// Both sides agree on the value.
+        /// It may well be harmless, as when both sides of a race agree on the value.
         Warning = "warning",
     }
 
@@ -84,6 +89,7 @@ words! {
         Read = "read",
         Write = "write",
         Atomic = "atomic",
+        Barrier = "barrier",
     }
 }
 
@@ -96,6 +102,8 @@ impl Cause {
             Self::UseAfterFree | Self::OutOfBounds => Check::Bounds,
             Self::UninitialisedRead => Check::Uninit,
             Self::MissingStreamWait => Check::Streams,
+            Self::DivergentBarrier => Check::Barriers,
+            Self::MissingWaveFence => Check::Lanes,
         }
     }
 }

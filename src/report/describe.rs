@@ -70,7 +70,7 @@ fn finding(found: &replay::Finding, codes: &Codes) -> Finding {
     let replay::DispatchInfo { position, table, launch, library, .. } = info;
     let namer = |access: &replay::Access| &codes[&Arc::as_ptr(&access.dispatch.table)].namer;
     let check = found.cause.check();
-    let mut id = id(check, found.accesses.iter().map(|access| (namer(access), access.site, access.operation)));
+    let mut id = id(check, found.accesses.iter().map(|it| (namer(it), it.site, &it.calls[..], it.operation)));
     let mut accesses = Vec::from_iter(found.accesses.iter().map(access));
     for (side, own) in found.stream_race.iter().flat_map(|race| &race.accesses).enumerate() {
         if own.actor.dispatch.is_none() {
@@ -187,9 +187,11 @@ fn frame(frame: &table::Frame) -> Frame {
 
 fn access(access: &replay::Access) -> Access {
     let table = &access.dispatch.table;
+    let mut own = site(table, access.site);
+    own.frames.extend(access.calls.iter().flat_map(|call| &table.points[call.index()].frames).map(frame));
     Access {
         operation: access.operation,
-        site: site(table, access.site),
+        site: own,
         bytes: bytes(&access.bytes),
         value: access.value.map(|value| format!("{value:#x}")),
         workgroup: access.workgroup,
@@ -213,7 +215,8 @@ fn variable(table: &KernelTable, found: &replay::Finding) -> Option<Variable> {
         u64::from(variable.start)..u64::from(variable.start) + u64::from(variable.bytes)
     };
     let variable = table.variables.iter().find(|variable| extent(variable).contains(&found.overlap.start))?;
-    (found.memory == Memory::Lds).then(|| Variable { name: variable.name.clone(), bytes: bytes(&extent(variable)) })
+    let is_in_lds = found.memory == Memory::Lds && !found.overlap.is_empty();
+    is_in_lds.then(|| Variable { name: variable.name.clone(), bytes: bytes(&extent(variable)) })
 }
 
 fn argument(launch: &Launch, found: &replay::Finding) -> Option<Argument> {

@@ -283,6 +283,15 @@ impl Finding {
     }
 }
 
+impl Access {
+    /// What its thread does, as in `write by thread (0, 0, 0)`.
+    pub fn action(&self) -> String {
+        let [x, y, z] = self.thread;
+        let verb = if self.operation == Operation::Barrier { " reached" } else { "" };
+        format!("{}{verb} by thread ({x}, {y}, {z})", self.operation)
+    }
+}
+
 /// Gathers the findings that are the compiler's copies of the same source lines: what a person would count as one.
 pub fn by_source<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
     let mut groups: Vec<Vec<&Finding>> = Vec::new();

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use consan_replay::{Check, Operation};
-use consan_trace::table::{Frame, KernelTable, Site, SiteId};
+use consan_trace::table::{Frame, KernelTable, PointId, Site, SiteId, SiteKind};
 use sha2::{Digest, Sha256};
 
 use super::source::{code_of, file_name};
@@ -31,41 +31,80 @@ pub fn digest<T: AsRef<str>>(parts: impl IntoIterator<Item = T>) -> String {
 
 /// Names the sites of one kernel.
 pub struct Namer<'a> {
-    kernel: &'a str,
+    table: &'a KernelTable,
     /// For each site, a digest of its source, and how many earlier sites have the same.
     sites: Vec<(String, u16)>,
+    /// Those of the barriers, and of the calls that lead to them.
+    barrier_lines: Lines,
+}
+
+/// By what they say, the numbers of some lines.
+struct Lines(HashMap<String, BTreeSet<u32>>);
+
+impl Lines {
+    fn of<'a>(sites: impl Iterator<Item = &'a Site>) -> Self {
+        let mut by_text: HashMap<String, BTreeSet<u32>> = HashMap::new();
+        for frame in sites.flat_map(|site| &site.frames) {
+            by_text.entry(wording(frame)).or_default().insert(frame.line);
+        }
+        Self(by_text)
+    }
+
+    fn digest<'a>(&self, frames: impl Iterator<Item = &'a Frame>) -> String {
+        digest(frames.flat_map(|frame| {
+            let wording = wording(frame);
+            let equal_lines_above = self.0.get(&wording).map_or(0, |lines| lines.range(..frame.line).count());
+            [wording, equal_lines_above.to_string()]
+        }))
+    }
 }
 
 impl<'a> Namer<'a> {
     pub fn new(table: &'a KernelTable) -> Self {
-        let mut lines_by_text: HashMap<String, BTreeSet<u32>> = HashMap::new();
-        for frame in table.sites.iter().flat_map(|site| &site.frames) {
-            lines_by_text.entry(wording(frame)).or_default().insert(frame.line);
-        }
+        let lines = Lines::of(table.sites.iter());
         let source = |site: &Site| {
             if site.frames.is_empty() {
                 return digest([site.offset.to_string(), site.instruction.clone()]);
             }
-            digest(site.frames.iter().flat_map(|frame| {
-                let wording = wording(frame);
-                let equal_lines_above = lines_by_text[&wording].range(..frame.line).count();
-                [wording, equal_lines_above.to_string()]
-            }))
+            lines.digest(site.frames.iter())
         };
         let mut copies: HashMap<String, u16> = HashMap::new();
         let number = |source: String| {
             let copy = *copies.entry(source.clone()).and_modify(|copy| *copy = copy.wrapping_add(1)).or_default();
             (source, copy)
         };
-        Self { kernel: stable_name(&table.demangled), sites: table.sites.iter().map(source).map(number).collect() }
+        let calls = table.contexts.iter().filter_map(|context| Some(&table.points[context.call?.index()]));
+        let barrier_lines = Lines::of(table.sites.iter().filter(|site| site.kind == SiteKind::Barrier).chain(calls));
+        Self { table, sites: table.sites.iter().map(source).map(number).collect(), barrier_lines }
+    }
+
+    /// A barrier goes by its callers, inlined or not, and not by HIP's own lines, which change with each release.
+    fn barrier(&self, site: SiteId, calls: &[PointId]) -> (String, u16) {
+        let points = &self.table.points;
+        let chain = || [&self.table.sites[site.index()]].into_iter().chain(calls.iter().map(|at| &points[at.index()]));
+        let frames = || chain().flat_map(|site| &site.frames).filter(|frame| !frame.file.contains("/include/hip/"));
+        if frames().next().is_none() {
+            return (digest(chain().map(|site| site.offset.to_string())), 0);
+        }
+        let copy = calls.iter().fold(self.sites[site.index()].1, |copy, call| {
+            let earlier = points[..call.index()].iter().filter(|it| it.frames == points[call.index()].frames);
+            copy.wrapping_mul(16).wrapping_add(earlier.count() as u16)
+        });
+        (self.barrier_lines.digest(frames()), copy)
     }
 }
 
+/// An access's kernel, its site, the calls that lead there, and what it does.
+pub type Place<'a> = (&'a Namer<'a>, SiteId, &'a [PointId], Operation);
+
 /// The id of a finding with these accesses, in any order.
-pub fn id<'a>(check: Check, accesses: impl IntoIterator<Item = (&'a Namer<'a>, SiteId, Operation)>) -> String {
-    let mut places = Vec::from_iter(accesses.into_iter().map(|(namer, site, operation)| {
-        let (source, copy) = &namer.sites[site.index()];
-        (namer.kernel, format!("{operation} {source}"), *copy)
+pub fn id<'a>(check: Check, accesses: impl IntoIterator<Item = Place<'a>>) -> String {
+    let mut places = Vec::from_iter(accesses.into_iter().map(|(namer, site, calls, operation)| {
+        let (source, copy) = match operation {
+            Operation::Barrier => namer.barrier(site, calls),
+            _ => namer.sites[site.index()].clone(),
+        };
+        (stable_name(&namer.table.demangled), format!("{operation} {source}"), copy)
     }));
     places.sort();
     let mut kernels = Vec::from_iter(places.iter().map(|&(kernel, ..)| kernel));
@@ -100,8 +139,6 @@ fn stable_name(name: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use consan_trace::table::SiteKind;
-
     use super::*;
 
     /// The id of a write at one of the lines and a read at another.
@@ -121,7 +158,8 @@ mod tests {
         let table =
             KernelTable { demangled: "k".into(), sites: lines.iter().map(site).collect(), ..KernelTable::default() };
         let namer = Namer::new(&table);
-        super::id(Check::Races, [(&namer, SiteId(write), Operation::Write), (&namer, SiteId(read), Operation::Read)])
+        let places = [(write, Operation::Write), (read, Operation::Read)];
+        super::id(Check::Races, places.map(|(site, operation)| (&namer, SiteId(site), &[][..], operation)))
     }
 
     const ORIGINAL: [(u32, &str); 2] = [(7, "s[i] = x;"), (8, "y = s[j];")];

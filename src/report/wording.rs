@@ -46,7 +46,18 @@ pub fn of(check: Check) -> Wording {
             heading: |finding| format!("{} race between streams", finding.kind),
             hint: hint::streams,
         },
-        Check::Barriers | Check::Lanes => of(Check::Races),
+        Check::Barriers => Wording {
+            noun: "divergent barrier",
+            counts: "divergence",
+            heading: |_| "threads do not meet the same barriers".into(),
+            hint: hint::divergent_barrier,
+        },
+        Check::Lanes => Wording {
+            noun: "missing wave fence",
+            counts: "dependent access",
+            heading: |finding| format!("{} on LDS between lanes of one wave", finding.kind),
+            hint: hint::missing_wave_fence,
+        },
     }
 }
 
@@ -78,6 +89,16 @@ pub fn rule(cause: Cause) -> (&'static str, &'static str) {
         Cause::MissingStreamWait => (
             "Nothing orders two launches, or a launch and a copy or fill, that touch the same bytes",
             "Record an event after the first, and have the stream of the second wait for it.",
+        ),
+        Cause::DivergentBarrier => (
+            "The threads of a workgroup do not meet the same barriers",
+            "Barriers pair by count, so one that some threads skip lets the others through too soon. Put it outside the \
+             condition or the loop in which threads differ.",
+        ),
+        Cause::MissingWaveFence => (
+            "Only lockstep orders two lanes' accesses to the same bytes of LDS",
+            "That holds in this machine code, but may not on NVIDIA or after another compile. Put `__syncwarp()` between \
+             them.",
         ),
         Cause::LostUpdate => (
             "Lanes of one store each update the same bytes",

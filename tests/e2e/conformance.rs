@@ -29,6 +29,7 @@ programs!(
     collectives,
     counters,
     discarded,
+    divergence,
     fences,
     grid,
     hand_overs,
@@ -141,7 +142,9 @@ fn check_case(case: &Case, program: &Path, target: &str, seed: usize, file: &str
         marks.any(|(_, names)| names.split(' ').any(|name| name == case.name))
     };
     let lines: Vec<_> = (1..).zip(source.lines()).filter(|(_, text)| is_marked(text)).map(|(n, _)| n).collect();
-    let mut errors = run.findings().iter().filter(|finding| finding["severity"] == "error");
+    // Correct code may get a warning for a race of equal values, but not of any other check.
+    let mut errors = run.findings().iter().filter(|it| it["severity"] == "error" || it["check"] != "races");
+    require(errors.clone().all(|it| (it["severity"] == "warning") == case.is_warned_of), "a severity is wrong")?;
     let has_cause = case.cause.iter().all(|cause| errors.clone().any(|error| error["cause"] == **cause));
     require(has_cause, "no error has the cause on the label")?;
     let stray = errors.find(|error| !points_at(error, file, &lines));

@@ -4,6 +4,7 @@ use consan_isa::{Address, CacheEffect, Flow, Memory, MemoryKind, Op, Space};
 use consan_trace::table::{Completion, Counter, Fence, Operation, Origin, SiteKind};
 use rustc_hash::FxHashSet;
 
+use crate::Options;
 use crate::flow::{Node, NodeId, Pending, Program};
 use crate::intent::{Intents, Meaning, is_coherent};
 
@@ -47,12 +48,13 @@ pub struct Policy<'p> {
 }
 
 /// For each node, its access, unless that is certainly private or reads the kernel's arguments.
-/// `None` if no instruction can touch the checked memory.
-pub fn shared_accesses(program: &Program, checks_global: bool) -> Option<Vec<Option<Memory>>> {
+/// `None` if no instruction can touch the checked memory, and no barrier is to be checked.
+pub fn shared_accesses(program: &Program, options: &Options) -> Option<Vec<Option<Memory>>> {
     let is_private = program.private_accesses();
     let mut shared: Vec<_> = program.nodes.iter().map(|node| node.memory.filter(|m| !is_private(m))).collect();
     argument_loads(program).for_each(|id| shared[id] = None);
-    let has_work = shared.iter().flatten().any(|memory| checks_global || touches_lds(memory));
+    let has_work = shared.iter().flatten().any(|memory| options.checks_global || touches_lds(memory))
+        || options.checks_barriers && program.nodes.iter().any(Node::is_barrier);
     (has_work || program.blocks.iter().any(|block| block.may_escape())).then_some(shared)
 }
 

@@ -35,7 +35,7 @@ pub struct Probe {
     pub block: BlockId,
     pub placement: Placement,
     pub capture: Capture,
-    /// A run with no access and no use of a value has no need of EXEC.
+    /// Only accesses, uses of values and the check `barriers` need EXEC.
     pub records_exec: bool,
     pub tickets: Tickets,
 }

@@ -13,6 +13,7 @@ use super::capture::Capture;
 use super::contexts::Contexts;
 use super::policy::{self, Policy, Role};
 use super::recording::{Placement, PlannedSite, Probe, Recording, Tickets};
+use crate::Options;
 use crate::flow::{BlockId, Exit, NodeId, Program, RegSet};
 use crate::intent::{Intents, PlannedLanes, PlannedUse, Source, is_coherent};
 
@@ -21,15 +22,23 @@ const TICKET_SCALARS: u8 = 4;
 
 impl Recording {
     /// `hostcall_argument` is the offset of the hidden argument through which `printf` reaches the host.
-    pub fn plan(program: &Program, source: &Source, checks_global: bool, hostcall_argument: Option<u32>) -> Self {
+    pub fn plan(program: &Program, source: &Source, options: &Options, hostcall_argument: Option<u32>) -> Self {
+        let Options { checks_global, checks_barriers, .. } = *options;
         let mut recording = Self::default();
-        let Some(shared) = policy::shared_accesses(program, checks_global) else { return recording };
+        let Some(shared) = policy::shared_accesses(program, options) else { return recording };
         let intents = Intents::find(program, source, checks_global, hostcall_argument);
         let policy = Policy::new(program, shared, intents, checks_global);
         let contexts = Contexts::choose(program, &policy.intents);
         (recording.has_tickets, recording.may_wait_for_workgroups) = (policy.has_tickets, policy.polls_global);
-        let mut planner =
-            Planner { program, policy: &policy, contexts: &contexts, recording, block: 0, open: OpenRun::default() };
+        let mut planner = Planner {
+            program,
+            policy: &policy,
+            contexts: &contexts,
+            checks_barriers,
+            recording,
+            block: 0,
+            open: OpenRun::default(),
+        };
         for block in 0..program.blocks.len() {
             planner.plan_block(block);
         }
@@ -46,7 +55,7 @@ struct OpenRun {
     capture: Capture,
     /// What must not change before the probe.
     frozen: RegSet,
-    /// It has an access, or a use that depends on the lanes.
+    /// It has an access, a use that depends on the lanes, or a barrier whose lanes are checked.
     records_exec: bool,
     touches_lds: bool,
     tickets: Tickets,
@@ -56,6 +65,7 @@ struct Planner<'p> {
     program: &'p Program<'p>,
     policy: &'p Policy<'p>,
     contexts: &'p Contexts<'p>,
+    checks_barriers: bool,
     recording: Recording,
     block: BlockId,
     open: OpenRun,
@@ -89,7 +99,12 @@ impl Planner<'_> {
         let takes_tickets = matches!(role, Some(Role::Access(memory)) if self.policy.takes_tickets(id, &memory));
         let uses = self.policy.intents.uses.get(&id).map_or(&[][..], Vec::as_slice);
         let adds_words = role.is_some() || !uses.is_empty();
-        if takes_tickets || adds_words && !self.open.capture.has_room_for_another_access(&self.program.descriptor) {
+        let counts_lanes = self.checks_barriers && matches!(role, Some(Role::Barrier | Role::BarrierSignal));
+        // The packer clears the EXEC of a record whose accesses all turn out not to matter.
+        let may_lose_exec =
+            counts_lanes && !had_lds_access && self.open.steps.iter().any(|it| matches!(it, Step::Access(_)));
+        let is_full = adds_words && !self.open.capture.has_room_for_another_access(&self.program.descriptor);
+        if takes_tickets || is_full || may_lose_exec {
             self.close(here);
         }
         self.add_counter_steps(id);
@@ -105,6 +120,9 @@ impl Planner<'_> {
                 Role::GridBarrier => self.open.steps.push(Step::GridArrival(site)),
                 Role::Opaque => self.open.steps.push(Step::Unchecked(site)),
             }
+        }
+        if counts_lanes {
+            self.freeze();
         }
 
         let before = self.policy.pending[id];

@@ -8,6 +8,7 @@ use consan_instrument::Options;
 fn options(checks_global: bool) -> Options {
     Options {
         checks_global,
+        checks_barriers: false,
         load_base: 0x7f12_3456_0000,
         ticket_counter: 0x7f00_0000_1000,
         private_bytes: 0,

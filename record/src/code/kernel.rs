@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 
 use consan_instrument::object::{CodeObject, Kernel, Metadata, ObjectError, demangle, expects_lds};
 use consan_instrument::{Options, Outcome, Rewritten, rewrite};
-use consan_trace::table::Coverage;
-use consan_trace::{Note, WrittenKernel};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use consan_trace::table::{Coverage, PointId};
+use consan_trace::{Check, Note, WrittenKernel};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::object::LoadedObject;
 use crate::device::Device;
@@ -187,6 +187,7 @@ impl SelectedKernel {
         let journal = &process.journal;
         let options = Options {
             checks_global: process.request.scope.records_global(),
+            checks_barriers: process.request.scope.checks.contains(Check::Barriers),
             load_base: load.load_base,
             ticket_counter: device.ticket_counter.address(),
             private_bytes: shape.private_bytes,
@@ -210,7 +211,11 @@ impl SelectedKernel {
             shape.workgroup_size,
             coverage.sites
         );
-        table.excerpts = quote_lines(table.sites.iter_mut().flat_map(|site| &mut site.frames));
+        // A finding names the calls that lead to a barrier.
+        let calls = table.contexts.iter().filter(|_| options.checks_barriers).filter_map(|context| context.call);
+        let calls = FxHashSet::from_iter(calls.map(PointId::index));
+        let calls = table.points.iter_mut().enumerate().filter_map(|(at, point)| calls.contains(&at).then_some(point));
+        table.excerpts = quote_lines(table.sites.iter_mut().chain(calls).flat_map(|site| &mut site.frames));
         Ok(KernelClone {
             code: LoadedKernel::load(device.hsa, device.agent, elf)
                 .map_err(|error| self.refuse(journal, &error, coverage))?,

@@ -190,7 +190,8 @@ impl PacketRewriter {
         if packet.group_segment_size == 0 {
             kernel.launched_without_lds(&process.journal, &load.object);
             let scope = process.request.scope;
-            if !scope.records_global() && !scope.checks.contains(Check::Bounds) {
+            if !scope.records_global() && ![Check::Bounds, Check::Barriers].iter().any(|&it| scope.checks.contains(it))
+            {
                 return Err(kernel.nothing_to_check(&process.journal));
             }
         }

@@ -16,7 +16,7 @@ const MAX_OUTSTANDING: u64 = 63;
 
 /// `None` only if the trace has changed under the replay.
 pub fn explain(subject: Subject, dispatch: &Arc<DispatchInfo>, total: &Total) -> Option<Finding> {
-    let (Rank { severity, cause, memory }, example) = (total.faults.rank, &total.faults.example);
+    let (Rank { cause, memory, .. }, example) = (total.faults.rank, &total.faults.example);
     let [earlier, later] = &example.occurrences[..] else { return None };
     let describe = |occurrence| locate::access(subject, dispatch, occurrence, memory, example.byte);
     let mut accesses = vec![describe(earlier)?, describe(later)?];
@@ -37,23 +37,9 @@ pub fn explain(subject: Subject, dispatch: &Arc<DispatchInfo>, total: &Total) ->
     if is_swapped {
         accesses.swap(0, 1);
     }
-    Some(Finding {
-        kind: if earlier.writes && later.writes { Kind::WriteWrite } else { Kind::ReadWrite },
-        cause,
-        severity,
-        memory,
-        count: total.faults.count,
-        includes_copies: false,
-        labels: total.labels.clone(),
-        ranks: total.ranks.clone(),
-        accesses,
-        overlap,
-        missing_wait,
-        diagnosis: Default::default(),
-        missing_fence: example.lacks_fence.map(|side| MissingFence { write: usize::from(is_swapped), side }),
-        bad_bytes: None,
-        stream_race: None,
-    })
+    let kind = if earlier.writes && later.writes { Kind::WriteWrite } else { Kind::ReadWrite };
+    let missing_fence = example.lacks_fence.map(|side| MissingFence { write: usize::from(is_swapped), side });
+    Some(Finding { missing_wait, missing_fence, ..total.finding(kind, accesses, overlap) })
 }
 
 /// Finds the last point at which a wait for the earlier access would order it before the later.

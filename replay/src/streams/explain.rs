@@ -77,6 +77,7 @@ fn access(access: &StreamAccess, dispatch: Arc<DispatchInfo>) -> Access {
     Access {
         dispatch,
         site: access.site,
+        calls: Vec::new(),
         operation: access.operation,
         workgroup: [0; 3],
         wave: 0,

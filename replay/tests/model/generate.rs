@@ -412,7 +412,10 @@ impl Scenario {
     }
 
     pub fn trace(&self) -> Trace {
-        let mut builder = TraceBuilder::default();
+        self.write(TraceBuilder::default())
+    }
+
+    pub fn write(&self, mut builder: TraceBuilder) -> Trace {
         let kernel = builder.kernel(self.table.clone());
         let mut dispatch = builder.dispatch(&kernel, self.launch.clone());
         for (workgroup, waves) in (0..).zip(&self.waves) {

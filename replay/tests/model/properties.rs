@@ -12,7 +12,7 @@ use crate::generate::Scenario;
 use crate::hand_overs::hand_overs;
 use crate::reference::{self, Verdicts, pair, verdicts};
 
-fn seeds(count: u64) -> Range<u64> {
+pub fn seeds(count: u64) -> Range<u64> {
     let is_full = std::env::var("CONSAN_TEST_MATRIX").is_ok_and(|matrix| matrix == "full");
     0..if is_full { 30 * count } else { count }
 }

@@ -176,6 +176,7 @@ impl Job<'_> {
         let metadata = object.metadata(kernel).map_err(|error| self.damaged(error))?;
         let launch = Options {
             checks_global: options.memory.checks_global(),
+            checks_barriers: false,
             load_base: 0,
             ticket_counter: 0,
             private_bytes: 0,

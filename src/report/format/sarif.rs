@@ -98,8 +98,7 @@ fn caption(access: &Access) -> String {
     if let Some(work) = &access.work {
         return format!("{} by {} in {}", access.operation, work.name(), work.stream_name());
     }
-    let [x, y, z] = access.thread;
-    format!("{} by thread ({x}, {y}, {z}) in wave {}: {}", access.operation, access.wave, access.site.instruction)
+    format!("{} in wave {}: {}", access.action(), access.wave, access.site.instruction)
 }
 
 /// Services reject a result with no file, so without debug information it is the kernel's library.

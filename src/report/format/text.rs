@@ -158,24 +158,30 @@ impl Page<'_> {
         if let Some(work) = &access.work {
             return self.work(access, work);
         }
-        let [start, end] = access.bytes;
+        let ([start, end], is_barrier) = (access.bytes, access.operation == Operation::Barrier);
+        let size = if is_barrier { String::new() } else { counted(end.saturating_sub(start), "byte") + " " };
         let mut text = format!(
-            "{}: `{}` at {}, {} after {}",
+            "{}: `{}` at {}, {size}after {}",
             access.operation,
             clean(&access.site.instruction),
             Offset(access.site.offset),
-            counted(end.saturating_sub(start), "byte"),
             counted(access.barriers_passed.into(), "barrier"),
         );
         if let Some(used_at) = access.used_at.as_ref().filter(|site| site.place() != access.site.place()) {
             text += &format!("; its value is used at {}", clean(&used_at.place()));
         }
-        let frames = &access.site.frames;
+        // What lies beneath `__syncthreads` is the same every time.
+        let inner = access.site.frames.iter().take_while(|frame| is_barrier && frame.is_in_toolchain()).count();
+        let frames = &access.site.frames[if inner < access.site.frames.len() { inner } else { 0 }..];
         if frames.len() > 1 || frames.iter().any(|frame| frame.text.is_none()) {
             // The outermost frames are the user's own, so the cut is in the middle.
             let hidden = LISTED / 2..frames.len().saturating_sub(LISTED / 2);
             for (depth, frame) in frames.iter().enumerate() {
-                let relation = if depth == 0 { "in" } else { "inlined into" };
+                let relation = match depth {
+                    0 => "in",
+                    _ if is_barrier => "called from",
+                    _ => "inlined into",
+                };
                 if !hidden.contains(&depth) {
                     text += &format!(
                         "\n  {relation} `{}` at {}:{}",
@@ -280,7 +286,7 @@ fn label(finding: &Finding, access: &Access) -> String {
     if let Some(work) = &access.work {
         return format!("{} in {}", access.operation, work.stream_name());
     }
-    let mut label = format!("{} by thread {} in wave {}", access.operation, triple(access.thread), access.wave);
+    let mut label = format!("{} in wave {}", access.action(), access.wave);
     if only_workgroup(finding).is_none() {
         label += &format!(" of workgroup {}", triple(access.workgroup));
     }

@@ -13,6 +13,8 @@ pub struct Language {
     pub grid_barrier: Option<&'static str>,
     /// A fence for the whole device.
     pub fence: Option<&'static str>,
+    /// What orders the lanes of one wave.
+    pub wave_fence: Option<&'static str>,
     /// What it calls workgroups.
     pub groups: &'static str,
     /// How to update a shared value, and how to load or store one atomically.
@@ -29,6 +31,7 @@ const HIP: Language = Language {
     has_asm: true,
     grid_barrier: Some("cooperative_groups::this_grid().sync()"),
     fence: Some("__threadfence()"),
+    wave_fence: Some("`__syncwarp()` (before HIP 7, `rocprim::wave_barrier()`)"),
     groups: "workgroups",
     atomic_update: "an atomic",
     atomic_access: "`__hip_atomic_load` and `__hip_atomic_store`",
@@ -42,6 +45,7 @@ const TRITON: Language = Language {
     has_asm: false,
     grid_barrier: None,
     fence: None,
+    wave_fence: None,
     groups: "programs",
     atomic_update: "an atomic such as `tl.atomic_add`",
     atomic_access: "`tl.atomic_xchg` and its kin",
@@ -54,6 +58,7 @@ const OPENCL: Language = Language {
     barrier: "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
     grid_barrier: None,
     fence: Some("atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_acq_rel, memory_scope_device)"),
+    wave_fence: Some("`sub_group_barrier(CLK_LOCAL_MEM_FENCE)`"),
     atomic_access: "`atomic_load` and `atomic_store`",
     hand_over: "write the data, and then raise a flag with `atomic_store`; read it only after `atomic_load` has seen \
                 that flag",
@@ -67,6 +72,7 @@ const OPENMP: Language = Language {
     has_asm: false,
     grid_barrier: None,
     fence: None,
+    wave_fence: None,
     groups: "teams",
     atomic_update: "`#pragma omp atomic`, a `reduction` clause or a `private` one",
     atomic_access: "`#pragma omp atomic read` and `write`",
@@ -81,6 +87,7 @@ const ASSEMBLY: Language = Language {
     has_asm: false,
     grid_barrier: None,
     fence: None,
+    wave_fence: None,
     atomic_access: "atomic instructions",
     hand_over: "store the data, wait for it and write it back, and then raise a flag with an atomic; load it only after \
                 polling that flag and invalidating the cache",

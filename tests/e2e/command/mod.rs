@@ -4,6 +4,7 @@ mod baselines;
 mod checks;
 mod clusters;
 mod copies;
+mod divergence;
 mod formats;
 mod guides;
 mod hints;

@@ -9,6 +9,8 @@ use crate::{Consan, succeed};
 pub struct Case {
     pub name: String,
     pub is_faulty: bool,
+    /// Its check warns, and no more.
+    pub is_warned_of: bool,
     /// A fault other than a race may end the program.
     pub must_finish: bool,
     /// The value of `--check` under which the label holds.
@@ -30,7 +32,8 @@ impl Case {
             let targets = (targets != "all").then(|| targets.split(',').map(str::to_owned).collect());
             Self {
                 name: name.to_owned(),
-                is_faulty: label != "clean",
+                is_faulty: !["clean", "warning"].contains(&label),
+                is_warned_of: label == "warning",
                 must_finish: label != "fault",
                 checks: if checks == "default" { "races" } else { checks }.to_owned(),
                 cause: (cause != "any").then(|| cause.to_owned()),

@@ -25,6 +25,7 @@ fn on_each_target(kernel: &str, test: impl Fn(&Subject)) {
         let kernel = object.kernels().iter().find(|own| own.name == kernel).unwrap();
         let options = Options {
             checks_global: false,
+            checks_barriers: false,
             load_base: LOAD_BASE,
             ticket_counter: 0x7f00_0000_1000,
             private_bytes: 0,

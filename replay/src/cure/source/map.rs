@@ -135,6 +135,17 @@ impl<'a> SourceMap<'a> {
         self.by_site[&site]
     }
 
+    /// Where the function of the first frame, as the others reach it, calls a function with such a name.
+    pub fn calls(&mut self, frames: &[Frame], is_wanted: &dyn Fn(&str) -> bool) -> Vec<Location> {
+        let Some((own, callers)) = frames.split_first() else { return Vec::new() };
+        let function =
+            self.functions.entry((own.file.clone(), own.function_line)).or_insert_with(|| outline(self.table, own));
+        let mut positions = Vec::new();
+        function.iter().for_each(|function| function.body.find_calls(is_wanted, &mut positions));
+        let locate = |(line, column)| self.location_of(&[&[Frame { line, column, ..own.clone() }], callers].concat());
+        positions.into_iter().map(locate).collect()
+    }
+
     /// For an access whose innermost frame has no line.
     fn merged_location(&mut self, site: SiteId) -> Option<Location> {
         let (sites, access) = (&self.table.sites, self.accesses.get(&site)?);
@@ -167,7 +178,7 @@ impl<'a> SourceMap<'a> {
     }
 
     /// `frames` are innermost first.
-    fn location_of(&mut self, frames: &[Frame]) -> Location {
+    pub fn location_of(&mut self, frames: &[Frame]) -> Location {
         let mut location = Location::default();
         for frame in frames.iter().rev().take_while(|frame| frame.line > 0) {
             let is_kernel = location.key.is_empty() && self.table.demangled.starts_with(&frame.function);

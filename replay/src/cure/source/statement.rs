@@ -56,6 +56,15 @@ impl<'a> Body<'a> {
         })
     }
 
+    /// Adds where each call of a function with such a name begins.
+    pub fn find_calls(&self, is_wanted: &dyn Fn(&str) -> bool, found: &mut Vec<Position>) {
+        for statement in &self.statements {
+            let is_call = |pair: &&[Token]| ["(", "<"].contains(&pair[1].text) && is_wanted(pair[0].text);
+            found.extend(statement.head.windows(2).filter(is_call).map(|pair| pair[0].position));
+            statement.bodies.iter().for_each(|body| body.find_calls(is_wanted, found));
+        }
+    }
+
     pub fn holding(&self, position: Position) -> Option<&Statement<'a>> {
         self.statements.iter().find(|statement| statement.holds(position))
     }

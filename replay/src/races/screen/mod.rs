@@ -6,7 +6,6 @@
 //! notes the bytes in conflict. It ignores atomics' order, stored values and which loads are used, and so suspects too
 //! much, never too little.
 
-mod memo;
 mod usage;
 
 use std::sync::Arc;
@@ -15,13 +14,13 @@ use consan_trace::table::{Access, Operation};
 use consan_trace::{KeptRecord, Workgroup};
 use rustc_hash::FxHashSet;
 
-use self::memo::{MAX_KEY_BYTES, Memo};
 use self::usage::{Accessor, GlobalUsage, LdsUsage, Mode};
 pub use self::usage::{Contested, Masks};
 use crate::bytes::{Alignment, PerMemory};
 use crate::clock::{Class, Cutoff};
 use crate::finding::Checked;
 use crate::flight::class_of;
+use crate::memo::{MAX_KEY_BYTES, Memo};
 use crate::plan::{Subject, is_checked, may_reach};
 use crate::walk::{Event, Walker};
 use crate::words::Memory;

@@ -2,7 +2,7 @@
 //! It is meant to be read against `docs/model.md`, and shares nothing with replay but the trace's reader.
 
 mod counters;
-mod events;
+pub mod events;
 mod order;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

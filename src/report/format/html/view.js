@@ -84,7 +84,7 @@ function timeline(finding, frames) {
       marks.push(line(x, y, x + reach, y, style), label(x + reach, inner, "still in flight", style, "end"));
     }
     marks.push(svg("circle", { cx: x, cy: y, r: 7, class: style }));
-    marks.push(label(x, outer, `${access.operation} ${place(access, frames[event.side])}`, style));
+    marks.push(label(x, outer, `${access.operation}${access.operation === "barrier" ? ` ${access.barriers_passed + 1} at` : ""} ${place(access, frames[event.side])}`, style));
   });
   parts.push(...points.slice(1).map((to, at) => line(points[at].x, points[at].y, to.x, to.y, "both dashed")));
   parts.push(label((points[0].x + points.at(-1).x) / 2, bottom + 16, finding.cause.replaceAll("-", " "), "both"));
@@ -138,12 +138,14 @@ function byteMap(finding) {
 }
 
 function source(access, side, ownFrame) {
+  const isBarrier = access.operation === "barrier";
+  const relation = isBarrier ? "called from " : "inlined into ";
   if (access.copy) return [html("p", styleOf(side), `${access.operation} by ${access.copy} in ${streamName(access)}`)];
   const who = isWork(access)
     ? `${access.operation} by ${access.kernel}, dispatch ${access.dispatch.index}, in ${streamName(access)}`
-    : `${access.operation} by thread ${triple(access.thread)} in wave ${access.wave} of workgroup ${triple(access.workgroup)}`;
+    : `${access.operation}${isBarrier ? " reached" : ""} by thread ${triple(access.thread)} in wave ${access.wave} of workgroup ${triple(access.workgroup)}`;
   const lines = access.frames.flatMap((frame, depth) => [
-    html("div", "faint", `${depth ? "inlined into " : ""}${frame.function} at ${frame.file}:${frame.line}`),
+    html("div", "faint", `${depth ? relation : ""}${frame.function} at ${frame.file}:${frame.line}`),
     frame.text === null ? null : html("div", frame === ownFrame ? styleOf(side) : "", `${frame.line} | ${frame.text}`),
   ]);
   return [html("p", styleOf(side), who), html("pre", "", lines.length ? lines : html("div", "faint", "no debug information: compile with -g"))];
