@@ -257,7 +257,9 @@ impl Process {
         }
         if self.has(Check::Streams) {
             let actor = Arc::new(Actor { stream: turn.stream, call: turn.call, dispatch: launch.map(Outcome::info) });
-            for mut race in self.shadow.add(&turn.place, Work { actor, footprint }) {
+            let meetings = self.shadow.add(&turn.place, Work { actor, footprint });
+            meetings.partners.into_iter().for_each(|partner| self.order.tie(turn.stream, partner));
+            for mut race in meetings.races {
                 race.block = self.allocations.holding(race.overlap.start).cloned();
                 concluded.push(Concluded::StreamRace(race));
             }

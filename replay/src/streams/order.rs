@@ -114,6 +114,12 @@ impl Order {
         }
     }
 
+    /// What follows in either stream comes after all that both hold.
+    pub fn tie(&mut self, one: Stream, other: Stream) {
+        self.wait(Some(one), Awaited::Stream(other));
+        self.wait(Some(other), Awaited::Stream(one));
+    }
+
     /// The bytes go back to their pool once the stream has got this far.
     pub fn free(&mut self, stream: Stream, bytes: Range<u64>) {
         let clock = self.start(stream);

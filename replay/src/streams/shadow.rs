@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use consan_trace::host::Stream;
 use consan_trace::{Footprint, Touch};
 use rangemap::RangeMap;
 
@@ -17,6 +18,16 @@ const MOST_WAITING_SPANS: usize = 4096;
 pub struct Work {
     pub actor: Arc<Actor>,
     pub footprint: Arc<Footprint>,
+}
+
+/// How a piece of work meets earlier ones that no call has ordered before it.
+#[derive(Default)]
+pub struct Meetings {
+    /// One for each earlier access and each of its own.
+    pub races: Vec<StreamRace>,
+    /// The streams with which it shares a flag or a lock. Footprints do not say what such a hand-over orders, so it is
+    /// taken to order all that both streams hold.
+    pub partners: Vec<Stream>,
 }
 
 #[derive(Default)]
@@ -33,7 +44,7 @@ struct Lane {
     waiting_spans: usize,
     latest: BTreeMap<Way, RangeMap<u64, Mark>>,
     /// Bytes on which its work may have waited for another lane.
-    acquired: RangeMap<u64, u64>,
+    acquired: RangeMap<u64, Mark>,
     /// How many entries it had when what is ordered before everything was last taken out.
     pruned_entries: usize,
 }
@@ -71,15 +82,20 @@ impl PartialEq for Mark {
 impl Eq for Mark {}
 
 impl Shadow {
-    /// Returns one race for each earlier access and each of the work's own.
-    pub fn add(&mut self, Place { lane, clock }: &Place, work: Work) -> Vec<StreamRace> {
-        let unordered = self.lanes.iter_mut().enumerate().filter(|(other, it)| it.time > clock.of(*other));
-        let races = unordered.flat_map(|(other, it)| it.races_with(&work, clock.of(other))).collect();
+    pub fn add(&mut self, Place { lane, clock }: &Place, work: Work) -> Meetings {
+        let mut meetings = Meetings::default();
+        for (other, theirs) in self.lanes.iter_mut().enumerate().filter(|(other, it)| it.time > clock.of(*other)) {
+            theirs.enter_waiting();
+            match theirs.hands_over(&work, clock.of(other)) {
+                Some(stream) => meetings.partners.push(stream),
+                None => meetings.races.extend(theirs.races_with(&work, clock.of(other))),
+            }
+        }
         if self.lanes.len() <= *lane {
             self.lanes.resize_with(lane + 1, Lane::default);
         }
         self.lanes[*lane].add(clock.of(*lane), work);
-        races
+        meetings
     }
 
     /// Drops what the host has waited for.
@@ -106,7 +122,7 @@ impl Lane {
                 let latest = self.latest.entry(Way::of(&actor, part.touch)).or_default();
                 latest.extend(part.ranges().map(|range| (range, mark.clone())));
                 if part.touch.acquires {
-                    self.acquired.extend(part.ranges().map(|range| (range, time)));
+                    self.acquired.extend(part.ranges().map(|range| (range, mark.clone())));
                 }
             }
         }
@@ -118,18 +134,15 @@ impl Lane {
         }
         let entries = |lane: &Self| lane.latest.values().map(RangeMap::len).sum::<usize>() + lane.acquired.len();
         if entries(self) > 2 * self.pruned_entries + 256 {
-            for latest in self.latest.values_mut() {
+            for latest in self.latest.values_mut().chain([&mut self.acquired]) {
                 *latest = std::mem::take(latest).into_iter().filter(|(_, mark)| mark.time > time).collect();
             }
-            self.acquired = std::mem::take(&mut self.acquired).into_iter().filter(|&(_, it)| it > time).collect();
             self.pruned_entries = entries(self);
         }
     }
 
     /// `known` is the time up to which the lane is ordered before the work.
-    fn races_with(&mut self, work: &Work, known: u64) -> Vec<StreamRace> {
-        self.enter_waiting();
-        let known = known.max(self.last_handshake(work));
+    fn races_with(&self, work: &Work, known: u64) -> Vec<StreamRace> {
         let mut races = BTreeMap::new();
         for part in &work.footprint.parts {
             let own = Way::of(&work.actor, part.touch);
@@ -151,21 +164,16 @@ impl Lane {
         races.into_values().collect()
     }
 
-    /// The time of the lane's latest work that writes what this acquires, or the other way round.
-    ///
-    /// Footprints do not say which accesses such a hand-over orders, so it is taken to order all of them.
-    fn last_handshake(&self, work: &Work) -> u64 {
-        let written = self.latest.iter().filter(|(way, _)| way.writes).map(|(_, latest)| latest);
-        let times = work.footprint.parts.iter().flat_map(|part| {
-            let (acquires, writes) = (part.touch.acquires, part.touch.writes && !self.acquired.is_empty());
-            let written = written.clone().filter(move |_| acquires);
-            part.ranges().take_while(move |_| acquires || writes).flat_map(move |range| {
-                let acquired = self.acquired.overlapping(range.clone()).filter(move |_| writes).map(|(_, &time)| time);
-                let written = written.clone().flat_map(move |latest| latest.overlapping(range.clone()));
-                acquired.chain(written.map(|(_, mark)| mark.time))
-            })
-        });
-        times.max().unwrap_or(0)
+    /// The lane's stream, if its unordered work writes what this acquires, or the other way round.
+    fn hands_over(&self, work: &Work, known: u64) -> Option<Stream> {
+        work.footprint.parts.iter().find_map(|part| {
+            let written =
+                self.latest.iter().filter(|(way, _)| way.writes && part.touch.acquires).map(|(_, marks)| marks);
+            let acquired = Some(&self.acquired).filter(|marks| part.touch.writes && !marks.is_empty());
+            let mut marks =
+                written.chain(acquired).flat_map(|marks| part.ranges().flat_map(|it| marks.overlapping(it)));
+            marks.find(|(_, mark)| mark.time > known).map(|(_, mark)| mark.actor.stream)
+        })
     }
 }
 

@@ -50,7 +50,7 @@ pub fn unserved_reads(
     mut report: impl FnMut(Read),
 ) -> ByteSet {
     let mut waves = Vec::from_iter(Touches::of_waves(subject, workgroup, memory));
-    let (mut earlier, mut reads) = (Bytes::default(), Vec::new());
+    let (mut earlier, mut reads, mut unserved) = (Bytes::default(), Vec::new(), ByteSet::default());
     while !waves.is_empty() {
         let mut epoch = Bytes::default();
         waves.retain_mut(|wave| {
@@ -79,8 +79,14 @@ pub fn unserved_reads(
             })
         });
         reads.retain_mut(|read| read.outlasts(&epoch.initialised));
-        reads.drain(..).for_each(&mut report);
-        earlier.initialised.add_all(&epoch.initialised);
+        for read in reads.drain(..) {
+            unserved.add_line(read.line, read.mask);
+            report(read);
+        }
+        epoch
+            .initialised
+            .masks()
+            .for_each(|(line, mask)| earlier.initialised.add_line(line, mask & !unserved.line(line)));
         earlier.written.add_all(&epoch.written);
     }
     earlier.initialised

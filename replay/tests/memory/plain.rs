@@ -170,11 +170,14 @@ fn is_served(all: &[Access], read: &Access, byte: u64) -> bool {
         let mut reads = on_byte().filter(|it| place(it) == place(write) && it.position <= write.position);
         is_open(write) && !reads.any(|it| it.needed.contains(&byte) && is_open(it))
     };
-    let is_alongside = |write: &Access| match write.workgroup == read.workgroup {
-        true => write.epoch == read.epoch,
-        false => read.is_global,
+    let is_served_within = |read: &Access| {
+        !is_open(read) || writes().any(|it| (it.workgroup, it.epoch) == (read.workgroup, read.epoch) && is_first(it))
     };
-    !is_open(read) || writes().any(|write| is_first(write) && is_alongside(write))
+    let serves_others = |write: &Access| {
+        let mut reads = on_byte().filter(|it| it.workgroup == write.workgroup && it.needed.contains(&byte));
+        write.is_global && write.workgroup != read.workgroup && is_first(write) && reads.all(is_served_within)
+    };
+    is_served_within(read) || writes().any(serves_others)
 }
 
 type Earlier = BTreeSet<usize>;
