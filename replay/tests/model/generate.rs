@@ -199,7 +199,7 @@ impl Generator {
             let mut steps = self.instruction(may_synchronise, has_polls);
             let has_tickets = steps.iter().any(|step| matches!(step, Step::Access(access) if access.tickets.is_some()));
             if !has_tickets && self.chance(30) {
-                steps.extend(self.instruction(false, false));
+                steps.extend(self.instruction_without_tickets(has_polls));
             }
             if self.is_in_flight && self.chance(40) {
                 steps.push(self.wait());
@@ -220,7 +220,7 @@ impl Generator {
             } else {
                 steps.push(Step::Barrier(site));
                 if self.chance(30) {
-                    steps.extend(self.instruction(false, false));
+                    steps.extend(self.instruction_without_tickets(has_polls));
                 }
                 runs.barriers.push(vec![self.run(steps)]);
             }
@@ -239,6 +239,13 @@ impl Generator {
         }
         self.table.has_tickets = may_synchronise;
         runs
+    }
+
+    /// It is no store if the kernel polls, since the rewriter then gives each store a ticket.
+    fn instruction_without_tickets(&mut self, has_polls: bool) -> Vec<Step> {
+        let steps = self.instruction(false, false);
+        let is_store = |step: &Step| matches!(step, Step::Access(access) if access.operation == Operation::Write);
+        if has_polls && steps.iter().any(is_store) { Vec::new() } else { steps }
     }
 
     fn record(&mut self, run: RunId) -> Record {
