@@ -21,9 +21,31 @@ pub fn for_each_line(range: Range<u64>, mut visit: impl FnMut(u64, u64)) {
     }
 }
 
+/// The lanes, if there are any and none is missing between them.
+#[inline]
+pub fn as_range(lanes: u64) -> Option<Range<usize>> {
+    let range = lanes.trailing_zeros() as usize..(u64::BITS - lanes.leading_zeros()) as usize;
+    (lanes != 0 && (lanes >> range.start).trailing_ones() as usize == range.len()).then_some(range)
+}
+
+/// The lanes' bytes, if each lane's follow the last one's. This takes several lanes at a time.
+#[inline]
+pub fn as_one_span(resolved: &Resolved, lanes: u64) -> Option<Range<u64>> {
+    let lanes = as_range(lanes)?;
+    let (addresses, sizes) = (&resolved.addresses[lanes.clone()], &resolved.bytes[lanes.clone()]);
+    let (span, step) = (addresses[0]..resolved.range(lanes.end - 1).end, u64::from(sizes[0]));
+    let wrong_steps = || addresses.iter().zip(&addresses[1..]).fold(0, |all, (a, b)| all | (b.wrapping_sub(*a) ^ step));
+    let wrong_sizes = || sizes.iter().fold(0, |all, size| all | (size ^ sizes[0]));
+    let has_length = span.end.checked_sub(span.start) == Some(step * lanes.len() as u64);
+    (has_length && wrong_steps() == 0 && wrong_sizes() == 0).then_some(span)
+}
+
 /// Calls `visit` with the lanes' bytes, neighbours joined into one range.
 #[inline]
 pub fn for_each_span(resolved: &Resolved, lanes: u64, mut visit: impl FnMut(Range<u64>)) {
+    if let Some(span) = as_one_span(resolved, lanes) {
+        return visit(span);
+    }
     let mut ranges = active_lanes(lanes).map(|lane| resolved.range(lane));
     let Some(mut span) = ranges.next() else { return };
     for range in ranges {
@@ -90,9 +112,14 @@ impl Alignment {
     pub const BYTE: Self = Self(1);
 
     pub fn of(resolved: &Resolved, lanes: u64) -> Self {
-        Self(
-            active_lanes(lanes).fold(0, |bits, lane| bits | resolved.addresses[lane] | u64::from(resolved.bytes[lane])),
-        )
+        let Resolved { addresses, bytes, .. } = resolved;
+        Self(match as_range(lanes) {
+            Some(lanes) => {
+                let sizes = bytes[lanes.clone()].iter().fold(0, |bits, size| bits | size);
+                addresses[lanes].iter().fold(sizes.into(), |bits, address| bits | address)
+            }
+            None => active_lanes(lanes).fold(0, |bits, lane| bits | addresses[lane] | u64::from(bytes[lane])),
+        })
     }
 
     /// Of the runs of bits in a mask of bytes.

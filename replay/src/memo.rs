@@ -6,20 +6,34 @@ use rustc_hash::FxHashMap;
 const BUDGET_BYTES: usize = 2 << 20;
 pub const MAX_KEY_BYTES: usize = BUDGET_BYTES / 4;
 
+/// After this many misses in a row, only one key in so many is worth making.
+const MOST_MISSES: usize = 256;
+const RETRY_INTERVAL: usize = 17;
+
 pub struct Memo<T> {
     answers: FxHashMap<Box<[u8]>, T>,
     bytes: usize,
+    misses: usize,
 }
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
-        Self { answers: FxHashMap::default(), bytes: 0 }
+        Self { answers: FxHashMap::default(), bytes: 0, misses: 0 }
     }
 }
 
 impl<T> Memo<T> {
-    pub fn get(&self, key: &[u8]) -> Option<&T> {
-        self.answers.get(key)
+    /// If not, that counts as a miss.
+    pub fn is_worth_asking(&mut self) -> bool {
+        let is_worth = self.misses < MOST_MISSES || self.misses.is_multiple_of(RETRY_INTERVAL);
+        self.misses += usize::from(!is_worth);
+        is_worth
+    }
+
+    pub fn get(&mut self, key: &[u8]) -> Option<&T> {
+        let answer = self.answers.get(key);
+        self.misses = if answer.is_some() { 0 } else { self.misses + 1 };
+        answer
     }
 
     /// `answer_bytes` is what the answer holds on the heap.

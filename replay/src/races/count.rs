@@ -5,6 +5,7 @@
 //! whether earlier waves have been there, and whether they all had one value. That gives the same counts and ranks as the
 //! exact replay, but no examples.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use consan_trace::table::{Access, Operation, SiteId, Stores};
@@ -32,29 +33,26 @@ const UNTOUCHED: Content = 1 << 33;
 
 const UNCONTESTED: u32 = u32::MAX;
 
-/// Numbers the contested cells from zero.
+/// Numbers the cells of the contested lines from zero.
 #[derive(Default)]
 struct Cells {
-    /// By address, in units of `bytes`.
-    numbers: Vec<u32>,
-    contested: Vec<usize>,
+    /// By line, the number of its first.
+    firsts: Vec<u32>,
+    count: usize,
     bytes: usize,
 }
 
 impl Cells {
     fn reset(&mut self, contested: &Contested) {
-        self.contested.drain(..).for_each(|cell| self.numbers[cell] = UNCONTESTED);
-        self.bytes = contested.alignment.cell_bytes();
-        let (starts, shift) = (u64::MAX / ((1 << self.bytes) - 1), self.bytes.ilog2());
-        let mut lines = Vec::from_iter(contested.bytes.masks());
-        lines.sort_unstable();
-        let end = lines.last().map_or(0, |(line, _)| ((line + 1) * LINE_BYTES) >> shift) as usize;
-        self.numbers.resize(end.max(self.numbers.len()), UNCONTESTED);
-        for (line, mask) in lines {
-            for cell in active_lanes(mask & starts).map(|byte| ((line * LINE_BYTES) as usize + byte) >> shift) {
-                self.numbers[cell] = self.contested.len() as u32;
-                self.contested.push(cell);
-            }
+        (self.count, self.bytes) = (0, contested.alignment.cell_bytes());
+        self.firsts.clear();
+        for (line, _) in contested.bytes.masks() {
+            self.firsts.resize(self.firsts.len().max(line as usize + 1), UNCONTESTED);
+            self.firsts[line as usize] = 0;
+        }
+        for first in self.firsts.iter_mut().filter(|first| **first != UNCONTESTED) {
+            *first = self.count as u32;
+            self.count += LINE_BYTES as usize / self.bytes;
         }
     }
 }
@@ -87,15 +85,15 @@ struct Turn {
 impl Slot {
     #[inline]
     fn content_before(&self, turn: Turn) -> Content {
-        let content = if self.turn == turn.number { self.before } else { self.through };
-        if self.turn < turn.first_of_epoch { UNTOUCHED } else { content }
+        let content = select_unpredictable(self.turn == turn.number, self.before, self.through);
+        select_unpredictable(self.turn < turn.first_of_epoch, UNTOUCHED, content)
     }
 
     #[inline]
     fn add(&mut self, turn: Turn, content: Content) {
         let before = self.content_before(turn);
-        let known = if self.turn < turn.first_of_epoch { UNTOUCHED } else { self.through };
-        let through = if known == UNTOUCHED || known == content { content } else { UNKNOWN };
+        let known = select_unpredictable(self.turn < turn.first_of_epoch, UNTOUCHED, self.through);
+        let through = select_unpredictable((known == UNTOUCHED) | (known == content), content, UNKNOWN);
         *self = Self { turn: turn.number, before, through };
     }
 }
@@ -142,6 +140,8 @@ pub struct RaceCounts<'a> {
     slots: Vec<Slot>,
     last_writes: Vec<LastWrite>,
     turn: Turn,
+    /// Of its epoch, so that no wave will look at what it does.
+    is_last_turn: bool,
     /// Numbered like turns.
     instruction: u64,
     first_instruction_of_turn: u64,
@@ -159,6 +159,7 @@ impl<'a> RaceCounts<'a> {
             slots,
             last_writes,
             turn,
+            is_last_turn: false,
             instruction: 0,
             first_instruction_of_turn: 0,
             touches,
@@ -175,13 +176,14 @@ impl<'a> RaceCounts<'a> {
         }
         self.counts.clear();
         self.cells.reset(&suspicion.contested.lds);
-        self.last_writes.resize(self.cells.contested.len().max(self.last_writes.len()), LastWrite::default());
+        self.last_writes.resize(self.cells.count.max(self.last_writes.len()), LastWrite::default());
         let begin = |wave| Some((Walker::new(subject, wave), Usage::new(subject, wave)));
         let mut waves = Vec::from_iter(workgroup.waves.iter().map(begin));
         while waves.iter().any(Option::is_some) {
             self.sites.clear();
             self.turn.first_of_epoch = self.turn.number + 1;
-            for wave in &mut waves {
+            for (later_waves, wave) in (0..waves.len()).rev().zip(&mut waves) {
+                self.is_last_turn = later_waves == 0;
                 if let Some((walker, usage)) = wave
                     && self.take_turn(walker, usage, suspicion)?
                 {
@@ -233,14 +235,15 @@ impl<'a> RaceCounts<'a> {
 
     /// In the order of the lanes, with no contents yet.
     fn touch<'t>(&self, record: Record, access: &Access, unused: &Unused, room: &'t mut Vec<Touch>) -> &'t mut [Touch] {
-        let (resolved, Cells { numbers, bytes, .. }) = (record.resolve(access), &self.cells);
+        let (resolved, Cells { firsts, bytes, .. }) = (record.resolve(access), &self.cells);
         room.resize(room.len().max(MAX_LANES * usize::from(access.bytes).div_ceil(*bytes)), Touch::default());
-        let (shift, mut length) = (bytes.ilog2(), 0);
+        let (shift, mut length, room, firsts) = (bytes.ilog2(), 0, &mut room[..], &firsts[..]);
         let mut add = |lane: usize, offset: u8| {
-            let address = resolved.addresses[lane] as usize + usize::from(offset);
-            let cell = numbers.get(address >> shift).copied().unwrap_or(UNCONTESTED);
+            let address = resolved.addresses[lane] + u64::from(offset);
+            let first = firsts.get((address / LINE_BYTES) as usize).copied().unwrap_or(UNCONTESTED);
+            let cell = first | (address % LINE_BYTES) as u32 >> shift;
             room[length] = Touch { cell, lane: lane as u8, offset, content: UNKNOWN };
-            length += usize::from(cell != UNCONTESTED);
+            length += usize::from(first != UNCONTESTED);
         };
         if usize::from(access.bytes) <= *bytes && unused.is_nothing() {
             active_lanes(resolved.lds).for_each(|lane| add(lane, 0));
@@ -253,13 +256,16 @@ impl<'a> RaceCounts<'a> {
         &mut room[..length]
     }
 
+    /// Inlined, its loops would run short of registers.
+    #[inline(never)]
     fn check(&mut self, record: Record, access: &Access, touches: &mut [Touch]) -> Option<()> {
         let is_atomic = self.subject.is_always_atomic(access, Memory::Lds);
         let mut within = Races::NONE;
         if access.operation == Operation::Read {
             for touch in touches.iter_mut() {
                 let last = &self.last_writes[touch.cell as usize];
-                touch.content = if last.instruction >= self.first_instruction_of_turn { last.content } else { UNKNOWN };
+                touch.content =
+                    select_unpredictable(last.instruction >= self.first_instruction_of_turn, last.content, UNKNOWN);
             }
         } else {
             self.fill_in_values(record, access, touches);
@@ -268,7 +274,7 @@ impl<'a> RaceCounts<'a> {
         let (least, most) =
             touches.iter().fold((u32::MAX, 0), |(least, most), it| (least.min(it.cell), most.max(it.cell)));
         let own = self.row_of(access, is_atomic, least..most + 1)?;
-        let (turn, width) = (self.turn, self.cells.contested.len());
+        let (turn, width) = (self.turn, self.cells.count);
         for (row, (other, slots)) in self.sites.iter().zip(self.slots.chunks_exact(width)).enumerate() {
             let mut races = if row == own { within } else { Races::NONE };
             let conflicts = (other.writes || writes(access)) && !(other.is_atomic && is_atomic);
@@ -278,7 +284,7 @@ impl<'a> RaceCounts<'a> {
                     let earlier = slots[cell as usize].content_before(turn);
                     let lane = u64::from(earlier != UNTOUCHED) << lane;
                     lanes |= lane;
-                    differing |= if earlier == content && content != UNKNOWN { 0 } else { lane };
+                    differing |= select_unpredictable((earlier == content) & (content != UNKNOWN), 0, lane);
                 }
                 races = races.with(lanes, Severity::Warning, Cause::MissingBarrier);
                 races = races.with(differing, Severity::Error, Cause::MissingBarrier);
@@ -290,8 +296,10 @@ impl<'a> RaceCounts<'a> {
                 (known.rank, known.count) = (known.rank.min(rank), known.count + u64::from(races.lanes.count_ones()));
             }
         }
-        let slots = &mut self.slots[own * width..];
-        touches.iter().for_each(|touch| slots[touch.cell as usize].add(turn, touch.content));
+        if !self.is_last_turn {
+            let slots = &mut self.slots[own * width..];
+            touches.iter().for_each(|touch| slots[touch.cell as usize].add(turn, touch.content));
+        }
         Some(())
     }
 
@@ -306,6 +314,7 @@ impl<'a> RaceCounts<'a> {
     }
 
     /// Returns the lanes that race with earlier ones of their instruction (rule 1).
+    #[inline(never)]
     fn write(&mut self, access: &Access, touches: &[Touch]) -> Option<Races> {
         let (instruction, mut repeating, mut disputing) = (self.instruction, 0, 0);
         for &Touch { cell, lane, content, .. } in touches {
@@ -333,7 +342,7 @@ impl<'a> RaceCounts<'a> {
             return ((used.writes, used.is_atomic) == (writes, is_atomic)).then_some(row);
         }
         self.sites.push(UsedSite { site, writes, is_atomic, first_turn: self.turn.number, cells });
-        let slots = Some(self.sites.len() * self.cells.contested.len()).filter(|&slots| slots <= MOST_SLOTS)?;
+        let slots = Some(self.sites.len() * self.cells.count).filter(|&slots| slots <= MOST_SLOTS)?;
         self.slots.resize(slots.max(self.slots.len()), Slot::default());
         Some(self.sites.len() - 1)
     }

@@ -11,3 +11,4 @@ mod reference;
 mod rules;
 mod scale;
 mod script;
+mod wide;

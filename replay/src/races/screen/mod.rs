@@ -6,6 +6,8 @@
 //! notes the bytes in conflict. It ignores atomics' order, stored values and which loads are used, and so suspects too
 //! much, never too little.
 
+mod gather;
+mod line;
 mod usage;
 
 use std::sync::Arc;
@@ -14,8 +16,10 @@ use consan_trace::table::{Access, Operation};
 use consan_trace::{KeptRecord, Workgroup};
 use rustc_hash::FxHashSet;
 
-use self::usage::{Accessor, GlobalUsage, LdsUsage, Mode};
-pub use self::usage::{Contested, Masks};
+pub use self::line::Masks;
+use self::line::{Accessor, Mode};
+pub use self::usage::Contested;
+use self::usage::{GlobalLines, LdsLines, Usage};
 use crate::bytes::{Alignment, PerMemory};
 use crate::clock::{Class, Cutoff};
 use crate::finding::Checked;
@@ -109,7 +113,6 @@ struct Epoch<'a> {
     /// LDS accesses that are not marked yet.
     waiting: Vec<EpochAccess<'a>>,
     is_partly_marked: bool,
-    has_conflict: bool,
     /// The least `barriers_passed` among its accesses.
     oldest: u32,
 }
@@ -117,8 +120,8 @@ struct Epoch<'a> {
 /// One thread's screen for one dispatch.
 pub struct Screen<'a> {
     subject: Subject<'a>,
-    lds: LdsUsage,
-    global: GlobalUsage,
+    lds: Usage<LdsLines>,
+    global: Usage<GlobalLines>,
     epoch: Epoch<'a>,
     suspicion: Suspicion,
     checked: Checked,
@@ -132,8 +135,8 @@ impl<'a> Screen<'a> {
     pub fn new(subject: Subject<'a>) -> Self {
         Self {
             subject,
-            lds: LdsUsage::default(),
-            global: GlobalUsage::default(),
+            lds: Usage::default(),
+            global: Usage::default(),
             epoch: Epoch::default(),
             suspicion: Suspicion::default(),
             checked: Checked::default(),
@@ -146,12 +149,16 @@ impl<'a> Screen<'a> {
 
     /// `visit` is given each line of global memory that it uses.
     pub fn workgroup(&mut self, workgroup: &Workgroup, visit: impl FnMut(u64, Masks)) -> Screened {
-        let has_key = !self.subject.table().checks_global && workgroup.key(&mut self.workgroup_key, MAX_KEY_BYTES);
+        let has_key = !self.subject.table().checks_global
+            && self.workgroups.is_worth_asking()
+            && workgroup.key(&mut self.workgroup_key, MAX_KEY_BYTES);
         if has_key && let Some(screened) = self.workgroups.get(&self.workgroup_key) {
             return screened.clone();
         }
         self.walk(workgroup);
-        self.global.close_workgroup(visit);
+        if self.subject.table().checks_global {
+            self.suspicion.contested.global.bytes = self.global.flushed().close_workgroup(visit);
+        }
         let suspicion = Arc::new(std::mem::take(&mut self.suspicion));
         let screened = Screened { suspicion, checked: std::mem::take(&mut self.checked) };
         if has_key {
@@ -178,11 +185,11 @@ impl<'a> Screen<'a> {
                     has_signalled
                 }
             });
-            self.close_epoch(number);
+            self.close_epoch(number, waves.is_empty());
             number += 1;
         }
         if self.suspicion.suspects_every_epoch || !self.suspicion.epochs.is_empty() {
-            self.lds.take_conflicts(&mut self.suspicion.contested.lds.bytes);
+            self.lds.flushed().take_conflicts(&mut self.suspicion.contested.lds.bytes);
         }
         if self.suspicion.suspects_every_epoch {
             let lds = &mut self.suspicion.contested.lds;
@@ -248,39 +255,38 @@ impl<'a> Screen<'a> {
                 let contested = &mut self.suspicion.contested.global;
                 contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
                 contested.alignment.add(Alignment::of(&resolved, resolved.global));
-                self.epoch.has_conflict |= self.global.mark(&resolved, accessor, &mut contested.bytes);
+                self.global.mark(&resolved, resolved.global, accessor);
             }
         }
         if lanes.lds != 0 {
             self.epoch.waiting.push(item);
             if self.epoch.waiting.len() == MAX_WAITING {
-                self.epoch.has_conflict |= self.mark_waiting();
+                self.mark_waiting();
                 self.epoch.is_partly_marked = true;
             }
         }
         lanes
     }
 
-    fn close_epoch(&mut self, number: u32) {
-        if self.epoch.is_partly_marked {
-            self.epoch.has_conflict |= self.mark_waiting();
-        } else if self.may_conflict() {
+    fn close_epoch(&mut self, number: u32, is_last: bool) {
+        let mut has_conflict = self.subject.table().checks_global && self.global.flushed().close_epoch(is_last);
+        let has_key = !self.epoch.is_partly_marked && self.may_conflict();
+        if has_key {
             self.set_epoch_key();
-            if self.clean_epochs.get(&self.epoch_key).is_none() {
-                if self.mark_waiting() {
-                    self.epoch.has_conflict = true;
-                } else {
-                    self.clean_epochs.put(&self.epoch_key, (), 0);
-                }
+        }
+        if self.epoch.is_partly_marked || has_key && self.clean_epochs.get(&self.epoch_key).is_none() {
+            self.mark_waiting();
+            if self.lds.flushed().close_epoch() {
+                has_conflict = true;
+            } else if has_key {
+                self.clean_epochs.put(&self.epoch_key, (), 0);
             }
         }
-        if self.epoch.has_conflict && !self.suspicion.suspects_every_epoch {
+        if has_conflict && !self.suspicion.suspects_every_epoch {
             self.suspicion.epochs.extend(self.epoch.oldest..=number);
         }
-        self.lds.clear();
-        self.global.close_epoch();
         self.epoch.waiting.clear();
-        (self.epoch.is_partly_marked, self.epoch.has_conflict) = (false, false);
+        self.epoch.is_partly_marked = false;
     }
 
     /// An epoch of reads alone, or of atomics alone, is clean whatever its addresses.
@@ -299,17 +305,14 @@ impl<'a> Screen<'a> {
         }
     }
 
-    /// Returns whether any byte is in conflict.
-    fn mark_waiting(&mut self) -> bool {
-        let mut has_conflict = false;
+    fn mark_waiting(&mut self) {
         for item in self.epoch.waiting.drain(..) {
             let resolved = item.record.get().resolve(item.access);
             let accessor = item.accessor(self.subject, Memory::Lds);
             let contested = &mut self.suspicion.contested.lds;
             contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
             contested.alignment.add(Alignment::of(&resolved, resolved.lds));
-            has_conflict |= self.lds.mark(&resolved, accessor);
+            self.lds.mark(&resolved, resolved.lds, accessor);
         }
-        has_conflict
     }
 }
