@@ -32,17 +32,23 @@ TABLES: dict[str, Callable[[Runner], Table]] = {
 }
 
 
+def absolute(text: str) -> Path:
+    return Path(text).absolute()
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--consan", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--consan", type=absolute, required=True, help=argparse.SUPPRESS)
     for name in ("reference", "hipcc", "aiter"):
-        parser.add_argument(f"--{name}", type=Path, help=argparse.SUPPRESS)
+        parser.add_argument(f"--{name}", type=absolute, help=argparse.SUPPRESS)
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; by default, all")
     names = [workload.name for workload in TIDY + HARD]
     parser.add_argument("--workload", action="append", choices=names, help="only this column of `rates`; repeatable")
-    parser.add_argument("--other", type=Path, metavar="CONSAN", help="add another build of consan to `rates`")
+    parser.add_argument("--other", type=absolute, metavar="CONSAN", help="add another build of consan to `rates`")
     parser.add_argument("--racecheck", action="store_true", help="add NVIDIA's racecheck to `rates`")
-    parser.add_argument("--programs", type=Path, metavar="DIR", help="keep the programs here, and use those that are")
+    parser.add_argument(
+        "--programs", type=absolute, metavar="DIR", help="keep the programs here, and use those that are"
+    )
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="take the median of N runs; 3 by default")
     parser.add_argument("--trial", action="store_true", help="run everything once and small, to see that it works")
     options = parser.parse_args()
