@@ -101,7 +101,8 @@ impl Lines for GlobalLines {
 impl GlobalLines {
     /// Returns whether any byte was in conflict in it. The lines of the last epoch mostly need no second map.
     pub fn close_epoch(&mut self, is_last: bool) -> bool {
-        if !self.epoch.is_empty() && !(is_last && self.earlier.is_empty()) {
+        let is_only_epoch = is_last && self.earlier.is_empty();
+        if !is_only_epoch {
             for (number, line) in drain(&mut self.epoch) {
                 let masks = self.earlier.entry(number).or_default();
                 *masks = masks.with(line.all);
