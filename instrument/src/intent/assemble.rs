@@ -232,7 +232,10 @@ impl Analysis<'_> {
             return intents;
         }
         for (intent, words) in intents.iter_mut().zip(access.results.chunks(access.results.len() / parts(access))) {
-            let (unused, copied) = self.demand.idle_bytes(words);
+            let (unused, mut copied) = self.demand.idle_bytes(words);
+            if !intent.is_poll && self.source.is_in_look_back(access.at.node) {
+                copied = !unused;
+            }
             (intent.unused_bytes, intent.copied_bytes) = (unused & all_bytes(access), copied & all_bytes(access));
         }
         for (index, route) in
