@@ -14,11 +14,7 @@ const MAX_LINES_AFTER: usize = 100;
 /// Gives each frame its line, and returns the frames' functions, in which replay looks for the place of a barrier.
 pub fn quote_lines<'a>(frames: impl Iterator<Item = &'a mut Frame>) -> Vec<Excerpt> {
     let mut excerpts = Vec::new();
-    let mut by_file: BTreeMap<String, Vec<&mut Frame>> = BTreeMap::new();
-    for frame in frames {
-        by_file.entry(frame.file.clone()).or_default().push(frame);
-    }
-    for (path, frames) in by_file {
+    for (path, frames) in by_source_file(frames) {
         // Debug information may name anything, such as /dev/stdin or a pipe.
         let is_source = fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES);
         let Some(bytes) = is_source.then(|| fs::read(&path).ok()).flatten() else { continue };
@@ -51,6 +47,15 @@ pub fn quote_lines<'a>(frames: impl Iterator<Item = &'a mut Frame>) -> Vec<Excer
     excerpts
 }
 
+/// A frame with no line is left out: its file is a whole program or library, which would be read for each stack.
+fn by_source_file<'a>(frames: impl Iterator<Item = &'a mut Frame>) -> BTreeMap<String, Vec<&'a mut Frame>> {
+    let mut by_file: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for frame in frames.filter(|frame| frame.line > 0 || frame.function_line > 0) {
+        by_file.entry(frame.file.clone()).or_default().push(frame);
+    }
+    by_file
+}
+
 /// From `start` to the first closing brace after `site` that is indented no further.
 fn function(lines: &[&str], start: usize, site: usize) -> Range<usize> {
     let indent = |line: &str| line.len() - line.trim_start().len();
@@ -71,6 +76,13 @@ mod tests {
         let mut frames = [4, 6].map(|line| Frame { file: file.clone(), line, function_line: 2, ..Frame::default() });
         let lines = ["void k() {", "  if (a) {", "    b;", "  }", "  c;", "}"].map(String::from).into();
         assert_eq!(quote_lines(frames.iter_mut()), [Excerpt { file, first_line: 2, lines }]);
+    }
+
+    #[test]
+    fn a_program_without_debug_information_is_not_read_as_source() {
+        let mut frames =
+            [("app", 0), ("app.hip", 7)].map(|(file, line)| Frame { file: file.to_owned(), line, ..Frame::default() });
+        assert_eq!(Vec::from_iter(by_source_file(frames.iter_mut()).into_keys()), ["app.hip"]);
     }
 
     #[test]
