@@ -2,7 +2,7 @@
 
 import json
 
-from measure import Failure, Watched, run, watch
+from measure import Command, Failure, Watched, run, watch
 from runner import Runner, Table
 from workloads import RACE
 
@@ -71,7 +71,7 @@ def streams(runner: Runner) -> Table:
 def latency(runner: Runner) -> Table:
     """A launch and a wait for it"""
     count = 50 if runner.options.trial else 5000
-    program = [runner.compile("dispatches"), "synchronised", str(count)]
+    program: Command = [runner.compile("dispatches"), "synchronised", str(count)]
     commands = runner.consan.simulate(program), runner.consan.check(program)
     plain, checked = (runner.kernel(command).printed("seconds") / count * 1e6 for command in commands)
     row = "Each, microseconds"

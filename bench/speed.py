@@ -1,10 +1,12 @@
 """How fast kernels are checked."""
 
+import math
 import os
 import sys
 from dataclasses import replace
 
 import racecheck
+from measure import Failure
 from runner import Consan, Runner, Table
 from workloads import GATHER, HARD, TIDY, Workload
 
@@ -38,7 +40,12 @@ def rates_of(runner: Runner, workload: Workload) -> dict[str, str]:
         rows["The other consan, two cores"] = millions(other.rate)
         rows["Two cores against the other"] = f"{two_cores.rate / other.rate:.1f}x"
     if options.racecheck:
-        peer = racecheck.accesses_a_second(workload, runner.scale(workload), runner.work)
+        try:
+            peer = racecheck.accesses_a_second(workload, runner.scale(workload), runner.work)
+        except Failure as failure:
+            # That says nothing against consan's own figures.
+            print(f"bench: {failure}", file=sys.stderr)
+            peer = math.nan
         rows["racecheck"] = millions(peer)
         rows["Two jobs against racecheck"] = f"{two_jobs.rate / peer:.1f}x"
         rows[f"{cores} cores against racecheck"] = f"{whole.rate / peer:.1f}x"
