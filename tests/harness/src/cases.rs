@@ -36,7 +36,7 @@ impl Case {
                 is_warned_of: label == "warning",
                 must_finish: label != "fault",
                 checks: if checks == "default" { "races" } else { checks }.to_owned(),
-                cause: (cause != "any").then(|| cause.to_owned()),
+                cause: (cause != "any" && label != "clean").then(|| cause.to_owned()),
                 memory: memory.to_owned(),
                 targets,
             }
