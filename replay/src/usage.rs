@@ -76,6 +76,11 @@ impl Usage {
         for each in moves(subject, wave).into_iter().rev() {
             match each {
                 Move::Load { instruction, exec } => usage.add_load(instruction, exec, &mut demand),
+                Move::Use { used, .. } if crosses_lanes(used) => {
+                    let is_wanted = used.to.is_some_and(|to| *demand.of(to.id) != 0);
+                    used.to.into_iter().for_each(|to| demand.overwrite(to, !0));
+                    used.from.iter().filter(|_| is_wanted).for_each(|&from| *demand.of(from) = !0);
+                }
                 Move::Use { used, lanes, exec } => {
                     let wanted = used.to.map_or(lanes, |to| *demand.of(to.id) & lanes);
                     used.to.into_iter().for_each(|to| demand.overwrite(to, lanes & exec));
@@ -107,6 +112,11 @@ impl Usage {
     }
 }
 
+/// A step that names no lanes may take any lane's value to any other.
+fn crosses_lanes(used: &Use) -> bool {
+    used.to.is_some() && used.lanes.is_empty()
+}
+
 fn word_bytes(word: u8) -> u64 {
     0xf_u64.unbounded_shl(4 * u32::from(word))
 }
@@ -131,7 +141,7 @@ fn moves<'a>(subject: Subject<'a>, wave: &Wave) -> Vec<Move<'a>> {
 /// Where a lane first uses the byte at `offset` in the load that the walker has just passed, if it is on a route.
 pub fn first_use(mut walker: Walker, access: &Access, lane: usize, offset: u64) -> Option<PointId> {
     let start = access.intent.routes.iter().find(|word| u64::from(word.word) == offset / 4)?;
-    let lanes = if matches!(access.address, Address::Uniform { .. }) { !0 } else { 1 << lane };
+    let mut lanes = if matches!(access.address, Address::Uniform { .. }) { !0 } else { 1 << lane };
     let mut holding = vec![start.route.id];
     loop {
         match walker.next_event() {
@@ -140,6 +150,7 @@ pub fn first_use(mut walker: Walker, access: &Access, lane: usize, offset: u64) 
                     && walker.record().get().lanes(used) & lanes != 0 =>
             {
                 let Some(to) = used.to else { return Some(used.point) };
+                lanes = if crosses_lanes(used) { !0 } else { lanes };
                 holding.extend(Some(to.id).filter(|id| !holding.contains(id)));
             }
             Event::End | Event::Cut(_) => return None,

@@ -3,6 +3,9 @@
 //! Compilers hoist a load out of its condition, and discard the value with a select, a narrower EXEC or a buffer's range
 //! check. Such a value gets a *route*. Each instruction that discards it or is sure to use it becomes a [`PlannedUse`], and
 //! replay goes through those backwards. A load whose value is sure to be used, as most are, costs nothing.
+//!
+//! The waves that a small Triton block leaves idle load and compute as the first does, and lose only their store to global
+//! memory. So where that is checked, routes also lead across lanes.
 
 use consan_isa::{Address, Class, MemoryKind, Reg};
 use consan_trace::table::{Route, RouteId};
@@ -31,6 +34,7 @@ pub enum PlannedLanes {
     InRange,
 }
 
+/// One that names no lanes and leads to a route takes its values from every lane to every lane.
 #[derive(Clone, Debug)]
 pub struct PlannedUse {
     pub from: Vec<RouteId>,
@@ -87,18 +91,30 @@ struct Passage {
 enum Start {
     Load(ValueId),
     Passage(usize),
+    /// What has crossed lanes on its way to this passage.
+    Crossed(usize),
 }
 
-type Starts = SmallVec<[Start; 2]>;
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Arrival {
+    start: Start,
+    has_crossed: bool,
+}
+
+type Arrivals = SmallVec<[Arrival; 2]>;
+
+fn fresh(start: Start) -> Arrivals {
+    [Arrival { start, has_crossed: false }].into_iter().collect()
+}
 
 impl Router<'_> {
     pub fn find(&self) -> Routes {
         let passages = self.passages();
         let certain = self.certain(&passages);
         let is_open = |value: ValueId| !certain[value.index()];
-        let mut arriving: FxHashMap<ValueId, Starts> = FxHashMap::default();
+        let mut arriving: FxHashMap<ValueId, Arrivals> = FxHashMap::default();
         for (id, _) in self.graph.values.iter().filter(|&(id, value)| self.is_start(id, value) && is_open(id)) {
-            arriving.insert(id, [Start::Load(id)].into_iter().collect());
+            arriving.insert(id, fresh(Start::Load(id)));
         }
         let (mut abandoned, mut carried) = (FxHashSet::default(), FxHashSet::default());
         let mut has_changed = !arriving.is_empty();
@@ -108,24 +124,26 @@ impl Router<'_> {
                 else {
                     continue;
                 };
-                let starts =
-                    if passage.mask.is_some() { [Start::Passage(index)].into_iter().collect() } else { starts.clone() };
+                let mut starts = if passage.mask.is_some() { fresh(Start::Passage(index)) } else { starts.clone() };
+                if matches!(self.graph[output].kind, Kind::Crossed(_)) {
+                    starts.iter_mut().for_each(|arrival| arrival.has_crossed = true);
+                }
                 if self.graph[output].kind == Kind::Carried && passage.input != self.graph[output].inputs[0] {
-                    carried.extend(starts.iter().copied());
+                    carried.extend(starts.iter().map(|arrival| arrival.start));
                 }
                 let known = arriving.entry(output).or_default();
-                for start in starts {
-                    if known.contains(&start) || abandoned.contains(&start) {
+                for arrival in starts {
+                    if known.contains(&arrival) || abandoned.contains(&arrival.start) {
                     } else if known.len() < MAX_ROUTES {
-                        known.push(start);
+                        known.push(arrival);
                         has_changed |= output <= passage.input;
                     } else {
-                        abandoned.extend(known.drain(..).chain([start]));
+                        abandoned.extend(known.drain(..).chain([arrival]).map(|arrival| arrival.start));
                     }
                 }
             }
         }
-        arriving.values_mut().for_each(|starts| starts.retain(|start| !abandoned.contains(start)));
+        arriving.values_mut().for_each(|starts| starts.retain(|arrival| !abandoned.contains(&arrival.start)));
         let is_recorded = |passage: &Passage| passage.mask.is_some() || passage.output.is_none_or(|to| !is_open(to));
         let recorded = passages.iter().enumerate().filter(|(_, passage)| is_recorded(passage));
         let recorded =
@@ -147,7 +165,7 @@ impl Router<'_> {
             let nearest = value.inputs.iter().filter_map(|&input| distances[input.index()]).min();
             distances[id.index()] = match value.kind {
                 _ if self.is_start(id, value) => Some(0u8),
-                Kind::Crossed(_) => None,
+                Kind::Crossed(_) => nearest.filter(|_| self.is_followed_across(value)).map(|_| u8::MAX),
                 Kind::Carried => nearest.or(Some(u8::MAX)),
                 _ => nearest.map(|steps| steps.saturating_add(1)),
             };
@@ -194,6 +212,11 @@ impl Router<'_> {
         passages
     }
 
+    /// Nearly every load of a matrix kernel ends in its products, so following those would cost much.
+    fn is_followed_across(&self, crossing: &Value) -> bool {
+        self.checks_global && self.program.nodes[crossing.at.node].inst.class() != Class::Matrix
+    }
+
     fn active_lanes(&self, at: At) -> Option<PlannedLanes> {
         let class = self.program.nodes[at.node].inst.class();
         (!matches!(class, Class::Salu | Class::Smem | Class::Matrix))
@@ -218,7 +241,7 @@ impl Router<'_> {
                 passage.is_whole = self.always_reaches(input, at, !passage.lanes.is_empty());
             }
         }
-        if matches!(value.kind, Kind::Crossed(_)) {
+        if matches!(value.kind, Kind::Crossed(_)) && !self.is_followed_across(value) {
             passage.output = None;
         }
         // A value that was made under this very EXEC loses no lane to it.
@@ -237,7 +260,16 @@ impl Router<'_> {
 
     /// Whether each lane that has the value comes to this place. A loop that the value is not made in counts as run.
     fn always_reaches(&self, value: ValueId, at: At, obeys_exec: bool) -> bool {
-        let (graph, made) = (self.graph, self.graph[value].at);
+        let joined = &self.graph[value];
+        // The paths may meet under a narrower EXEC than the one that the value was loaded under.
+        let mut parts = joined.inputs.iter().filter(|_| self.checks_global && joined.kind == Kind::Join);
+        let is_input = |part: ValueId| matches!(self.graph[part].kind, Kind::Constant(_) | Kind::Input(_));
+        self.follows(joined.at, at, obeys_exec)
+            && parts.all(|&part| is_input(part) || self.follows(self.graph[part].at, at, obeys_exec))
+    }
+
+    fn follows(&self, made: At, at: At, obeys_exec: bool) -> bool {
+        let graph = self.graph;
         let inner_loop = graph.expansion.blocks[at.block]
             .in_loop
             .map(|id| &graph.expansion.loops[id])
@@ -265,21 +297,21 @@ impl Router<'_> {
     /// Numbers the routes that begin at a load, and those that these lead to.
     fn number(
         &self,
-        recorded: Vec<(usize, &Passage, &Starts)>,
+        recorded: Vec<(usize, &Passage, &Arrivals)>,
         abandoned: &FxHashSet<Start>,
         carried: &FxHashSet<Start>,
         is_open: &dyn Fn(ValueId) -> bool,
     ) -> Routes {
         let mut loads: FxHashMap<Start, FxHashSet<AccessId>> = FxHashMap::default();
-        for start in recorded.iter().flat_map(|(.., starts)| starts.iter()) {
-            if let Start::Load(word) = *start
+        for &Arrival { start, .. } in recorded.iter().flat_map(|(.., starts)| starts.iter()) {
+            if let Start::Load(word) = start
                 && let Kind::Loaded { access, .. } = self.graph[word].kind
             {
-                loads.entry(*start).or_default().insert(access as usize);
+                loads.entry(start).or_default().insert(access as usize);
             }
         }
-        let behind = |loads: &FxHashMap<Start, FxHashSet<AccessId>>, starts: &Starts| -> FxHashSet<AccessId> {
-            starts.iter().filter_map(|start| loads.get(start)).flatten().copied().collect()
+        let behind = |loads: &FxHashMap<Start, FxHashSet<AccessId>>, starts: &Arrivals| -> FxHashSet<AccessId> {
+            starts.iter().filter_map(|arrival| loads.get(&arrival.start)).flatten().copied().collect()
         };
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
@@ -291,6 +323,7 @@ impl Router<'_> {
         loads.retain(|_, behind| !behind.is_empty());
 
         let (mut routes, mut ids) = (Routes::default(), FxHashMap::default());
+        let mut crossing_loads: FxHashSet<AccessId> = FxHashSet::default();
         let mut route = |start: Start| {
             let next = RouteId(ids.len() as u32);
             Route { id: *ids.entry(start).or_insert(next), is_carried: carried.contains(&start) }
@@ -299,12 +332,23 @@ impl Router<'_> {
             recorded.into_iter().filter(|(index, ..)| loads.contains_key(&Start::Passage(*index)))
         {
             let goes_on = passage.output.is_some_and(is_open) && !abandoned.contains(&Start::Passage(index));
-            let mut from = Vec::new();
-            for &start in starts.iter().filter(|start| loads.contains_key(start)) {
-                from.push(route(start).id);
+            let (mut from, mut crossed) = (Vec::new(), Vec::new());
+            for &Arrival { start, has_crossed } in starts.iter().filter(|arrival| loads.contains_key(&arrival.start)) {
+                if has_crossed {
+                    crossed.push(route(start).id);
+                    crossing_loads.extend(&loads[&start]);
+                } else {
+                    from.push(route(start).id);
+                }
                 if let Start::Load(word) = start {
                     routes.starts.insert(word, route(start));
                 }
+            }
+            if !crossed.is_empty() {
+                let to = route(Start::Crossed(index));
+                let across = PlannedUse { from: crossed, to: Some(to), lanes: SmallVec::new() };
+                routes.uses.entry(passage.at.node).or_default().push(across);
+                from.push(to.id);
             }
             let to = goes_on.then(|| route(Start::Passage(index)));
             routes.uses.entry(passage.at.node).or_default().push(PlannedUse { from, to, lanes: passage.lanes.clone() });
@@ -314,6 +358,8 @@ impl Router<'_> {
                 masks.extend(passage.mask);
             }
         }
+        // Whether these are used says nothing about the tests that their own lanes passed.
+        routes.conditions.retain(|load, _| !crossing_loads.contains(load));
         routes
     }
 }

@@ -110,6 +110,9 @@ fn lanes_lose_updates_and_round_reductions() {
     pair().access(A, "w", store(reduction(1), [1.0, 1.0001, 1.0])).gives(&["w/w warning"]);
     pair().access(A, "w", store(reduction(1), [1.0, 2.0, 1.0])).gives(&["w/w lanes"]);
     pair().access(A, "w", store(reduction(2), [1e-9, -1e-9, 0.0])).gives(&["w/w warning"]);
+    for (last, expected) in [(-1e-9_f32, "w/w warning"), (5.0, "w/w lanes")] {
+        pair().access(A, "w", store(reduction(1), [1e-9, -1e-9, 1e-9]).and_lane(0, last.to_bits())).gives(&[expected]);
+    }
 }
 
 /// A write, these fences, a flag, those fences, and another workgroup's read.

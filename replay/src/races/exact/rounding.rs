@@ -17,7 +17,11 @@ pub fn unify(access: &Access, resolved: &Resolved, lanes: u64, stored: &mut [Sto
         let sharing: u64 = sharing.map(|lane| 1 << lane).sum();
         rest &= !sharing;
         // Where the terms cancel, the results need not be close.
-        let is_one_butterfly = u64::from(sharing.count_ones()) <= 1_u64.unbounded_shl(stages.into());
+        // Further lanes may repeat the very same butterfly.
+        let (span, count) = (1 << stages.min(6), sharing.count_ones() as usize);
+        let mut repeats = active_lanes(sharing).zip(active_lanes(sharing).skip(span));
+        let is_one_butterfly =
+            count <= span || count.is_multiple_of(span) && repeats.all(|(lane, later)| stored[lane] == stored[later]);
         if is_one_butterfly || active_lanes(sharing).all(|lane| is_close(stored[lane], stored[lowest], float_bytes)) {
             for lane in active_lanes(sharing) {
                 changed.extend((stored[lane] != stored[lowest]).then_some((lane as u8, lowest as u8)));

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use consan_replay::Memory;
 use consan_trace::table::{
-    Access, Address, Completion, Counter, Fence, Intent, Operation, Origin, RouteId, SiteId, Step, Stores,
+    Access, Address, Completion, Counter, Fence, Intent, Operation, Origin, RouteId, SiteId, Step, Stores, Use,
 };
 use consan_trace::{Dispatch, Record, Stored, Wave, active_lanes};
 
@@ -106,6 +106,17 @@ impl Routes {
         }
     }
 
+    /// Every lane gets what any lane holds.
+    fn cross(&mut self, used: &Use) {
+        let sent = self.holding.iter().filter(|((route, _), _)| used.from.contains(route));
+        let (words, to): (BTreeSet<Word>, _) = (sent.flat_map(|(_, words)| words.clone()).collect(), used.to.unwrap());
+        for lane in 0..64 {
+            let held = self.held(to.id, lane);
+            held.retain(|_| to.is_carried);
+            held.extend(&words);
+        }
+    }
+
     fn drop_unused(&self, events: &mut [Event]) {
         for (time, event) in events.iter_mut().enumerate() {
             let Event::Instruction(Instruction { bytes, intents, .. }) = event else { continue };
@@ -133,7 +144,9 @@ fn unrounded(access: &Access, lanes: &[(usize, u64)], stored: &[Stored], lane: u
     };
     let is_close = |(a, b): (f64, f64)| a.to_bits() == b.to_bits() || 64.0 * (a - b).abs() <= a.abs().max(b.abs());
     let are_close = sharing.iter().all(|other| floats(other).into_iter().zip(floats(&sharing[0])).all(is_close));
-    if are_close || sharing.len() <= 1 << stages { sharing[0] } else { stored[lane] }
+    let is_one_butterfly =
+        sharing.chunks(1 << stages).all(|group| group == sharing.chunks(1 << stages).next().unwrap());
+    if are_close || is_one_butterfly { sharing[0] } else { stored[lane] }
 }
 
 pub fn events(dispatch: &Dispatch, wave: &Wave, dropped_barrier: Option<SiteId>) -> Vec<Event> {
@@ -188,6 +201,7 @@ pub fn events(dispatch: &Dispatch, wave: &Wave, dropped_barrier: Option<SiteId>)
                     is_signalled = matches!(steps[0], Step::BarrierSignal(_));
                 }
                 Step::GridArrival(_) => events.push(Event::GridArrival { ticket: 0 }),
+                Step::Use(ref used) if used.lanes.is_empty() && used.to.is_some() => routes.cross(used),
                 Step::Use(ref used) => {
                     for lane in active_lanes(record.lanes(used)) {
                         let words: Vec<_> =
