@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import enum
 import json
+import os
 from dataclasses import dataclass
 
 _CLEAN, _EMPTY = 0, 86
@@ -39,7 +40,9 @@ class Recorder:
         return cls(process) if hasattr(process, "consan_check") else None
 
     def set_mode(self, mode: Mode) -> None:
+        """It holds for this process, and for the children that it starts meanwhile."""
         self._set_mode(int(mode))
+        os.environ["CONSAN_TEST_MODE"] = str(int(mode))
 
     def check(self) -> Answer | None:
         """Waits until all that was launched has been checked. Nothing answers unless consan is analysing."""

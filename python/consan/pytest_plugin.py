@@ -9,7 +9,7 @@ from collections.abc import Generator
 import pytest
 
 from . import _launch
-from ._recorder import Recorder
+from ._recorder import Mode, Recorder
 from ._verdicts import Verdicts
 
 
@@ -73,9 +73,12 @@ def _split(values: list[str]) -> list[str]:
 def _ensure_consan(config: pytest.Config, options: list[str]) -> int | None:
     """Returns nothing if this process is under consan. Otherwise it is replaced, or returns another's status."""
     started_with = _launch.options_in_force()
-    if Recorder.find() is not None:
+    if recorder := Recorder.find():
         if options and options != started_with:
             raise pytest.UsageError("pytest is already under `consan run`, so give the options of --consan to that")
+        # From now on this process gets its own findings, which would otherwise go to the pytest that started it.
+        recorder.set_mode(Mode.CHECK)
+        recorder.check()
         return None
     if started_with is not None:
         raise pytest.UsageError("consan's recorder did not load into this Python; has something cleared LD_PRELOAD?")

@@ -11,7 +11,7 @@ use env_logger::Env;
 use crate::drain::Drain;
 use crate::hip::{Log, Watcher};
 use crate::journal::Journal;
-use crate::selection::Selector;
+use crate::selection::{Mode, Selector};
 use crate::stack::Stacks;
 use crate::status::StatusFile;
 use crate::support::{catch_panic, own_library};
@@ -69,6 +69,7 @@ pub fn start() -> Option<&'static Process> {
 
 impl Process {
     fn new(request: Request, status: &StatusFile) -> Result<Self, StartError> {
+        Mode::inherit();
         let selector = Selector::new(&request)?;
         let journal = Journal::open(&request, status.clone()).map_err(StartError::Trace)?;
         stay_loaded();

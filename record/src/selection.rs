@@ -27,6 +27,12 @@ impl Mode {
         MODE.store(self as usize, SeqCst);
     }
 
+    /// Takes the mode of the test runner that started this process.
+    pub fn inherit() {
+        let number = std::env::var("CONSAN_TEST_MODE").ok().and_then(|text| text.parse::<usize>().ok());
+        number.and_then(|number| Self::ALL.get(number)).into_iter().for_each(|mode| mode.set());
+    }
+
     fn current() -> Self {
         Self::ALL[MODE.load(SeqCst)]
     }

@@ -37,6 +37,8 @@ pub struct Messages {
     /// Processes that dispatched a kernel. Here and in `hooked`, an id comes again after `exec`.
     pub gpu_users: Vec<u32>,
     pub hooked: Vec<u32>,
+    /// Those whose hook has failed, and said why.
+    failed: BTreeSet<u32>,
     /// Each queue on which the software GPU ran a kernel, with the first one's symbol.
     used_queues: Vec<(QueueKey, String)>,
     /// Those for which the hook saw a dispatch. Here too a key may come again, once its queue is gone.
@@ -80,18 +82,22 @@ impl Messages {
             match status {
                 request::Status::Hooked { pid } => self.hooked.push(pid),
                 request::Status::Queue { pid, address } => self.hooked_queues.push((pid, address)),
-                request::Status::Failed { reason, .. } => drop(self.failures.insert(reason)),
+                request::Status::Failed { pid, reason } => {
+                    self.failed.insert(pid);
+                    self.failures.insert(reason);
+                }
             }
         }
     }
 
-    /// How many processes used the GPU without the hook.
+    /// How many processes used the GPU without the hook, for no reason that is known.
     pub fn escaped(&self) -> u64 {
         let mut uses: HashMap<u32, u64> = HashMap::new();
         self.gpu_users.iter().for_each(|&pid| *uses.entry(pid).or_default() += 1);
         for &pid in &self.hooked {
             uses.entry(pid).and_modify(|count| *count = count.saturating_sub(1));
         }
+        uses.retain(|pid, _| !self.failed.contains(pid));
         uses.values().sum()
     }
 
@@ -128,5 +134,7 @@ mod tests {
         assert_eq!(messages.escaped(), 2, "the hook was lost in an exec");
         assert_eq!(Vec::from_iter(&messages.failures), ["no room", "the software GPU stopped: v_new at +0x4"]);
         assert_eq!(Vec::from_iter(&messages.faults), ["the software GPU stopped the program: a bad address"]);
+        messages.add_hook_log("failed 8 too old\n");
+        assert_eq!(messages.escaped(), 1, "the hook said why it gave up");
     }
 }

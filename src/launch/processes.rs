@@ -21,6 +21,16 @@ pub fn descendants() -> Vec<u32> {
     found
 }
 
+/// Its parent, and so on up to this process.
+pub fn ancestors(pid: u32) -> Vec<u32> {
+    let parent_of = |&pid: &u32| parent(&read(pid, "stat")).filter(|&parent| parent > 1 && parent != process::id());
+    std::iter::successors(parent_of(&pid), parent_of).collect()
+}
+
+pub fn has_ended(pid: u32) -> bool {
+    read(pid, "stat").rsplit_once(") ").is_none_or(|(_, state)| state.starts_with(['Z', 'X']))
+}
+
 /// Whether the process has loaded ROCm's runtime, and so may yet launch a kernel.
 pub fn has_runtime(pid: u32) -> bool {
     read(pid, "maps").contains("libhsa-runtime64")

@@ -127,6 +127,16 @@ pub fn wait_for_input<const N: usize>(files: [BorrowedFd; N]) -> [bool; N] {
     polls.map(|poll| poll.revents != 0)
 }
 
+/// The process that connected to the other end.
+pub fn peer(socket: BorrowedFd) -> Option<u32> {
+    let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    // SAFETY: the pointers are to that structure and its size.
+    let result = unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+    };
+    (result == 0).then_some(peer.pid as u32)
+}
+
 /// A file that needs no disk and vanishes with this process, and the path by which descendants open it.
 pub fn memory_file() -> io::Result<(File, String)> {
     // SAFETY: the name is a C string.

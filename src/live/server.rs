@@ -12,9 +12,9 @@ use consan_trace::Frame;
 use consan_trace::connection::{self, Greeting};
 use tempfile::TempDir;
 
-use super::session::Session;
+use super::session::{Peer, Session};
 use crate::error::Error;
-use crate::launch::wait_for_input;
+use crate::launch::{self, wait_for_input};
 use crate::report::Report;
 
 const READ_BYTES: usize = 64 << 10;
@@ -73,11 +73,12 @@ fn accept_waiting<'scope>(
             Err(error) => return Err(error),
         };
         open.push(Arc::downgrade(&stream));
+        let peer = launch::peer(stream.as_fd()).map(|pid| session.peer(pid)).unwrap_or_default();
         thread::Builder::new().name("consan-receive".into()).spawn_scoped(scope, move || {
             match Greeting::receive(&stream) {
-                Ok(Greeting::Frames) => receive(&stream, session),
+                Ok(Greeting::Frames) => receive(&stream, peer, session),
                 Ok(Greeting::Question { process, sent_bytes }) => {
-                    let text = answer(session.findings_since_last_asked(process, sent_bytes));
+                    let text = answer(session.findings_since_last_asked(peer, process, sent_bytes));
                     // The process may have been killed meanwhile, as it may before its greeting.
                     let _ = (&*stream).write_all(text.as_bytes());
                 }
@@ -87,7 +88,7 @@ fn accept_waiting<'scope>(
     }
 }
 
-fn receive(stream: &UnixStream, session: &Session) {
+fn receive(stream: &UnixStream, peer: Peer, session: &Session) {
     let (mut reader, residence) = (BufReader::with_capacity(READ_BYTES, stream), session.residence());
     let (mut frames, mut bytes, mut process) = (Vec::new(), 0, None);
     loop {
@@ -101,7 +102,7 @@ fn receive(stream: &UnixStream, session: &Session) {
             frames.push(frame);
         }
         if is_last || reader.buffer().is_empty() || bytes >= READ_BYTES {
-            let goes_on = session.accept(frames.drain(..));
+            let goes_on = session.accept(peer, frames.drain(..));
             if is_last || !goes_on {
                 return process.map_or((), |process| session.close(process));
             }

@@ -1,6 +1,6 @@
 //! One run's analysis, from the first frame to the report.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
 use std::fs::File;
 use std::mem;
@@ -12,7 +12,7 @@ use consan_replay::{self as replay, Analysis, Arrival, Concluded, DispatchRef, O
 use consan_trace::{Dispatch, Entry, Frame, Receiver, ReceiverOptions, Residence, Scope};
 
 use crate::error::Error;
-use crate::launch::Interruption;
+use crate::launch::{Interruption, ancestors, has_ended};
 use crate::options::Jobs;
 use crate::report::{LaunchNote, Report, Selection, Survey, combine};
 use crate::terminal::Progress;
@@ -21,6 +21,8 @@ use crate::terminal::Progress;
 const MOST_RESIDENT_BYTES: usize = 512 << 20;
 /// After an interruption, no more is taken on once the dispatches that were in flight have been checked for this long.
 const INTERRUPTED_ALLOWANCE: Duration = Duration::from_millis(500);
+/// How long an answer waits for the last frames of a child that has ended. Its own forks may hold the connection open.
+const CHILD_ALLOWANCE: Duration = Duration::from_secs(10);
 
 pub struct Settings {
     pub trace_path: PathBuf,
@@ -44,6 +46,9 @@ struct State {
     timeline: Timeline,
     whole: Findings,
     processes: HashMap<u64, Process>,
+    /// By the pid of the process that they are for, since it last asked.
+    recent: HashMap<u32, Findings>,
+    askers: HashSet<u32>,
     dispatches: usize,
     /// Those that have yet to be kept or omitted, by position.
     undecided: BTreeMap<usize, Arc<Dispatch>>,
@@ -60,8 +65,16 @@ struct Findings {
 struct Process {
     received_bytes: u64,
     has_closed: bool,
-    /// Since it last asked.
-    recent: Findings,
+    peer: Peer,
+    was_awaited: bool,
+}
+
+/// The process at the other end of a connection.
+#[derive(Clone, Copy, Default)]
+pub struct Peer {
+    pid: u32,
+    /// Whose answers hold its findings: itself, or an ancestor that has asked, such as a test runner.
+    asker: u32,
 }
 
 impl Session {
@@ -79,6 +92,8 @@ impl Session {
             timeline: Timeline::new(&checking),
             whole: Findings::default(),
             processes: HashMap::new(),
+            recent: HashMap::new(),
+            askers: HashSet::new(),
             dispatches: 0,
             undecided: BTreeMap::new(),
             failures: BTreeSet::new(),
@@ -95,16 +110,24 @@ impl Session {
         lock(&self.state).failures.insert(reason.to_string());
     }
 
+    /// Call this while the process still runs.
+    pub fn peer(&self, pid: u32) -> Peer {
+        let (ancestors, state) = (ancestors(pid), lock(&self.state));
+        let asker = std::iter::once(pid).chain(ancestors).find(|pid| state.askers.contains(pid));
+        Peer { pid, asker: asker.unwrap_or(pid) }
+    }
+
     /// Waits while the analysis is behind, which in the end holds up the GPU. Returns whether the recording goes on.
-    pub fn accept(&self, frames: impl Iterator<Item = Frame>) -> bool {
+    pub fn accept(&self, peer: Peer, frames: impl Iterator<Item = Frame>) -> bool {
         let mut state = lock(&self.state);
         for frame in frames {
             let (process, bytes) = (frame.process(), frame.bytes().len() as u64);
             let entry = state.receiver.accept(frame);
+            let peer = if state.askers.contains(&peer.pid) { Peer { asker: peer.pid, ..peer } } else { peer };
             let known = state.processes.entry(process).or_default();
-            known.received_bytes += bytes;
+            (known.received_bytes, known.peer) = (known.received_bytes + bytes, peer);
             let Some(entry) = entry else { continue };
-            known.recent.survey.add(&entry);
+            state.recent.entry(peer.asker).or_default().survey.add(&entry);
             state.whole.survey.add(&entry);
             match entry {
                 Entry::Dispatch(dispatch) => self.submit(state.task(dispatch)),
@@ -129,14 +152,16 @@ impl Session {
         let process = state.processes.entry(process).or_default();
         process.has_closed = true;
         // Only one that the size limit has stopped can still ask.
-        if !state.receiver.has_stopped() {
-            process.recent = Findings::default();
+        if process.peer.asker == process.peer.pid && !state.receiver.has_stopped() {
+            state.recent.remove(&process.peer.pid);
         }
         self.has_received.notify_all();
     }
 
     /// First checks all that lies in the process's first `sent_bytes`. The report has yet to be suppressed and judged.
-    pub fn findings_since_last_asked(&self, process: u64, sent_bytes: u64) -> Report {
+    pub fn findings_since_last_asked(&self, Peer { pid, .. }: Peer, process: u64, sent_bytes: u64) -> Report {
+        lock(&self.state).askers.insert(pid);
+        self.wait_for_ended_children(pid);
         let is_behind = |state: &mut State| {
             let process = state.processes.entry(process).or_default();
             process.received_bytes < sent_bytes && !process.has_closed && state.failures.is_empty()
@@ -144,7 +169,7 @@ impl Session {
         drop(self.has_received.wait_while(lock(&self.state), is_behind));
         let waited = self.analysis.wait(drop);
         let mut state = lock(&self.state);
-        let recent = &mut state.processes.entry(process).or_default().recent;
+        let recent = state.recent.entry(pid).or_default();
         let (survey, results) = (recent.survey.split_off(), mem::take(&mut recent.results));
         let has_stopped = state.receiver.has_stopped();
         drop(state);
@@ -154,6 +179,18 @@ impl Session {
             report.capture.add_size_limit();
         }
         report
+    }
+
+    fn wait_for_ended_children(&self, asker: u32) {
+        let (mut state, mut ended) = (lock(&self.state), Vec::new());
+        for (&id, child) in &mut state.processes {
+            if child.peer.asker == asker && !child.has_closed && !child.was_awaited && has_ended(child.peer.pid) {
+                child.was_awaited = true;
+                ended.push(id);
+            }
+        }
+        let is_behind = |state: &mut State| ended.iter().any(|id| !state.processes[id].has_closed);
+        drop(self.has_received.wait_timeout_while(state, CHILD_ALLOWANCE, is_behind));
     }
 
     /// Call this once all frames have been accepted.
@@ -263,10 +300,10 @@ impl State {
                 Concluded::Dispatch(outcome) => self.keep_or_omit(outcome),
                 Concluded::StreamRace(_) => None,
             };
-            let can_ask = |process: &&mut Process| !process.has_closed || self.receiver.has_stopped();
-            if let Some(process) = self.processes.get_mut(&concluded.process_id()).filter(can_ask) {
-                damage.iter().for_each(|damage| process.recent.survey.add(damage));
-                process.recent.results.add(concluded.clone());
+            let process = self.processes.get(&concluded.process_id());
+            if let Some(recent) = process.and_then(|process| self.recent.get_mut(&process.peer.asker)) {
+                damage.iter().for_each(|damage| recent.survey.add(damage));
+                recent.results.add(concluded.clone());
             }
             damage.iter().for_each(|damage| self.whole.survey.add(damage));
             self.whole.results.add(concluded);

@@ -1,7 +1,8 @@
 //! What a test runner calls, to get a verdict for each test. The interface is internal: it may change with any release.
 //!
 //! The recorder is preloaded, so Python finds both functions in `ctypes.CDLL(None)`, even before ROCm has started. They
-//! concern the calling process alone, with all of its threads. What its children launch counts only in the final report.
+//! concern the calling process, with all of its threads. Once it has asked, its answers also cover the descendants that
+//! start ROCm from then on and do not ask themselves. Those take their mode from `CONSAN_TEST_MODE`.
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
