@@ -24,6 +24,12 @@ corpus:
     cargo build --locked --release --workspace --bins --examples
     @scripts/corpus "${CARGO_TARGET_DIR:-target}/release"
 
+# Check what torch.compile, ATen and Triton give on three targets; options go to `consan run`
+torch *options:
+    @scripts/setup torch
+    cargo build --locked
+    @scripts/torch "${CARGO_TARGET_DIR:-target}/debug/consan" "$@"
+
 # Measure speed and memory; `just bench --help` lists the tables and options
 bench *arguments:
     @scripts/setup bench

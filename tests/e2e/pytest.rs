@@ -1,15 +1,18 @@
-//! The pytest plugin, on the suite in `fixtures/pytest`.
+//! The pytest plugin, on the suite in `fixtures/pytest`, and on the part of `fixtures/torch` that needs no PyTorch.
 
 use std::fs;
 
-use consan_harness::{Build, CLEAN, Consan, EMPTY, Outcome, Python, RACE, Toolchain, fixture};
+use consan_harness::{Build, CLEAN, Consan, EMPTY, Outcome, Python, RACE, Toolchain, cached, fixture, is_full_matrix};
 
 const PYTEST_USAGE: i32 = 4;
 
 fn python(option: &str) -> Consan {
     let build = |name| Build::fixture(name).toolchain(Toolchain::all().last().unwrap());
-    Python::like(&build("command/kernels.hip").compile())
+    let python = Python::like(&build("command/kernels.hip").compile());
+    python
         .with_plugin(option)
+        .env("TRITON_LIBHIP_PATH", &python.hip)
+        .env("TRITON_CACHE_DIR", cached("triton-cache", &python.hip, |_| {}))
         .env("KERNELS", build("recorder/library.hip").flags("-shared -fPIC").compile())
         .env("CONSAN_OPTIONS", "--sim gfx942 --strict")
         .env("PYTEST_ADDOPTS", "-p no:cacheprovider")
@@ -92,6 +95,16 @@ fn the_plugin_does_nothing_until_it_is_asked() {
 fn a_program_that_calls_pytest_gets_the_status() {
     let program = "import sys, pytest; print('status', pytest.main(['--consan', '-x', sys.argv[1]]))";
     python("-c").arg(program).arg(fixture("pytest")).exits(CLEAN).says("1 failed, 1 passed").says("status 89");
+}
+
+#[test]
+fn tritons_idioms_raise_no_false_alarm_and_hide_no_race() {
+    let sample = ["-k", "test_idioms or (test_tutorials and (lock or in_turn or by_the_last))"];
+    for target in if is_full_matrix() { &["gfx942", "gfx1201"][..] } else { &["gfx942"] } {
+        let pytest = python("-m").args(["pytest", &format!("--consan=--sim {target} --memory lds,global")]);
+        let files = ["torch/test_idioms.py", "torch/test_tutorials.py"].map(fixture);
+        pytest.args(sample).args(files).exits(CLEAN).says(" 23 passed");
+    }
 }
 
 #[test]
