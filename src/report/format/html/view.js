@@ -207,7 +207,7 @@ function entryOf(finding, number) {
   const places = [...new Set(finding.accesses.map((access, side) => placeOfAccess(access, frames[side])))].join(" and ");
   const severity = finding.suppressed_by ? "suppressed" : finding.severity;
   const card = html("details", "", html("summary", "", html("strong", severity, severity), html("span", "", `${finding.kind}, ${finding.cause}`),
-    html("span", "faint", `${places}, ${finding.count.toLocaleString("en")} times`), html("code", "", finding.kernel)));
+    html("span", "faint", `${places}, ${finding.count === 1 ? "once" : `${finding.count.toLocaleString("en")} times`}`), html("code", "", finding.kernel)));
   const draw = () => card.open && card.children.length === 1 && card.append(body(finding, frames));
   card.id = finding.id;
   card.open = number < 3 || location.hash === `#${finding.id}`;
