@@ -103,7 +103,7 @@ fn tritons_idioms_raise_no_false_alarm_and_hide_no_race() {
     for target in if is_full_matrix() { &["gfx942", "gfx1201"][..] } else { &["gfx942"] } {
         let pytest = python("-m").args(["pytest", &format!("--consan=--sim {target} --memory lds,global")]);
         let files = ["torch/test_idioms.py", "torch/test_tutorials.py"].map(fixture);
-        pytest.args(sample).args(files).exits(CLEAN).says(" 23 passed");
+        pytest.args(sample).args(files).exits(CLEAN).says(" 24 passed");
     }
 }
 

@@ -56,7 +56,9 @@ impl Emitter<'_> {
         self.enter(workspace, moves_cursor);
         self.header_with_exec.take_if(|_| !workspace.is_all_own());
         let link = workspace.s.link;
-        self.take_ticket(probe, &[1], first_part.s.link == link && workspace.taken_scalars & scalar_bits(link) == 0);
+        // The first part puts back whatever was live, which near an unknown callee includes the probes' own registers.
+        let overwritten = workspace.taken_scalars | first_part.borrowed_scalars;
+        self.take_ticket(probe, &[1], first_part.s.link == link && overwritten & scalar_bits(link) == 0);
         self.asm.move_vector(self.v.temp, tag(probe));
         self.store_in_record(Op::GlobalStoreDword, self.v.temp, 0);
         self.advance(index);
