@@ -52,7 +52,7 @@ fn a_kept_trace_replays_alike_and_counts_what_it_omits() {
 
 #[test]
 fn the_size_limit_counts_what_is_not_kept() {
-    let outcome = runtime().run("scatter=100 racy verify").args(["--max-trace-size", "100k"]).exits(INCOMPLETE);
+    let outcome = runtime().run("scatter=100 racy clean verify").args(["--max-trace-size", "100k"]).exits(INCOMPLETE);
     Consan::replay(kept_trace(&outcome)).exits(INCOMPLETE).says("--max-trace-size");
     outcome.program_ended_with(0);
 }
