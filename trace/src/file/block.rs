@@ -133,6 +133,7 @@ impl Block {
         expanded.unwrap_or_default().into_owned()
     }
 
+    #[inline]
     pub fn addresses(&self) -> &[u8] {
         self.addresses.get_or_init(|| self.expand(1))
     }

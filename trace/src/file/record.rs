@@ -4,8 +4,10 @@ use crate::file::block::Block;
 use crate::model::address::{self, Apertures, Registers, Resolved, Stored};
 use crate::model::bytes::{take_u64, take_varint};
 use crate::model::kernel::{Kernel, Layout, Part};
+use crate::model::rows::Rows;
 use crate::model::table::{Access, Address, Run, RunId, Scalar, Use, Value, Vector};
 use crate::model::validate::MAX_STORED_BYTES;
+use crate::model::wide::with_wide_vectors;
 use crate::model::words::{MAX_LANES, Words, active_lanes, all_lanes};
 
 pub(crate) const TICKET_BYTES: usize = 16;
@@ -15,7 +17,7 @@ pub(crate) const TICKET_BYTES: usize = 16;
 pub(crate) struct RecordSpan {
     run_id: RunId,
     exec: u64,
-    start: u32,
+    pub start: u32,
     /// Where its scalars start.
     words: u32,
     /// Where its tickets start.
@@ -27,6 +29,7 @@ pub(crate) struct RecordSpan {
 
 impl RecordSpan {
     /// Checks the record at `start`. Also returns whether it has an entry among the values.
+    #[inline]
     pub fn parse(kernel: &Kernel, addresses: &[u8], start: u32, value: u32) -> Option<(Self, bool)> {
         let position = |rest: &[u8]| (addresses.len() - rest.len()) as u32;
         let mut bytes = addresses.get(start as usize..)?;
@@ -63,15 +66,18 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    #[inline]
     pub fn run_id(&self) -> RunId {
         self.span.run_id
     }
 
+    #[inline]
     pub fn run(&self) -> &'a Run {
         &self.block.kernel.table().runs[self.span.run_id.index()]
     }
 
     /// It is zero in a record that was kept only for its waits or barriers.
+    #[inline]
     pub fn exec(&self) -> u64 {
         self.span.exec
     }
@@ -80,6 +86,7 @@ impl<'a> Record<'a> {
     ///
     /// Within a dispatch, equal keys mean equal steps on equal bytes. No key is a prefix of another, so a string of
     /// keys stands for a sequence of records.
+    #[inline]
     pub fn key(&self) -> &'a [u8] {
         &self.block.addresses()[self.span.start as usize..self.span.key_end as usize]
     }
@@ -94,7 +101,12 @@ impl<'a> Record<'a> {
         address::resolve(&access.address, access.bytes, self, self.block.lds_bytes.into())
     }
 
-    /// Likewise, but with the bytes that lie beyond the end of LDS, or before its start and so wrap around.
+    /// The same bytes for much less work, if they follow a simple pattern.
+    pub fn rows(&self, access: &Access) -> Option<Rows> {
+        Rows::of(access, self, |vector| self.words(vector), self.block.lds_bytes)
+    }
+
+    /// As [`Self::resolve`], but with the bytes that lie beyond the end of LDS, or before its start and so wrap around.
     pub fn resolve_unclipped(&self, access: &Access) -> Resolved {
         let mut resolved = address::resolve(&access.address, access.bytes, self, u64::MAX);
         if matches!(access.address, Address::Flat { .. }) {
@@ -209,6 +221,10 @@ impl Registers for Record<'_> {
     }
 
     fn vector(&self, vector: Vector) -> [u32; MAX_LANES] {
-        self.words(vector).expand()
+        let words = self.words(vector);
+        with_wide_vectors(
+            #[inline(always)]
+            || words.expand(),
+        )
     }
 }

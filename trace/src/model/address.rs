@@ -2,6 +2,7 @@
 
 use super::table::{Address, BufferAddress, BufferFamily, Lanes, Scalar, Vector};
 use super::validate::MAX_STORED_BYTES;
+use super::wide::with_wide_vectors;
 use super::words::{MAX_LANES, active_lanes};
 
 /// The high words of flat addresses in LDS and in private memory.
@@ -36,8 +37,10 @@ impl Resolved {
     }
 
     /// Cuts short the `lanes` that reach past `end`, and returns those that keep any bytes.
+    #[inline(always)]
     fn clip(&mut self, lanes: u64, bytes: u8, end: u64) -> u64 {
-        if lanes == 0 || end.checked_sub(bytes.into()).is_some_and(|last| self.addresses.iter().all(|&at| at <= last)) {
+        let fits = |last: u64| self.addresses.iter().fold(true, |all, &at| all & (at <= last));
+        if lanes == 0 || end.checked_sub(bytes.into()).is_some_and(fits) {
             return lanes;
         }
         lanes_where(lanes, |lane| {
@@ -89,34 +92,42 @@ pub(crate) fn lanes_where(lanes: u64, mut holds: impl FnMut(usize) -> bool) -> u
 }
 
 pub(crate) fn resolve(address: &Address, bytes: u8, registers: &dyn Registers, lds_bytes: u64) -> Resolved {
-    use std::array::from_fn;
+    with_wide_vectors(
+        #[inline(always)]
+        || resolve_lanes(address, bytes, registers, lds_bytes),
+    )
+}
 
+#[inline(always)]
+fn resolve_lanes(address: &Address, bytes: u8, registers: &dyn Registers, lds_bytes: u64) -> Resolved {
     let exec = registers.exec();
     let whole = |lds, global, addresses| Resolved { lds, global, addresses, bytes: [bytes; MAX_LANES] };
     let mut resolved = match *address {
         Address::Lds { base, offset } => {
-            whole(exec, 0, registers.vector(base).map(|base| base.wrapping_add(offset).into()))
+            let bases = registers.vector(base);
+            whole(exec, 0, each_lane(|lane| bases[lane].wrapping_add(offset).into()))
         }
         Address::LdsByLane { base, base_mask, offset, stride } => {
             let first = (registers.scalar(base) & base_mask).wrapping_add_signed(offset);
-            whole(exec, 0, from_fn(|lane| first.wrapping_add(lane as u32 * u32::from(stride)).into()))
+            whole(exec, 0, each_lane(|lane| first.wrapping_add(lane as u32 * u32::from(stride)).into()))
         }
         Address::Flat { pointer, offset } => {
-            let [low, high] = pointer.map(|vector| registers.vector(vector));
+            let (low, high) = (registers.vector(pointer[0]), registers.vector(pointer[1]));
             let apertures = registers.apertures();
-            let sums: [_; MAX_LANES] = from_fn(|lane| split_flat(low[lane], high[lane], offset));
+            let sums: [_; MAX_LANES] = std::array::from_fn(|lane| split_flat(low[lane], high[lane], offset));
             let lds = lanes_where(exec, |lane| sums[lane].0 == apertures.lds);
             let global = lanes_where(exec & !lds, |lane| sums[lane].0 != apertures.private);
             let addresses = sums.map(|(high, low)| join(low, if high == apertures.lds { 0 } else { high }));
             whole(lds, global, addresses)
         }
         Address::Global { pointer, offset } => {
-            let [low, high] = pointer.map(|vector| registers.vector(vector));
-            whole(0, exec, from_fn(|lane| join(low[lane], high[lane]).wrapping_add_signed(offset.into())))
+            let (low, high) = (registers.vector(pointer[0]), registers.vector(pointer[1]));
+            whole(0, exec, each_lane(|lane| join(low[lane], high[lane]).wrapping_add_signed(offset.into())))
         }
         Address::GlobalIndexed { base, index, offset } => {
             let base = registers.scalar_pair(base).wrapping_add_signed(offset.into());
-            whole(0, exec, registers.vector(index).map(|index| base.wrapping_add(index.into())))
+            let indices = registers.vector(index);
+            whole(0, exec, each_lane(|lane| base.wrapping_add(indices[lane].into())))
         }
         Address::Uniform { base, index, offset } => {
             let index = index.map_or(0, |index| registers.scalar(index));
@@ -129,6 +140,16 @@ pub(crate) fn resolve(address: &Address, bytes: u8, registers: &dyn Registers, l
     resolved.lds = resolved.clip(resolved.lds, bytes, lds_bytes);
     resolved.global = resolved.clip(resolved.global, bytes, u64::MAX);
     resolved
+}
+
+/// Unlike `from_fn`, this is sure to be inlined.
+#[inline(always)]
+fn each_lane(address: impl Fn(usize) -> u64) -> [u64; MAX_LANES] {
+    let mut addresses = [0; MAX_LANES];
+    for (lane, each) in addresses.iter_mut().enumerate() {
+        *each = address(lane);
+    }
+    addresses
 }
 
 pub(crate) fn lanes(lanes: &Lanes, registers: &dyn Registers) -> u64 {
@@ -209,6 +230,13 @@ impl Resource {
 
     pub fn is_private(&self) -> bool {
         self.element_bytes != 0 && self.adds_lane
+    }
+
+    /// The address of offset zero, if it is a plain array in which an access at `last_offset` is wholly in range.
+    pub(super) fn linear_start(&self, last_offset: u32, scalar_offset: u32, bytes: u8) -> Option<u64> {
+        let is_linear = self.element_bytes == 0 && !self.adds_lane;
+        (is_linear && self.bytes_in_range(0, last_offset, scalar_offset, bytes) == bytes)
+            .then_some(self.base + u64::from(scalar_offset))
     }
 
     fn distance(&self, index: u64, offset: u64) -> u64 {

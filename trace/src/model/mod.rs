@@ -10,6 +10,8 @@ mod intent;
 pub mod kernel;
 pub mod metadata;
 pub mod ranges;
+pub mod rows;
 pub mod table;
 pub mod validate;
+pub mod wide;
 pub mod words;

@@ -1,9 +1,10 @@
 //! A word for each active lane, in the shortest of a few forms.
 
 use super::bytes::{take, take_u32};
+use super::wide::with_wide_vectors;
 
 pub const MAX_LANES: usize = 64;
-const LANE_BITS: usize = 6;
+pub(super) const LANE_BITS: usize = 6;
 
 /// A form's tag holds its number in the low three bits, and a listed form's shift above them.
 const UNIFORM: u8 = 0;
@@ -58,6 +59,7 @@ impl<'a> Words<'a> {
     pub(crate) const ZERO: Self = Self::Affine { base: 0, stride: 0 };
 
     /// Each lane's word, by lane number.
+    #[inline(always)]
     pub fn expand(&self) -> [u32; MAX_LANES] {
         match *self {
             Self::Affine { base, stride } => {
@@ -79,17 +81,46 @@ impl<'a> Words<'a> {
         }
     }
 
+    /// The base and strides that it would have as [`Self::Tiled`], unless it is listed.
+    pub(super) fn as_tiling(&self) -> Option<(u32, [u32; LANE_BITS])> {
+        match *self {
+            Self::Affine { base, stride } => Some((base, std::array::from_fn(|bit| stride << bit))),
+            Self::Tiled { base, strides } => Some((base, strides)),
+            Self::Listed(_) => None,
+        }
+    }
+
     /// Whether the first lanes of a wave have this form, given that lane 0 has.
+    #[inline(always)]
     fn continues_through(&self, lanes: &[u32]) -> bool {
         let steps_by = |stride: u32, from: &[u32], to: &[u32]| {
             from.iter().zip(to).fold(0, |wrong, (from, to)| wrong | (to.wrapping_sub(*from) ^ stride)) == 0
         };
         match *self {
             Self::Affine { stride, .. } => steps_by(stride, lanes, &lanes[1..]),
-            Self::Tiled { strides, .. } => strides.into_iter().enumerate().all(|(bit, stride)| {
-                lanes.split_at_checked(1 << bit).is_none_or(|(clear, set)| steps_by(stride, clear, set))
-            }),
+            Self::Tiled { strides, .. } => {
+                let mut holds = true;
+                for (bit, stride) in strides.into_iter().enumerate() {
+                    if let Some((clear, set)) = lanes.split_at_checked(1 << bit) {
+                        holds &= steps_by(stride, clear, set);
+                    }
+                }
+                holds
+            }
             Self::Listed(_) => false,
+        }
+    }
+
+    #[inline(always)]
+    fn fits(&self, lanes: &[u32], exec: u64) -> bool {
+        match exec {
+            _ if !is_prefix(exec) => {
+                let expected = self.expand();
+                active_lanes(exec).all(|lane| expected[lane] == lanes[lane])
+            }
+            // A whole wave's length is a constant, so its loops unroll.
+            u64::MAX => self.continues_through(&lanes[..MAX_LANES]),
+            _ => self.continues_through(&lanes[..exec.trailing_ones() as usize]),
         }
     }
 
@@ -119,6 +150,7 @@ impl<'a> Words<'a> {
 }
 
 impl Listed<'_> {
+    #[inline(always)]
     fn expand<const WIDTH: usize>(&self, widen: impl Fn([u8; WIDTH]) -> u32) -> [u32; MAX_LANES] {
         let mut words = [0; MAX_LANES];
         let listed = self.items.as_chunks().0.iter().map(|&item| self.base.wrapping_add(widen(item) << self.shift));
@@ -152,23 +184,30 @@ fn body_bytes(tag: u8, exec: u64) -> Option<usize> {
 
 /// Appends the active lanes' words. `lanes` has a word for each lane of the wave, and `exec` names no other.
 pub(crate) fn push_words(out: &mut Vec<u8>, lanes: &[u32], exec: u64) {
-    if exec == 0 {
-        return;
+    if exec != 0 {
+        with_wide_vectors(
+            #[inline(always)]
+            || push_shortest_form(out, lanes, exec),
+        );
     }
+}
+
+#[inline(always)]
+fn push_shortest_form(out: &mut Vec<u8>, lanes: &[u32], exec: u64) {
     let prefix = is_prefix(exec).then(|| &lanes[..exec.trailing_ones() as usize]);
-    let fits = |words: &Words| match prefix {
-        Some(prefix) => words.continues_through(prefix),
-        None => {
-            let expected = words.expand();
-            active_lanes(exec).all(|lane| expected[lane] == lanes[lane])
-        }
+    let regular = match guess_affine(lanes, exec) {
+        Some(words) if words.fits(lanes, exec) => Some(words),
+        _ => match guess_tiled(lanes, exec) {
+            Some(words) if words.fits(lanes, exec) => Some(words),
+            _ => None,
+        },
     };
     let mut push = |form: u8, base: u32, strides: &[u32]| {
         let [a, b, c, d] = base.to_le_bytes();
         out.extend_from_slice(&[form, a, b, c, d]);
         strides.iter().for_each(|stride| out.extend_from_slice(&stride.to_le_bytes()));
     };
-    match (guess_affine(lanes, exec).filter(fits).or_else(|| guess_tiled(lanes, exec).filter(fits)), prefix) {
+    match (regular, prefix) {
         (Some(Words::Affine { base, stride: 0 }), _) => push(UNIFORM, base, &[]),
         (Some(Words::Affine { base, stride }), _) => push(AFFINE, base, &[stride]),
         (Some(Words::Tiled { base, strides }), _) => push(TILED, base, &strides),
@@ -182,6 +221,7 @@ pub(crate) fn push_words(out: &mut Vec<u8>, lanes: &[u32], exec: u64) {
 }
 
 /// The line through the first two active lanes, if it meets the last.
+#[inline(always)]
 fn guess_affine(lanes: &[u32], exec: u64) -> Option<Words<'static>> {
     let mut active = active_lanes(exec);
     let first = active.next()?;
@@ -196,6 +236,7 @@ fn guess_affine(lanes: &[u32], exec: u64) -> Option<Words<'static>> {
 }
 
 /// The tiling through the first active lane and those one bit away from it, if it meets the last.
+#[inline(always)]
 fn guess_tiled(lanes: &[u32], exec: u64) -> Option<Words<'static>> {
     let first = exec.trailing_zeros() as usize;
     let strides: [u32; LANE_BITS] = std::array::from_fn(|bit| {
@@ -210,6 +251,7 @@ fn guess_tiled(lanes: &[u32], exec: u64) -> Option<Words<'static>> {
     (base.wrapping_add(offset(last)) == lanes[last]).then_some(Words::Tiled { base, strides })
 }
 
+#[inline(always)]
 fn push_listed(out: &mut Vec<u8>, words: &[u32]) {
     // Items are bit fields, not differences from the least word, so that equal words give equal bytes to compress.
     let varying = words.iter().fold(0, |bits, word| bits | (word ^ words[0]));
@@ -222,13 +264,14 @@ fn push_listed(out: &mut Vec<u8>, words: &[u32]) {
     out.push(form | (shift as u8) << FORM_BITS);
     out.extend_from_slice(&base.to_le_bytes());
     match form {
-        LISTED_8 => out.extend(words.iter().map(|word| (word >> shift) as u8)),
+        LISTED_8 => push_items(out, words, |word| [(word >> shift) as u8]),
         LISTED_16 => push_items(out, words, |word| ((word >> shift) as u16).to_le_bytes()),
         _ => push_items(out, words, u32::to_le_bytes),
     }
 }
 
 /// Unlike `extend` with a flattened iterator, this vectorises.
+#[inline(always)]
 fn push_items<const WIDTH: usize>(out: &mut Vec<u8>, words: &[u32], narrow: impl Fn(u32) -> [u8; WIDTH]) {
     let start = out.len();
     out.resize(start + WIDTH * words.len(), 0);

@@ -1,3 +1,6 @@
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use consan_trace::synthetic::{self, APERTURES, TraceBuilder, lanes};
 use consan_trace::table::{Access, Address, BufferAddress, BufferFamily, Operation, Scalar, Step, Value, Vector};
 use consan_trace::{Resolved, Stored, active_lanes};
@@ -122,4 +125,61 @@ fn stored_bytes_come_from_the_right_place() {
     let (_, loaded) = write(address, 4, Value::Loaded(buffer(BufferFamily::Cdna, None)), &[0x1000, 0, 16], &vectors);
     let expected = [(0x1000, 4), (0x1008, 4), (0, 0), (0, 0)].map(|(address, bytes)| Stored::Loaded { address, bytes });
     assert_eq!(loaded, expected);
+}
+
+/// How many times each byte is touched, counting no further than `most`.
+fn coverage(ranges: impl Iterator<Item = Range<u64>>, most: u8) -> BTreeMap<u64, u8> {
+    let mut counts = BTreeMap::new();
+    ranges.flatten().for_each(|byte| _ = counts.entry(byte).and_modify(|count| *count = most).or_insert(1));
+    counts
+}
+
+#[test]
+fn rows_hold_the_same_bytes_as_the_lanes() {
+    let (mut rng, mut regular) = (fastrand::Rng::with_seed(1), [0; 5]);
+    let mut table = synthetic::table("k", 64);
+    table.checks_global = true;
+    let runs = Vec::from_iter((0..200).map(|turn| {
+        let offset = [0, 0, 6, 64, -8][rng.usize(..5)];
+        let address = match turn % 5 {
+            0 => Address::Lds { base: Vector(0), offset: offset as u32 },
+            1 => Address::Flat { pointer: POINTER, offset },
+            2 => Address::Global { pointer: POINTER, offset },
+            3 => Address::GlobalIndexed { base: BASE, index: Vector(0), offset },
+            _ => buffer([BufferFamily::Cdna, BufferFamily::Rdna][rng.usize(..2)], None),
+        };
+        let operation = [Operation::Read, Operation::Write][rng.usize(..2)];
+        let bytes = [1, 2, 4, 12][rng.usize(..4)];
+        let access = Access { bytes, ..synthetic::access(&mut table, operation, address) };
+        (synthetic::add_run(&mut table, 5, 2, vec![Step::Access(access)]), u32::from(bytes))
+    }));
+    let mut builder = TraceBuilder::default();
+    let kernel = builder.kernel(table);
+    let mut dispatch = builder.dispatch(&kernel, synthetic::launch(1, 64));
+    for &(run, bytes) in runs.iter().cycle().take(10_000) {
+        let base = [0, 2, 1024, LDS_END - 200, -200_i32 as u32][rng.usize(..5)];
+        let strides: [u32; 6] = std::array::from_fn(|bit| {
+            if rng.u8(..4) == 0 { [0, bytes, 1, 256, -128_i32 as u32, 1 << 31][rng.usize(..6)] } else { bytes << bit }
+        });
+        let low = lanes(|lane| active_lanes(lane.into()).fold(base, |sum, bit| sum.wrapping_add(strides[bit])));
+        let high = [0, 7, !0, APERTURES.lds, APERTURES.lds - 1, APERTURES.private][rng.usize(..6)];
+        let exec = [!0, !0, 0xffff_ffff, 0xff00, 0xff0, 0x7f, 1 << 9, 0b101][rng.usize(..8)];
+        let scalars = [!0xf, [0, !0][rng.usize(..2)], [!0, 1100][rng.usize(..2)], rng.u32(..4) << 28, rng.u32(..9)];
+        dispatch.record((0, 0), run, exec, &scalars, &[low, lanes(|_| high)]);
+    }
+    dispatch.end();
+    for kept in first_wave(&builder.into_trace()).records() {
+        let record = kept.get();
+        let access = record.run().accesses().next().unwrap();
+        let (Some(rows), resolved) = (record.rows(access), record.resolve(access)) else { continue };
+        regular[record.run_id().index() % 5] += 1;
+        let exec = record.exec();
+        assert_eq!((resolved.lds, resolved.global), if rows.is_lds { (exec, 0) } else { (0, exec) });
+        let ranges = active_lanes(exec).map(|lane| resolved.range(lane));
+        let most = if access.operation == Operation::Read { 1 } else { 2 };
+        assert_eq!(coverage(rows.ranges(), most), coverage(ranges.clone(), most), "{access:?} {rows:?}");
+        let bits = ranges.fold(0, |bits, range| bits | range.start | range.end);
+        assert_eq!(rows.boundary_bits().trailing_zeros(), bits.trailing_zeros(), "{access:?} {rows:?}");
+    }
+    assert!(regular.iter().all(|&count| count > 100), "{regular:?}");
 }

@@ -4,9 +4,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use smallvec::SmallVec;
+
 use crate::file::block::{Block, PieceHeader, StoredBlock};
 use crate::file::record::{Record, RecordSpan};
 use crate::model::address::Apertures;
+use crate::model::table::RunId;
 
 const RELOADED_BLOCKS: usize = 8;
 
@@ -52,7 +55,7 @@ pub struct Piece {
 
 #[derive(Clone, Default)]
 pub struct Wave {
-    pieces: Arc<Vec<Piece>>,
+    pieces: Arc<SmallVec<[Piece; 1]>>,
     apertures: Apertures,
     has_ended: bool,
 }
@@ -61,7 +64,7 @@ impl Wave {
     /// One that has only this piece.
     pub(super) fn whole(header: &PieceHeader, piece: Piece) -> Self {
         let [lds, private] = header.apertures;
-        Self { pieces: Arc::new(vec![piece]), apertures: Apertures { lds, private }, has_ended: true }
+        Self { pieces: Arc::new([piece].into()), apertures: Apertures { lds, private }, has_ended: true }
     }
 
     /// A piece that does not follow the last is ignored, so a loss cuts the wave and never leaves a gap.
@@ -99,7 +102,7 @@ impl Wave {
 
     pub(super) fn push_key(&self, key: &mut Vec<u8>) -> Option<()> {
         key.extend_from_slice(&(self.key_bytes() as u64).to_le_bytes());
-        for Piece { slot, addresses, .. } in &*self.pieces {
+        for Piece { slot, addresses, .. } in self.pieces.iter() {
             key.extend_from_slice(slot.block().addresses().get(addresses.start as usize..addresses.end as usize)?);
         }
         Some(())
@@ -121,6 +124,18 @@ impl Records {
     pub fn next_record(&mut self) -> Option<Record<'_>> {
         let span = self.advance()?;
         Some(Record { block: self.block.as_ref()?, apertures: self.wave.apertures, span })
+    }
+
+    /// Replaces `kept` with the next record, if there is one. That is cheaper than [`Iterator::next`], since it mostly
+    /// holds the same block already.
+    #[inline]
+    pub fn next_into(&mut self, kept: &mut Option<KeptRecord>) -> Option<RunId> {
+        let (span, block, apertures) = (self.advance()?, self.block.as_ref()?, self.wave.apertures);
+        match kept {
+            Some(kept) if Arc::ptr_eq(&kept.block, block) => (kept.apertures, kept.span) = (apertures, span),
+            _ => *kept = Some(KeptRecord { block: block.clone(), apertures, span }),
+        }
+        kept.as_ref().map(|kept| kept.get().run_id())
     }
 
     /// Whether, once there is no next record, that is because the wave ended.
@@ -168,6 +183,12 @@ pub struct KeptRecord {
 }
 
 impl KeptRecord {
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.block, &other.block) && self.span.start == other.span.start
+    }
+
+    #[inline]
     pub fn get(&self) -> Record<'_> {
         Record { block: &self.block, apertures: self.apertures, span: self.span }
     }
