@@ -25,6 +25,9 @@ const METADATA_LEVEL: i32 = 1;
 const BLOCK_LEVEL: i32 = -7;
 /// Below this, compression costs more time than it saves bytes.
 const MIN_COMPRESSED_BYTES: usize = 256;
+/// After a section of at least this size has lost less than a quarter, that section of the next few blocks is stored.
+const TELLING_BYTES: usize = 16 << 10;
+const STORED_BLOCKS: u8 = 15;
 
 pub fn file_header(version: u32) -> [u8; FILE_HEADER_BYTES] {
     let mut header = [0; FILE_HEADER_BYTES];
@@ -100,11 +103,36 @@ impl Header {
 
 /// Appends a frame that holds these sections, none larger than [`MAX_TABLE_BYTES`].
 pub fn push_frame(out: &mut Vec<u8>, kind: Kind, process: u64, subject: u64, sections: &[&[u8]]) {
+    frame_payload(out, kind, process, subject, |out| {
+        sections.iter().for_each(|bytes| push_section(out, bytes, compress(bytes, METADATA_LEVEL)));
+    });
+}
+
+/// Appends one dispatch's blocks, and spares itself compressing what has not been shrinking.
+#[derive(Default)]
+pub struct BlockCompression {
+    /// For each section, how many more times it is stored as it is.
+    pauses: [u8; 3],
+}
+
+impl BlockCompression {
+    pub fn push_frame(&mut self, out: &mut Vec<u8>, process: u64, dispatch: u64, sections: [&[u8]; 3]) {
+        frame_payload(out, Kind::Block, process, dispatch, |out| {
+            for (bytes, pause) in sections.into_iter().zip(&mut self.pauses) {
+                let compressed = if *pause == 0 { compress(bytes, BLOCK_LEVEL) } else { None };
+                let has_shrunk = compressed.as_ref().is_some_and(|it| it.len() <= bytes.len() / 4 * 3);
+                let is_futile = !has_shrunk && bytes.len() >= TELLING_BYTES;
+                *pause = pause.checked_sub(1).unwrap_or(if is_futile { STORED_BLOCKS } else { 0 });
+                push_section(out, bytes, compressed);
+            }
+        });
+    }
+}
+
+fn frame_payload(out: &mut Vec<u8>, kind: Kind, process: u64, subject: u64, push_payload: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.resize(start + HEADER_BYTES, 0);
-    for section in sections {
-        push_section(out, section, if kind == Kind::Block { BLOCK_LEVEL } else { METADATA_LEVEL });
-    }
+    push_payload(out);
     let (header, payload) = out[start..].split_at_mut(HEADER_BYTES);
     header[..4].copy_from_slice(&SYNC);
     header[4..8].copy_from_slice(&(kind as u32).to_le_bytes());
@@ -121,8 +149,7 @@ thread_local! {
     static DECOMPRESSOR: RefCell<Option<DCtx<'static>>> = RefCell::new(DCtx::try_create());
 }
 
-fn push_section(out: &mut Vec<u8>, bytes: &[u8], level: i32) {
-    let compressed = compress(bytes, level);
+fn push_section(out: &mut Vec<u8>, bytes: &[u8], compressed: Option<Vec<u8>>) {
     let (codec, stored) = compressed.as_deref().map_or((STORED, bytes), |compressed| (ZSTD, compressed));
     out.push(codec);
     out.extend((bytes.len() as u32).to_le_bytes());

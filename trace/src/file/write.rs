@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use super::stored::{Metadata, VERSION, v2};
-use crate::file::frame::{self, HEADER_BYTES, Header, Kind, MAX_SECTION_BYTES, MAX_TABLE_BYTES};
+use crate::file::frame::{self, BlockCompression, HEADER_BYTES, Header, Kind, MAX_SECTION_BYTES, MAX_TABLE_BYTES};
 use crate::model::host::HostCall;
 use crate::model::kernel::Kernel;
 use crate::model::metadata::{CallStack, DispatchBegin, Launch, LoadedKernel, Note, Process, StackId};
@@ -174,8 +174,21 @@ impl Writer {
     }
 
     pub(crate) fn push(&mut self, kind: Kind, subject: u64, sections: &[&[u8]]) -> io::Result<()> {
+        self.push_with(|out, process| frame::push_frame(out, kind, process, subject, sections))
+    }
+
+    pub(crate) fn push_block(
+        &mut self,
+        dispatch: u64,
+        sections: [&[u8]; 3],
+        compression: &mut BlockCompression,
+    ) -> io::Result<()> {
+        self.push_with(|out, process| compression.push_frame(out, process, dispatch, sections))
+    }
+
+    fn push_with(&mut self, push_frame: impl FnOnce(&mut Vec<u8>, u64)) -> io::Result<()> {
         if !self.has_stopped() {
-            frame::push_frame(&mut self.buffer, kind, self.shared.process, subject, sections);
+            push_frame(&mut self.buffer, self.shared.process);
         }
         if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
     }

@@ -12,7 +12,7 @@ use super::reach::Reach;
 use super::spin::{Mark, Spin};
 use super::waiting::Waiting;
 use crate::file::block::{BlockBuilder, PieceHeader, Streams};
-use crate::file::frame::Kind;
+use crate::file::frame::BlockCompression;
 use crate::file::stored::positional;
 use crate::file::write::Writer;
 use crate::model::address::Apertures;
@@ -64,9 +64,11 @@ pub struct Packer {
     output: Output,
 }
 
+#[derive(Default)]
 struct Output {
     dispatch: u64,
     block: BlockBuilder,
+    compression: BlockCompression,
     blocks_written: u64,
 }
 
@@ -77,7 +79,7 @@ impl Packer {
             ended_workgroups: 0,
             waiting_bytes: 0,
             spare: Vec::new(),
-            output: Output { dispatch: dispatch.number, block: BlockBuilder::default(), blocks_written: 0 },
+            output: Output { dispatch: dispatch.number, ..Output::default() },
             dispatch,
         }
     }
@@ -239,7 +241,8 @@ impl Output {
             return Ok(());
         }
         let (directory, streams) = (positional::encode(&self.block.pieces), &self.block.streams);
-        let written = writer.push(Kind::Block, self.dispatch, &[&directory, &streams.addresses, &streams.values]);
+        let sections = [&directory[..], &streams.addresses, &streams.values];
+        let written = writer.push_block(self.dispatch, sections, &mut self.compression);
         self.block.clear();
         self.blocks_written += 1;
         written
