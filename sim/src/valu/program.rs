@@ -148,10 +148,18 @@ impl Move {
     }
 }
 
-/// The commonest shape, with no loops: one kernel, whose one row goes to a register.
+/// The commonest shape, with no loops: one kernel, whose result goes to one place.
 struct OneCall<const SPLATS: usize> {
     splats: [Move<u16, Uniform>; SPLATS],
     call: Call,
+    destination: Destination,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Destination {
+    Register,
+    Pair,
+    Mask(u8),
 }
 
 impl<const SPLATS: usize> Run for OneCall<SPLATS> {
@@ -163,11 +171,18 @@ impl<const SPLATS: usize> Run for OneCall<SPLATS> {
         for splat in &self.splats {
             splat.run(registers, moves, lanes);
         }
-        if exec == all_lanes(lanes) {
+        if let Destination::Mask(scalar) = self.destination {
+            kernel(&mut registers.rows, inputs, to, lanes);
+            let mask = moves.compress(&registers.rows[usize::from(to)], lanes);
+            registers.set_mask(scalar, LANES, mask & exec);
+        } else if exec == all_lanes(lanes) {
             kernel(&mut registers.rows, inputs, direct_to, lanes);
         } else {
             kernel(&mut registers.rows, inputs, to, lanes);
             Move { to: direct_to, from: to }.run(registers, moves, exec, lanes);
+            if self.destination == Destination::Pair {
+                Move { to: direct_to + 1, from: to + 1 }.run(registers, moves, exec, lanes);
+            }
         }
     }
 }
@@ -201,17 +216,29 @@ impl PlainMove {
 
 impl Steps {
     pub fn into_handler(mut self, guard: Option<ModeGuard>, host: Host, lanes: usize) -> Handler {
-        let has_only_calls = self.expansions.is_empty()
+        let Some((destination, call)) = self.only_destination().and_then(|it| Some((it, self.calls.pop()?))) else {
+            return handler(self, guard, host, lanes);
+        };
+        match self.splats[..] {
+            [] => handler(OneCall { splats: [], call, destination }, guard, host, lanes),
+            [only] => handler(OneCall { splats: [only], call, destination }, guard, host, lanes),
+            [first, second, ..] => handler(OneCall { splats: [first, second], call, destination }, guard, host, lanes),
+        }
+    }
+
+    /// Present if they have the shape of [`OneCall`].
+    fn only_destination(&self) -> Option<Destination> {
+        let is_plain = self.splats.len() <= 2
+            && self.expansions.is_empty()
             && self.permutations.is_empty()
             && self.direct_writes.is_empty()
-            && self.mask_writes.is_empty()
-            && self.scalar_writes.is_empty();
-        let is_one_call = has_only_calls && self.calls.len() == 1 && self.writes.len() == 1 && self.splats.len() <= 2;
-        match (self.calls.pop_if(|_| is_one_call && !self.ignores_exec), &self.splats[..]) {
-            (Some(call), []) => handler(OneCall { splats: [], call }, guard, host, lanes),
-            (Some(call), &[only]) => handler(OneCall { splats: [only], call }, guard, host, lanes),
-            (Some(call), splats) => handler(OneCall { splats: [splats[0], splats[1]], call }, guard, host, lanes),
-            (None, _) => handler(self, guard, host, lanes),
+            && self.scalar_writes.is_empty()
+            && !self.ignores_exec;
+        match (&self.calls[..], self.writes.len(), &self.mask_writes[..]) {
+            ([_], 1, []) if is_plain => Some(Destination::Register),
+            ([_], 2, []) if is_plain => Some(Destination::Pair),
+            ([call], 0, [write]) if is_plain && write.from == call.to => Some(Destination::Mask(write.to)),
+            _ => None,
         }
     }
 }
