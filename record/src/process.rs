@@ -44,6 +44,12 @@ pub fn current() -> Option<&'static Process> {
     unsafe { LATEST.load(Ordering::Acquire).as_ref() }.filter(|process| process.is_current())
 }
 
+/// `None` in a forked child, or after a panic, which is reported.
+pub fn with_current<T>(work: impl FnOnce(&'static Process) -> T) -> Option<T> {
+    let process = current()?;
+    catch_panic(|| work(process)).inspect_err(|panic| process.journal.fail(panic)).ok()
+}
+
 pub fn request() -> Result<Request, RequestError> {
     Request::decode(&env::var(REQUEST_VARIABLE).map_err(|_| RequestError)?)
 }

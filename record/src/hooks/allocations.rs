@@ -9,18 +9,14 @@ use consan_trace::host::{Allocation, Effect, MemoryKind};
 use crate::hip::Watcher;
 use crate::hsa::abi::{MemoryPool, SUCCESS, Status};
 use crate::hsa::tables::Tables;
-use crate::process::Process;
-use crate::session::{self, forward};
+use crate::process::{self, Process};
+use crate::session::forward;
 use crate::support::lock;
 
 pub fn hook(Tables { amd, .. }: &mut Tables) {
     amd.hsa_amd_memory_pool_allocate = allocate;
     amd.hsa_amd_memory_pool_free = free;
     amd.hsa_amd_ipc_memory_create = export;
-}
-
-fn with_process<T>(work: impl FnOnce(&Process) -> T) -> Option<T> {
-    session::with_current(|session| work(session.context.process))
 }
 
 /// Memory that is valid and initialised, unless a call to HIP claims it next.
@@ -32,18 +28,18 @@ pub fn log_other(process: &Process, start: u64, bytes: u64) {
 unsafe extern "C" fn allocate(pool: MemoryPool, bytes: usize, flags: u32, result: *mut *mut c_void) -> Status {
     // SAFETY: these are the caller's arguments, but for a size that is no smaller.
     let ask = |bytes| forward(|call| unsafe { (call.amd.hsa_amd_memory_pool_allocate)(pool, bytes, flags, result) });
-    let has_gaps = with_process(|process| process.request.scope.has_global(Check::Bounds)) == Some(true);
+    let has_gaps = process::with_current(|process| process.request.scope.has_global(Check::Bounds)) == Some(true);
     let padded =
         Watcher::with_gap(bytes as u64).filter(|&padded| has_gaps && bytes > 0 && ask(padded as usize) == SUCCESS);
     let mut status = if padded.is_some() { SUCCESS } else { ask(bytes) };
     if status != SUCCESS && has_gaps {
-        release(with_process(|process| lock(&process.watcher.memory).let_go_above(0)).unwrap_or_default());
+        release(process::with_current(|process| lock(&process.watcher.memory).let_go_above(0)).unwrap_or_default());
         status = ask(bytes);
     }
     if status == SUCCESS {
         // SAFETY: the runtime has stored the address there.
         let start = unsafe { *result } as u64;
-        with_process(|process| {
+        process::with_current(|process| {
             padded.into_iter().for_each(|padded| lock(&process.watcher.memory).add_padded(start, padded));
             log_other(process, start, padded.unwrap_or(bytes as u64));
         });
@@ -52,13 +48,15 @@ unsafe extern "C" fn allocate(pool: MemoryPool, bytes: usize, flags: u32, result
 }
 
 unsafe extern "C" fn free(start: *mut c_void) -> Status {
-    release(with_process(|process| lock(&process.watcher.memory).hold(start as u64)).unwrap_or(vec![start as u64]))
+    release(
+        process::with_current(|process| lock(&process.watcher.memory).hold(start as u64)).unwrap_or(vec![start as u64]),
+    )
 }
 
 /// Returns the status of the last.
 fn release(blocks: Vec<u64>) -> Status {
     blocks.into_iter().fold(SUCCESS, |_, start| {
-        with_process(|process| process.log().write_unasked(Effect::Release { start }));
+        process::with_current(|process| process.log().write_unasked(Effect::Release { start }));
         // SAFETY: the runtime was asked to free this block, and has not yet been told.
         forward(|call| unsafe { (call.amd.hsa_amd_memory_pool_free)(start as *mut c_void) })
     })
@@ -66,7 +64,7 @@ fn release(blocks: Vec<u64>) -> Status {
 
 /// The runtime wants the size of the whole block.
 unsafe extern "C" fn export(start: *mut c_void, bytes: usize, handle: *mut c_void) -> Status {
-    let padded = with_process(|process| lock(&process.watcher.memory).padded_size(start as u64)).flatten();
+    let padded = process::with_current(|process| lock(&process.watcher.memory).padded_size(start as u64)).flatten();
     // SAFETY: these are the caller's arguments.
     forward(|call| unsafe {
         (call.amd.hsa_amd_ipc_memory_create)(start, padded.map_or(bytes, |it| it as usize), handle)

@@ -6,7 +6,6 @@ use consan_trace::host::{Awaited, Effect};
 
 use crate::hip::{Arguments, Log, Watcher};
 use crate::process::{self, Process};
-use crate::support::catch_panic;
 
 const API_DOMAIN: u32 = 3;
 const WANTED: c_int = 0;
@@ -32,13 +31,8 @@ pub fn hook(process: &Process) {
     process.watcher.start(select, on_host_call);
 }
 
-fn with_process<T>(work: impl FnOnce(&'static Process) -> T) -> Option<T> {
-    let process = process::current()?;
-    catch_panic(|| work(process)).inspect_err(|panic| process.journal.fail(panic)).ok()
-}
-
 unsafe extern "C" fn select(domain: u32, id: u32, data: *mut c_void) -> c_int {
-    if domain != API_DOMAIN || with_process(|process| process.watcher.wants(id)) != Some(true) {
+    if domain != API_DOMAIN || process::with_current(|process| process.watcher.wants(id)) != Some(true) {
         return UNWANTED;
     }
     let data = data.cast::<TraceData>();
@@ -66,10 +60,10 @@ unsafe extern "C" fn exit(id: u32, data: *mut TraceData) {
 unsafe fn pass_on(phase: fn(&Watcher, u32, Arguments, Log), id: u32, data: *mut TraceData) {
     // SAFETY: as the caller promises.
     let arguments = unsafe { Arguments::new((&raw const (*data).args).cast()) };
-    with_process(|process| phase(&process.watcher, id, arguments, process.log()));
+    process::with_current(|process| phase(&process.watcher, id, arguments, process.log()));
 }
 
 extern "C" fn on_host_call(event: u64) {
     let effects = vec![Effect::Wait { stream: None, awaited: Awaited::Event(event) }, Effect::DestroyEvent { event }];
-    with_process(|process| process.log().write("", None, effects));
+    process::with_current(|process| process.log().write("", None, effects));
 }
