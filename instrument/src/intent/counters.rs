@@ -8,7 +8,7 @@ use consan_trace::table::{AtomicCounter, CounterId, CounterKind, Frame, Guard, S
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::influence::{Influence, Sources};
-use super::location::location;
+use super::location::{location, parts};
 use super::routes::Routes;
 use super::source::Source;
 use crate::dataflow::{Access, AccessId, At, BlockId, Control, Graph, Kind, ScopeId, SinkKind, ValueId};
@@ -60,6 +60,31 @@ pub fn kinds(graph: &Graph) -> FxHashMap<AccessId, CounterKind> {
         kinds.insert(id, kind);
     }
     kinds
+}
+
+/// The loads whose values a compare-and-swap expects until it has a result of its own to try again with.
+pub fn first_guesses(graph: &Graph) -> FxHashSet<AccessId> {
+    let mut guesses = FxHashSet::default();
+    for (id, swap) in graph.accesses.iter().enumerate() {
+        if !matches!(swap.memory.kind, MemoryKind::Atomic(atomic) if atomic.op == AtomicOp::CompareSwap) {
+            continue;
+        }
+        let mut expected = Vec::new();
+        graph.walk_back(&swap.data[1], |_, value| {
+            if let Kind::Loaded { access, .. } = value.kind {
+                expected.push(access as usize);
+            }
+            value.copied_inputs().is_some() && !value.is_mask
+        });
+        let is_guess = |&other: &AccessId| {
+            let load = &graph.accesses[other];
+            (load.memory.kind, load.memory.bytes, parts(load)) == (MemoryKind::Load, swap.memory.bytes, 1)
+        };
+        if expected.contains(&id) {
+            guesses.extend(expected.into_iter().filter(is_guess));
+        }
+    }
+    guesses
 }
 
 /// The accesses whose results go into these values. A choice between values does not count.

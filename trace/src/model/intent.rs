@@ -10,6 +10,8 @@ pub struct Intent {
     pub is_poll: bool,
     /// A load or a store that is atomic in the source.
     pub is_atomic: bool,
+    /// A load that gives a compare-and-swap its first guess. It is atomic, but does not acquire for that.
+    pub is_first_guess: bool,
     /// An atomic that combines its operand with the word, so that it and an unordered store cannot both take effect.
     pub accumulates: bool,
     /// Set if it acquires only as far as the program relies on it.

@@ -96,6 +96,7 @@ fn table_with_intents() -> KernelTable {
             accumulates: index == 2,
             bypasses_cache: index == 3,
             is_fence: index == 4,
+            is_first_guess: index == 5,
             counter: Some(AtomicCounter { id: CounterId(1), kind, spread }),
             guards: vec![Guard { counter: CounterId(1), condition: 2 }],
             unused_bytes: 8,

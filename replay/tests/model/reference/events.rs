@@ -250,7 +250,7 @@ fn push_instruction(events: &mut Vec<Event>, dispatch: &Dispatch, record: Record
         let (resolved, stored) = (record.resolve(access), record.stored(access));
         let writes = access.operation != Operation::Read;
         let returns = matches!(access.operation, Operation::Atomic { returns: true, .. });
-        let Intent { is_poll, is_atomic, origin, .. } = access.intent;
+        let Intent { is_poll, is_atomic, is_first_guess, origin, .. } = access.intent;
         may_acquire |= returns || is_poll || (access.is_coherent || is_atomic) && !writes;
         let lds = if origin == Origin::Program { resolved.lds } else { 0 };
         let global = if origin == Origin::HostCall { 0 } else { resolved.global };
@@ -283,7 +283,8 @@ fn push_instruction(events: &mut Vec<Event>, dispatch: &Dispatch, record: Record
                     is_atomic: matches!(access.operation, Operation::Atomic { .. })
                         || is_coherent
                         || polls
-                        || is_atomic,
+                        || is_atomic
+                        || is_first_guess,
                     is_compare_swap: is_compare_swap(access),
                     polls,
                     acquires: returns || polls || is_atomic && !writes,

@@ -206,6 +206,8 @@ stored! {
     struct Intent {
         is_poll: bool,
         is_atomic: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_first_guess: bool,
         accumulates: bool,
         counter: Option<AtomicCounter>,
         guards: Vec<Guard>,
