@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use consan_trace::{Resolved, active_lanes};
+use consan_trace::{Resolved, Rows, active_lanes};
 use rustc_hash::FxHashMap;
 
 use crate::words::Memory;
@@ -21,6 +21,30 @@ pub fn for_each_line(range: Range<u64>, mut visit: impl FnMut(u64, u64)) {
     }
 }
 
+/// The runs of bits in a mask, as ranges of bytes. Bit 0 stands for `start`.
+#[inline]
+pub fn runs(start: u64, mut mask: u64) -> impl Iterator<Item = Range<u64>> {
+    std::iter::from_fn(move || {
+        let first = (mask != 0).then(|| mask.trailing_zeros())?;
+        let end = first + (mask >> first).trailing_ones();
+        mask &= u64::MAX.unbounded_shl(end);
+        Some(start + u64::from(first)..start + u64::from(end))
+    })
+}
+
+/// Sorts the ranges, and joins those that touch.
+pub fn join(ranges: &mut Vec<Range<u64>>) {
+    // This sort gains from the parts that are sorted already.
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+}
+
 /// The lanes, if there are any and none is missing between them.
 #[inline]
 pub fn as_range(lanes: u64) -> Option<Range<usize>> {
@@ -29,7 +53,7 @@ pub fn as_range(lanes: u64) -> Option<Range<usize>> {
 }
 
 /// The lanes' bytes, if each lane's follow the last one's. This takes several lanes at a time.
-#[inline]
+#[inline(always)]
 pub fn as_one_span(resolved: &Resolved, lanes: u64) -> Option<Range<u64>> {
     let lanes = as_range(lanes)?;
     let (addresses, sizes) = (&resolved.addresses[lanes.clone()], &resolved.bytes[lanes.clone()]);
@@ -111,6 +135,7 @@ pub struct Alignment(u64);
 impl Alignment {
     pub const BYTE: Self = Self(1);
 
+    #[inline(always)]
     pub fn of(resolved: &Resolved, lanes: u64) -> Self {
         let Resolved { addresses, bytes, .. } = resolved;
         Self(match as_range(lanes) {
@@ -120,6 +145,10 @@ impl Alignment {
             }
             None => active_lanes(lanes).fold(0, |bits, lane| bits | addresses[lane] | u64::from(bytes[lane])),
         })
+    }
+
+    pub fn of_rows(rows: &Rows) -> Self {
+        Self(rows.boundary_bits())
     }
 
     /// Of the runs of bits in a mask of bytes.

@@ -1,21 +1,23 @@
 //! Runs the checks that need only one dispatch.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use consan_trace::{Footprint, Scope, Workgroup};
 
 use crate::barriers::{self, Barriers};
+use crate::cure::WaveFences;
 use crate::finding::Checked;
 use crate::footprint::Gatherer;
 use crate::kernels::PlannedKernel;
 use crate::lanes::Lanes;
 use crate::lds_screen::LdsScreen;
 use crate::options::Shard;
+use crate::parallel::Batches;
 use crate::plan::Subject;
 use crate::tally::Tally;
 use crate::walk::{Event, Walker};
 use crate::words::{Check, Memory};
-use crate::{bounds, parallel, races, uninit};
+use crate::{bounds, races, uninit};
 
 #[derive(Default)]
 pub struct Findings {
@@ -37,19 +39,10 @@ pub fn check(
 ) -> Findings {
     let dispatch = subject.dispatch;
     let (has_races, is_mine) = (scope.checks.contains(Check::Races), shard.owns(unit));
-    let mut found = Findings { footprint: dispatch.footprint.clone(), ..Findings::default() };
-    if has_races && found.footprint.is_none() {
-        (found.tally, found.checked) = races::check(subject, shard, unit, global_bytes, advance);
-    } else {
+    if dispatch.footprint.is_some() {
         advance(dispatch.launch.selected_workgroup_count());
+        return Findings { footprint: dispatch.footprint.clone(), ..Findings::default() };
     }
-    if found.footprint.is_some() {
-        return found;
-    }
-    if scope.ignores_global() {
-        found.tally.forget(Memory::Global);
-    }
-
     let pass = Pass {
         subject,
         counts: is_mine && !has_races,
@@ -58,39 +51,43 @@ pub fn check(
         barriers: (is_mine && scope.checks.contains(Check::Barriers))
             .then(|| kernel.barriers())
             .filter(|it| !it.is_empty()),
+        wave_fences: (is_mine && scope.checks.contains(Check::Lanes) && dispatch.launch.lds_bytes > 0)
+            .then(|| kernel.wave_fences()),
         gathers: shard.spans_dispatches(scope),
+        partials: Mutex::default(),
     };
-    let has_lanes = is_mine && scope.checks.contains(Check::Lanes) && dispatch.launch.lds_bytes > 0;
-    if pass.counts || pass.bounds || pass.uninit || pass.barriers.is_some() || has_lanes || pass.gathers {
-        let new = || Partial {
-            screen: LdsScreen::new(subject),
-            lanes: has_lanes.then(|| Lanes::new(subject, kernel.wave_fences())),
-            found: Findings::default(),
-            bytes: Gatherer::default(),
-        };
-        let mut gatherers = Vec::new();
-        for partial in parallel::fold(subject, new, |partial, workgroup| pass.add(partial, workgroup)) {
-            found.tally.add(partial.found.tally);
-            found.checked.add(&partial.found.checked);
-            gatherers.push(partial.bytes);
-        }
-        let (launch, coverage) = (&dispatch.launch, subject.table().coverage);
-        let is_whole = dispatch.is_complete()
-            && launch.selected_workgroup_count() == launch.workgroup_count()
-            && coverage.instrumented == coverage.sites;
-        found.footprint = pass.gathers.then(|| Arc::new(Gatherer::finish(gatherers, !is_whole)));
+    let visit = |workgroups: &[Workgroup]| {
+        pass.add_all(workgroups);
+        advance(workgroups.len() as u64);
+    };
+    let mut found = Findings::default();
+    if has_races && races::has_share(subject, shard, unit) {
+        (found.tally, found.checked) = races::check(subject, shard, unit, global_bytes, &visit);
+    } else if pass.has_work() {
+        let batches = Batches::new(subject);
+        batches.deal(|numbers| numbers.for_each(|batch| visit(&batches.workgroups(batch))));
+    } else {
+        advance(dispatch.launch.selected_workgroup_count());
     }
+    if scope.ignores_global() {
+        found.tally.forget(Memory::Global);
+    }
+    pass.finish(&mut found);
     found
 }
 
-/// What is done with each workgroup, all at once so that its records are decompressed once.
+/// What the checks other than `races` do with each workgroup.
 struct Pass<'a> {
     subject: Subject<'a>,
     counts: bool,
     bounds: bool,
     uninit: bool,
     barriers: Option<&'a Barriers>,
+    /// Present for the check `lanes`.
+    wave_fences: Option<&'a WaveFences>,
     gathers: bool,
+    /// Those that no thread is adding to.
+    partials: Mutex<Vec<Partial<'a>>>,
 }
 
 struct Partial<'a> {
@@ -101,6 +98,41 @@ struct Partial<'a> {
 }
 
 impl Pass<'_> {
+    fn has_work(&self) -> bool {
+        let Self { counts, bounds, uninit, gathers, .. } = *self;
+        counts || bounds || uninit || gathers || self.barriers.is_some() || self.wave_fences.is_some()
+    }
+
+    fn add_all(&self, workgroups: &[Workgroup]) {
+        if !self.has_work() {
+            return;
+        }
+        let partials = || self.partials.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = partials().pop();
+        let mut partial = spare.unwrap_or_else(|| Partial {
+            screen: LdsScreen::new(self.subject),
+            lanes: self.wave_fences.map(|fences| Lanes::new(self.subject, fences)),
+            found: Findings::default(),
+            bytes: Gatherer::default(),
+        });
+        workgroups.iter().for_each(|workgroup| self.add(&mut partial, workgroup));
+        partials().push(partial);
+    }
+
+    fn finish(self, found: &mut Findings) {
+        let mut gatherers = Vec::new();
+        for partial in self.partials.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            found.tally.add(partial.found.tally);
+            found.checked.add(&partial.found.checked);
+            gatherers.push(partial.bytes);
+        }
+        let (dispatch, coverage) = (self.subject.dispatch, self.subject.table().coverage);
+        let is_whole = dispatch.is_complete()
+            && dispatch.launch.selected_workgroup_count() == dispatch.launch.workgroup_count()
+            && coverage.instrumented == coverage.sites;
+        found.footprint = self.gathers.then(|| Arc::new(Gatherer::finish(gatherers, !is_whole)));
+    }
+
     fn add(&self, Partial { screen, lanes, found, bytes }: &mut Partial, workgroup: &Workgroup) {
         if self.counts {
             count(self.subject, workgroup, &mut found.checked);

@@ -3,12 +3,14 @@
 //! It takes each epoch's waves one after another, and suspects a read of bytes that are not written by then. It
 //! ignores which lanes use what they load, and so suspects too much, never too little.
 
+use std::ops::Range;
+
 use consan_trace::table::{Run, Step};
-use consan_trace::{Record, Records, Workgroup};
+use consan_trace::{Record, Records, Resolved, Workgroup, with_wide_vectors};
 use rustc_hash::FxHashMap;
 
 use crate::bounds::overruns_lds;
-use crate::bytes::{LINE_BYTES, for_each_line, for_each_span};
+use crate::bytes::{LINE_BYTES, as_range, for_each_line, for_each_span};
 use crate::plan::{Subject, is_checked, may_reach, writes};
 use crate::touches::needs_old_value;
 use crate::words::Memory;
@@ -16,6 +18,8 @@ use crate::words::Memory;
 /// Addresses that follow no pattern make long keys, and seldom repeat.
 const MOST_KEY_BYTES: usize = 256;
 const MOST_KEYS: usize = 1 << 14;
+/// Scattered lanes that lie further apart are quicker taken one by one.
+const MOST_EXTENT_BYTES: u64 = 64 * LINE_BYTES;
 
 #[derive(Clone, Copy, Default)]
 pub struct Suspicion {
@@ -69,14 +73,13 @@ impl<'a> LdsScreen<'a> {
             return true;
         }
         rest.clear();
-        for kept in records {
-            let record = kept.get();
-            let key = record.key();
-            let marks = match self.known.get(key) {
+        while let Some(record) = records.next_record() {
+            let key = Some(record.key()).filter(|key| key.len() <= MOST_KEY_BYTES && is_local(record.run()));
+            let marks = match key.and_then(|key| self.known.get(key)) {
                 Some(marks) => marks,
                 None => {
-                    find_marks(self.subject, record, &mut self.marks);
-                    if key.len() <= MOST_KEY_BYTES && self.known.len() < MOST_KEYS && is_local(record.run()) {
+                    let has_all_marks = find_marks(self.subject, record, &self.state, &mut self.marks);
+                    if let Some(key) = key.filter(|_| has_all_marks && self.known.len() < MOST_KEYS) {
                         self.known.insert(key.into(), self.marks[..].into());
                     }
                     &self.marks[..]
@@ -96,8 +99,9 @@ fn is_local(run: &Run) -> bool {
     !run.accesses().any(|access| may_reach(access, Memory::Global))
 }
 
-fn find_marks(subject: Subject, record: Record, marks: &mut Vec<Mark>) {
-    let launch = &subject.dispatch.launch;
+/// Returns false if it has left out scattered lanes whose marks would not change `state`.
+fn find_marks(subject: Subject, record: Record, state: &State, marks: &mut Vec<Mark>) -> bool {
+    let (launch, mut has_all_marks) = (&subject.dispatch.launch, true);
     marks.clear();
     for step in &record.run().steps {
         let access = match step {
@@ -108,9 +112,8 @@ fn find_marks(subject: Subject, record: Record, marks: &mut Vec<Mark>) {
             }
             _ => continue,
         };
-        let (resolved, reads, writes) = (record.resolve_unclipped(access), needs_old_value(access), writes(access));
-        let mut previous = 0..0;
-        for_each_span(&resolved, resolved.lds, |span| {
+        let (reads, writes, mut previous) = (needs_old_value(access), writes(access), 0..0);
+        let mark = |span: Range<u64>| {
             if std::mem::replace(&mut previous, span.clone()) == span {
                 return;
             }
@@ -120,11 +123,39 @@ fn find_marks(subject: Subject, record: Record, marks: &mut Vec<Mark>) {
                 marks.extend(reads.then_some(Mark::Read { line, mask }));
                 marks.extend(writes.then_some(Mark::Write { line, mask }));
             });
-        });
+        };
+        if let Some(rows) = record.rows(access) {
+            rows.ranges().filter(|_| rows.is_lds).for_each(mark);
+            continue;
+        }
+        let resolved = record.resolve_unclipped(access);
+        if extent(&resolved, access.bytes).is_some_and(|extent| state.has_written(extent)) {
+            has_all_marks = false;
+        } else {
+            for_each_span(&resolved, resolved.lds, mark);
+        }
     }
+    has_all_marks
+}
+
+/// From the least byte in LDS to the greatest, if that is quickly found and they lie close together.
+fn extent(resolved: &Resolved, bytes: u8) -> Option<Range<u64>> {
+    let addresses = &resolved.addresses[as_range(resolved.lds)?];
+    let (least, most) = with_wide_vectors(
+        #[inline(always)]
+        || addresses.iter().fold((u32::MAX, 0), |(least, most), &at| (least.min(at as u32), most.max(at as u32))),
+    );
+    Some(least.into()..u64::from(most) + u64::from(bytes)).filter(|it| it.end - it.start <= MOST_EXTENT_BYTES)
 }
 
 impl State {
+    /// Bytes beyond the end of LDS are never written.
+    fn has_written(&self, bytes: Range<u64>) -> bool {
+        let mut unwritten = 0;
+        for_each_line(bytes, |line, mask| unwritten |= mask & !self.written.get(line as usize).unwrap_or(&0));
+        unwritten == 0
+    }
+
     /// Stops after a barrier, and then returns how many marks it has taken.
     #[inline]
     fn apply(&mut self, marks: &[Mark]) -> Option<usize> {

@@ -36,6 +36,7 @@ mod plan;
 mod races;
 mod results;
 mod script;
+mod spans;
 mod stream_race;
 mod streams;
 mod tally;

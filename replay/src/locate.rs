@@ -6,6 +6,7 @@ use std::sync::Arc;
 use consan_trace::table::{self, SiteId};
 use consan_trace::{Resolved, Stored, active_lanes};
 
+use crate::bytes::join;
 use crate::finding::{Access, DispatchInfo};
 use crate::plan::{Subject, lanes_in, writes};
 use crate::tally::Occurrence;
@@ -77,6 +78,8 @@ fn describe(
     let ranges = accesses
         .iter()
         .flat_map(|(_, resolved)| active_lanes(lanes_in(resolved, memory)).map(|lane| resolved.range(lane)));
+    let mut wave_bytes = Vec::from_iter(ranges);
+    join(&mut wave_bytes);
     let barriers_passed = walker.barriers_passed();
     let barrier_after = loop {
         match walker.next_event() {
@@ -102,7 +105,7 @@ fn describe(
         thread: launch.thread(workgroup, occurrence.wave.into(), lane, subject.table().wave_size),
         bytes: resolved.range(lane),
         value: None,
-        wave_bytes: union(ranges.collect()),
+        wave_bytes,
         barriers_passed,
         barrier_before,
         barrier_after,
@@ -125,16 +128,4 @@ fn holding<T>(accesses: &[(T, Resolved)], lane: usize, memory: Memory, byte: u64
     accesses
         .iter()
         .find(|(_, resolved)| lanes_in(resolved, memory) >> lane & 1 == 1 && resolved.range(lane).contains(&byte))
-}
-
-fn union(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end;
-        if touches {
-            kept.end = kept.end.max(next.end);
-        }
-        touches
-    });
-    ranges
 }

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::num::NonZeroU32;
 
 use consan_trace::table::{Access, Address, KernelTable, Operation, Origin, Site, SiteId, SiteKind, Step};
-use consan_trace::{Dispatch, Record, Resolved, active_lanes};
+use consan_trace::{Dispatch, Record, Resolved, Rows, active_lanes};
 use rustc_hash::FxHashMap;
 
 use crate::script::Script;
@@ -141,6 +141,7 @@ impl<'a> Subject<'a> {
             || memory == Memory::Global && access.is_coherent
             || access.intent.is_poll
             || access.intent.is_atomic
+            || access.intent.is_first_guess
     }
 
     /// Each lane's bytes. The word on which `grid.sync` counts is left out: it only makes arrivals (rule 6).
@@ -152,6 +153,11 @@ impl<'a> Subject<'a> {
         }
         resolved.global &= !self.lanes_on_grid_word(&resolved);
         resolved
+    }
+
+    /// The same bytes, if there is a shorter way to them.
+    pub fn rows(self, record: Record, access: &Access) -> Option<Rows> {
+        (is_checked(access) && self.dispatch.launch.grid_sync_word.is_none()).then(|| record.rows(access))?
     }
 
     pub fn arrives_at_grid(self, record: Record, access: &Access) -> bool {

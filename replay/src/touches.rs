@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use consan_trace::table::{Access, Operation};
-use consan_trace::{Resolved, Wave, Workgroup, active_lanes};
+use consan_trace::{Record, Resolved, Rows, Wave, Workgroup, active_lanes};
 
-use crate::bytes::for_each_span;
+use crate::bytes::{for_each_span, runs};
 use crate::plan::{Subject, is_checked, lanes_in, may_reach, writes};
 use crate::tally::Occurrence;
 use crate::usage::{Unused, Usage};
@@ -41,7 +41,8 @@ pub struct Touched<'a> {
     of: &'a Touches<'a>,
     time: u32,
     pub access: &'a Access,
-    pub resolved: &'a Resolved,
+    record: Record<'a>,
+    rows: Option<Rows>,
 }
 
 impl<'a> Touches<'a> {
@@ -68,11 +69,10 @@ impl<'a> Touches<'a> {
             };
             for access in instruction.accesses().filter(|access| is_checked(access) && may_reach(access, self.memory)) {
                 let record = self.walker.record().get();
-                let resolved = &match self.memory {
-                    Memory::Lds => record.resolve_unclipped(access),
-                    Memory::Global => self.subject.resolve(record, access),
-                };
-                visit(&Touched { of: self, time: instruction.time, access, resolved });
+                let rows = self.subject.rows(record, access);
+                if rows.is_none_or(|rows| rows.is_lds == (self.memory == Memory::Lds)) {
+                    visit(&Touched { of: self, time: instruction.time, access, record, rows });
+                }
             }
         }
     }
@@ -87,8 +87,11 @@ impl<'a> Touches<'a> {
 }
 
 impl Touched<'_> {
-    fn lanes(&self) -> u64 {
-        lanes_in(self.resolved, self.of.memory)
+    fn resolve(&self) -> Resolved {
+        match self.of.memory {
+            Memory::Lds => self.record.resolve_unclipped(self.access),
+            Memory::Global => self.of.subject.resolve(self.record, self.access),
+        }
     }
 
     fn unused(&self) -> Unused {
@@ -103,7 +106,11 @@ impl Touched<'_> {
 
     /// The lanes' bytes, used or not, with neighbours joined.
     pub fn for_each_span(&self, visit: impl FnMut(Range<u64>)) {
-        for_each_span(self.resolved, self.lanes(), visit);
+        if let Some(rows) = &self.rows {
+            return rows.ranges().for_each(visit);
+        }
+        let resolved = self.resolve();
+        for_each_span(&resolved, lanes_in(&resolved, self.of.memory), visit);
     }
 
     pub fn any_span(&self, mut holds: impl FnMut(Range<u64>) -> bool) -> bool {
@@ -118,16 +125,10 @@ impl Touched<'_> {
 
     /// Each lane's bytes, less those that a load discards and those of `ignored`, which has a bit for each byte.
     pub fn for_each_used(&self, ignored: u64, mut visit: impl FnMut(usize, Range<u64>)) {
-        let unused = self.unused();
-        for lane in active_lanes(self.lanes()) {
-            let Range { start, end } = self.resolved.range(lane);
-            let mut used = !(unused.in_lane(lane) | ignored) & !u64::MAX.unbounded_shl((end - start) as u32);
-            while used != 0 {
-                let first = used.trailing_zeros();
-                let last = first + (used >> first).trailing_ones();
-                visit(lane, start + u64::from(first)..start + u64::from(last));
-                used &= u64::MAX.unbounded_shl(last);
-            }
+        let (resolved, unused) = (self.resolve(), self.unused());
+        for lane in active_lanes(lanes_in(&resolved, self.of.memory)) {
+            let used = !(unused.in_lane(lane) | ignored) & !u64::MAX.unbounded_shl(resolved.bytes[lane].into());
+            runs(resolved.addresses[lane], used).for_each(|bytes| visit(lane, bytes));
         }
     }
 

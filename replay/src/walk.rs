@@ -93,8 +93,8 @@ impl<'a> Walker<'a> {
         loop {
             let Some((step, rest)) = self.steps.split_first() else {
                 match self.next_line() {
-                    Some(Line { record, steps, is_untimed }) => {
-                        (self.record, self.steps, self.is_untimed) = (Some(record), steps, is_untimed);
+                    Some(steps) => {
+                        self.steps = steps;
                         continue;
                     }
                     None if self.script.is_none() && !self.records.has_ended() => return Event::Cut(None),
@@ -124,13 +124,16 @@ impl<'a> Walker<'a> {
         }
     }
 
+    /// Takes up the next record, and returns its steps.
     #[inline]
-    fn next_line(&mut self) -> Option<Line<'a>> {
+    fn next_line(&mut self) -> Option<&'a [Step]> {
         if let Some(script) = &mut self.script {
-            return script.next().cloned();
+            let Line { record, steps, is_untimed } = script.next()?.clone();
+            (self.record, self.is_untimed) = (Some(record), is_untimed);
+            return Some(steps);
         }
-        let record = self.records.next()?;
-        Some(Line { steps: &self.subject.table().runs[record.get().run_id().index()].steps, record, is_untimed: false })
+        let run = self.records.next_into(&mut self.record)?;
+        Some(&self.subject.table().runs[run.index()].steps)
     }
 
     fn instruction(&mut self, site: SiteId, steps: &'a [Step]) -> Event<'a> {

@@ -90,20 +90,21 @@ struct Check<'a> {
     global_bytes: usize,
 }
 
-/// `unit` numbers the dispatch for sharding. `advance` is told of workgroups that are done.
+/// Whether any of the dispatch is for this shard. `unit` numbers it for sharding.
+pub fn has_share(subject: Subject, shard: Shard, unit: u64) -> bool {
+    !subject.couples_workgroups() || shard.owns(unit)
+}
+
+/// The shard must have a share. `visit` is given each of the dispatch's workgroups once, on any thread, while its records
+/// are at hand.
 pub fn check(
     subject: Subject,
     shard: Shard,
     unit: u64,
     global_bytes: usize,
-    advance: &(dyn Fn(u64) + Sync),
+    visit: &(dyn Fn(&[Workgroup]) + Sync),
 ) -> (Tally, Checked) {
-    let launch = &subject.dispatch.launch;
-    let is_indivisible = subject.couples_workgroups();
-    if is_indivisible && !shard.owns(unit) {
-        advance(launch.selected_workgroup_count());
-        return Default::default();
-    }
+    let (launch, is_indivisible) = (&subject.dispatch.launch, subject.couples_workgroups());
     let is_mine = |workgroup: &Workgroup| is_indivisible || shard.owns(unit + workgroup.index / SHARD_WORKGROUPS);
     let check = Check { subject, batches: Batches::new(subject), global_bytes };
     let window = Mutex::new(Window::new(global_bytes / 2));
@@ -112,12 +113,12 @@ pub fn check(
             (Partial::default(), Screen::new(subject), RaceCounts::new(subject));
         for batch in batches {
             let mut workgroups = check.batches.workgroups(batch);
+            visit(&workgroups);
             workgroups.retain(is_mine);
             let extent = check.screen(&workgroups, &mut screen, &window, |workgroup, screened| {
                 partial.add_workgroup(&check, workgroup, screened, &mut counts);
             });
             partial.extents.extend(subject.table().checks_global.then_some((batch, extent)));
-            advance(check.batches.workgroup_count(batch) as u64);
         }
         partial
     });

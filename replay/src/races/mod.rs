@@ -12,5 +12,5 @@ mod screen;
 mod together;
 mod window;
 
-pub use dispatch::check;
+pub use dispatch::{check, has_share};
 pub use explain::explain;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use consan_trace::Workgroup;
 
-use crate::bytes::{ByteSet, LINE_BYTES, for_each_line};
+use crate::bytes::{ByteSet, LINE_BYTES, for_each_line, runs};
 use crate::plan::{Subject, writes};
 use crate::tally::Occurrence;
 use crate::touches::{Touched, Touches, needs_old_value};
@@ -26,9 +26,7 @@ impl Read {
 
     /// The first run of them.
     pub fn bytes(&self) -> Range<u64> {
-        let first = self.mask.trailing_zeros();
-        let start = self.line * LINE_BYTES + u64::from(first);
-        start..start + u64::from((self.mask >> first).trailing_ones())
+        runs(self.line * LINE_BYTES, self.mask).next().unwrap_or_default()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Gathers scattered lanes into one mask for each line, so that a line is marked once and not for each lane.
 
-use consan_trace::Resolved;
+use consan_trace::{Resolved, Rows};
 
 use super::line::{Accessor, Mode};
 use crate::bytes::{LINE_BYTES, as_one_span, as_range, for_each_line, for_each_span};
@@ -30,12 +30,9 @@ struct Pending {
 
 impl Gather {
     /// Some of the masks may wait for the next call, or for [`Self::flush`].
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, resolved: &Resolved, lanes: u64, accessor: Accessor, lines: &mut impl Lines) {
-        let joins = |other: Accessor| (other.owner, other.mode) == (accessor.owner, accessor.mode);
-        if accessor.mode == Mode::Write || self.0.as_ref().is_some_and(|pending| !joins(pending.accessor)) {
-            self.flush(lines);
-        }
+        self.make_way_for(accessor, lines);
         if let Some(span) = as_one_span(resolved, lanes) {
             return for_each_line(span, |line, mask| lines.mark(accessor, line, mask));
         }
@@ -60,12 +57,26 @@ impl Gather {
         pending.add(addresses, bytes);
     }
 
+    pub fn add_rows(&mut self, rows: &Rows, accessor: Accessor, lines: &mut impl Lines) {
+        self.make_way_for(accessor, lines);
+        rows.ranges().for_each(|row| for_each_line(row, |line, mask| lines.mark(accessor, line, mask)));
+    }
+
+    /// Masks may wait only while their order does not matter.
+    fn make_way_for(&mut self, accessor: Accessor, lines: &mut impl Lines) {
+        let joins = |other: Accessor| (other.owner, other.mode) == (accessor.owner, accessor.mode);
+        if accessor.mode == Mode::Write || self.0.as_ref().is_some_and(|pending| !joins(pending.accessor)) {
+            self.flush(lines);
+        }
+    }
+
     pub fn flush(&mut self, lines: &mut impl Lines) {
         self.0.iter_mut().for_each(|pending| pending.flush(lines));
     }
 }
 
 /// The addresses of many lanes whose bytes each lie within a line, and a mask of that many bytes.
+#[inline(always)]
 fn within_lines(resolved: &Resolved, lanes: u64) -> Option<(&[u64], u64)> {
     let lanes = as_range(lanes).filter(|lanes| lanes.len() >= 8)?;
     let (addresses, sizes) = (&resolved.addresses[lanes.clone()], &resolved.bytes[lanes]);
@@ -76,12 +87,14 @@ fn within_lines(resolved: &Resolved, lanes: u64) -> Option<(&[u64], u64)> {
 }
 
 impl Pending {
+    #[inline(always)]
     fn has_room_for(&self, addresses: &[u64]) -> bool {
         let bits = addresses.iter().fold(0, |bits, address| bits | address.wrapping_sub(self.start));
         bits < BYTES && self.start.checked_add(BYTES).is_some()
     }
 
     /// It has no branch, since none could be predicted.
+    #[inline(always)]
     fn add(&mut self, addresses: &[u64], bytes: u64) {
         let (start, mut count) = (self.start, self.count);
         for address in addresses {

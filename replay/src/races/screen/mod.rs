@@ -13,7 +13,7 @@ mod usage;
 use std::sync::Arc;
 
 use consan_trace::table::{Access, Operation};
-use consan_trace::{KeptRecord, Workgroup};
+use consan_trace::{KeptRecord, Record, Workgroup};
 use rustc_hash::FxHashSet;
 
 pub use self::line::Masks;
@@ -60,9 +60,8 @@ pub struct Screened {
 }
 
 /// One access of a whole wave.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct EpochAccess<'a> {
-    record: KeptRecord,
     access: &'a Access,
     wave: u8,
     time: u32,
@@ -95,7 +94,7 @@ struct WaveCursor<'a> {
     walker: Walker<'a>,
     wave: u8,
     /// The accesses that the next barrier may not order.
-    carried: Vec<EpochAccess<'a>>,
+    carried: Vec<(EpochAccess<'a>, KeptRecord)>,
 }
 
 enum EpochEnd {
@@ -110,8 +109,9 @@ enum EpochEnd {
 /// What is known of the epoch in hand.
 #[derive(Default)]
 struct Epoch<'a> {
-    /// LDS accesses that are not marked yet.
-    waiting: Vec<EpochAccess<'a>>,
+    /// LDS accesses that are not marked yet, each with the place of its record in `records`.
+    waiting: Vec<(EpochAccess<'a>, usize)>,
+    records: Vec<KeptRecord>,
     is_partly_marked: bool,
     /// The least `barriers_passed` among its accesses.
     oldest: u32,
@@ -200,30 +200,30 @@ impl<'a> Screen<'a> {
 
     fn walk_epoch(&mut self, cursor: &mut WaveCursor<'a>) -> EpochEnd {
         let WaveCursor { walker, wave, carried } = cursor;
-        for item in carried.iter() {
+        for (item, record) in carried.iter() {
             self.epoch.oldest = self.epoch.oldest.min(item.barriers_passed);
-            self.add(item.clone());
+            self.add(*item, record);
         }
         loop {
             match walker.next_event() {
                 Event::Instruction(instruction) => {
                     for access in instruction.accesses().filter(|access| is_checked(access)) {
-                        let (record, barriers_passed) = (walker.record().clone(), walker.barriers_passed());
-                        let item = EpochAccess { record, access, wave: *wave, time: instruction.time, barriers_passed };
+                        let (record, barriers_passed) = (walker.record(), walker.barriers_passed());
+                        let item = EpochAccess { access, wave: *wave, time: instruction.time, barriers_passed };
                         if walker.is_signalled() || item.class() != Class::Settled {
                             if carried.len() == carried.capacity() && !walker.is_signalled() {
-                                carried.retain(|item| !item.is_covered_by(walker.completed()));
+                                carried.retain(|(item, _)| !item.is_covered_by(walker.completed()));
                                 carried.reserve(carried.len());
                             }
-                            carried.push(item.clone());
+                            carried.push((item, record.clone()));
                         }
-                        let lanes = self.add(item);
+                        let lanes = self.add(item, record);
                         self.checked.lds_accesses += u64::from(lanes.lds.count_ones());
                         self.checked.global_accesses += u64::from(lanes.global.count_ones());
                     }
                 }
                 Event::Signal(_) => {
-                    carried.retain(|item| !item.is_covered_by(walker.completed()));
+                    carried.retain(|(item, _)| !item.is_covered_by(walker.completed()));
                     if carried.len() > MAX_CARRIED {
                         self.suspicion.suspects_every_epoch = true;
                         carried.clear();
@@ -241,31 +241,46 @@ impl<'a> Screen<'a> {
     }
 
     /// Returns the lanes that are checked in each memory.
-    fn add(&mut self, item: EpochAccess<'a>) -> PerMemory<u64> {
-        let checks_global = self.subject.table().checks_global;
-        let mut lanes = PerMemory::default();
-        if !may_reach(item.access, Memory::Global) {
-            lanes.lds = item.record.get().exec();
-        } else if checks_global || may_reach(item.access, Memory::Lds) {
-            let resolved = self.subject.resolve(item.record.get(), item.access);
-            lanes.lds = resolved.lds;
-            if checks_global {
-                lanes.global = resolved.global;
-                let accessor = item.accessor(self.subject, Memory::Global);
-                let contested = &mut self.suspicion.contested.global;
-                contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
-                contested.alignment.add(Alignment::of(&resolved, resolved.global));
-                self.global.mark(&resolved, resolved.global, accessor);
+    fn add(&mut self, item: EpochAccess<'a>, kept: &KeptRecord) -> PerMemory<u64> {
+        let record = kept.get();
+        let lanes = match may_reach(item.access, Memory::Global) {
+            false => PerMemory { lds: record.exec(), global: 0 },
+            true if self.subject.table().checks_global => self.mark_global(item, record),
+            true if may_reach(item.access, Memory::Lds) => {
+                PerMemory { lds: self.subject.resolve(record, item.access).lds, global: 0 }
             }
-        }
+            true => PerMemory::default(),
+        };
         if lanes.lds != 0 {
-            self.epoch.waiting.push(item);
+            let Epoch { waiting, records, .. } = &mut self.epoch;
+            if !records.last().is_some_and(|last| last.is(kept)) {
+                records.push(kept.clone());
+            }
+            waiting.push((item, records.len() - 1));
             if self.epoch.waiting.len() == MAX_WAITING {
                 self.mark_waiting();
                 self.epoch.is_partly_marked = true;
             }
         }
         lanes
+    }
+
+    /// Returns the lanes in each memory.
+    fn mark_global(&mut self, item: EpochAccess, record: Record) -> PerMemory<u64> {
+        let (accessor, contested) = (item.accessor(self.subject, Memory::Global), &mut self.suspicion.contested.global);
+        contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
+        match self.subject.rows(record, item.access) {
+            Some(rows) if rows.is_lds => PerMemory { lds: record.exec(), global: 0 },
+            Some(rows) => {
+                contested.alignment.add(self.global.mark_rows(&rows, accessor));
+                PerMemory { lds: 0, global: record.exec() }
+            }
+            None => {
+                let resolved = self.subject.resolve(record, item.access);
+                contested.alignment.add(self.global.mark(&resolved, resolved.global, accessor));
+                PerMemory { lds: resolved.lds, global: resolved.global }
+            }
+        }
     }
 
     fn close_epoch(&mut self, number: u32, is_last: bool) {
@@ -286,33 +301,43 @@ impl<'a> Screen<'a> {
             self.suspicion.epochs.extend(self.epoch.oldest..=number);
         }
         self.epoch.waiting.clear();
+        self.epoch.records.clear();
         self.epoch.is_partly_marked = false;
     }
 
     /// An epoch of reads alone, or of atomics alone, is clean whatever its addresses.
     fn may_conflict(&self) -> bool {
-        let mut modes = self.epoch.waiting.iter().map(|item| item.accessor(self.subject, Memory::Lds).mode);
+        let mut modes = self.epoch.waiting.iter().map(|(item, _)| item.accessor(self.subject, Memory::Lds).mode);
         modes.next().is_some_and(|first| first == Mode::Write || modes.any(|mode| mode != first))
     }
 
     fn set_epoch_key(&mut self) {
         self.epoch_key.clear();
-        for item in &self.epoch.waiting {
+        let mut last_place = None;
+        for &(item, place) in &self.epoch.waiting {
+            let is_new_record = last_place.replace(place) != Some(place);
             // Where the access lies in the kernel's table says which of its record's it is.
             self.epoch_key.extend_from_slice(&std::ptr::from_ref(item.access).addr().to_le_bytes());
-            self.epoch_key.push(item.wave);
-            self.epoch_key.extend_from_slice(item.record.get().key());
+            self.epoch_key.extend_from_slice(&[item.wave, is_new_record.into()]);
+            if is_new_record {
+                self.epoch_key.extend_from_slice(self.epoch.records[place].get().key());
+            }
         }
     }
 
     fn mark_waiting(&mut self) {
-        for item in self.epoch.waiting.drain(..) {
-            let resolved = item.record.get().resolve(item.access);
-            let accessor = item.accessor(self.subject, Memory::Lds);
+        for (item, place) in self.epoch.waiting.drain(..) {
+            let (record, accessor) = (self.epoch.records[place].get(), item.accessor(self.subject, Memory::Lds));
             let contested = &mut self.suspicion.contested.lds;
             contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
-            contested.alignment.add(Alignment::of(&resolved, resolved.lds));
-            self.lds.mark(&resolved, resolved.lds, accessor);
+            contested.alignment.add(match record.rows(item.access) {
+                Some(rows) => self.lds.mark_rows(&rows, accessor),
+                None => {
+                    let resolved = record.resolve(item.access);
+                    self.lds.mark(&resolved, resolved.lds, accessor)
+                }
+            });
         }
+        self.epoch.records.clear();
     }
 }

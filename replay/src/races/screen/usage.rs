@@ -1,6 +1,6 @@
 //! Bitmaps that show which bytes have conflicting users. They know nothing of order or of values.
 
-use consan_trace::Resolved;
+use consan_trace::{Resolved, Rows, with_wide_vectors};
 use rustc_hash::FxHashMap;
 
 use super::gather::{Gather, Lines};
@@ -22,8 +22,20 @@ pub struct Usage<L> {
 }
 
 impl<L: Lines> Usage<L> {
-    pub fn mark(&mut self, resolved: &Resolved, lanes: u64, accessor: Accessor) {
-        self.gather.add(resolved, lanes, accessor, &mut self.lines);
+    /// Returns the alignment of the lanes' bytes, as does the next.
+    pub fn mark(&mut self, resolved: &Resolved, lanes: u64, accessor: Accessor) -> Alignment {
+        with_wide_vectors(
+            #[inline(always)]
+            || {
+                self.gather.add(resolved, lanes, accessor, &mut self.lines);
+                Alignment::of(resolved, lanes)
+            },
+        )
+    }
+
+    pub fn mark_rows(&mut self, rows: &Rows, accessor: Accessor) -> Alignment {
+        self.gather.add_rows(rows, accessor, &mut self.lines);
+        Alignment::of_rows(rows)
     }
 
     /// With all marks made.
