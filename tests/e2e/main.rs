@@ -12,5 +12,6 @@ mod self_test;
 mod software_gpu;
 mod targets;
 mod triton;
+mod uses;
 mod vector_alu;
 mod witness;

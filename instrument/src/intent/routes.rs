@@ -136,7 +136,7 @@ impl Router<'_> {
                     if known.contains(&arrival) || abandoned.contains(&arrival.start) {
                     } else if known.len() < MAX_ROUTES {
                         known.push(arrival);
-                        has_changed |= output <= passage.input;
+                        has_changed = true;
                     } else {
                         abandoned.extend(known.drain(..).chain([arrival]).map(|arrival| arrival.start));
                     }
