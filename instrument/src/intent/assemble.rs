@@ -75,6 +75,7 @@ impl Intents {
             all.uses_result |= next.uses_result;
             for (all, next) in all.intents.iter_mut().zip(next.intents) {
                 all.is_poll |= next.is_poll;
+                all.is_first_guess &= next.is_first_guess;
                 all.accumulates &= next.accumulates;
                 (all.counter, all.guards) = (None, Vec::new());
                 all.copied_bytes = (all.copied_bytes | all.unused_bytes) & (next.copied_bytes | next.unused_bytes);
@@ -115,6 +116,8 @@ impl Analysis<'_> {
         let polls = self.polls(&kinds);
         let mut intents: Vec<Intent> =
             (0..graph.accesses.len()).map(|id| self.intent(id, origins[id], polls.contains(&id))).collect();
+
+        counters::first_guesses(graph).into_iter().for_each(|id| intents[id].is_first_guess = true);
 
         let is_checked =
             |access: &Access| checks_global || matches!(access.memory.address.space(), Space::Lds | Space::Flat);
@@ -184,7 +187,12 @@ impl Analysis<'_> {
             }
             memory => matches!(memory.kind, MemoryKind::Atomic(_)) && !changes_word(id),
         };
-        Polls { program, graph, control, source, may_poll: &may_poll, changes_word: &changes_word }.find()
+        let may_be_setting = &|id: AccessId| {
+            let memory = &graph.accesses[id].memory;
+            memory.kind == MemoryKind::Load && memory.address.space() == Space::Global && !is_coherent(program, memory)
+        };
+        Polls { program, graph, control, source, may_poll: &may_poll, may_be_setting, changes_word: &changes_word }
+            .find()
     }
 
     /// What needs no other access to tell.

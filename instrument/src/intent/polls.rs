@@ -3,18 +3,23 @@
 //! An access polls if its loop can go round with no barrier, leaving its address, its operands, its word and what it is
 //! compared with as they were, and if that comparison can end the loop. Compilers thread one loop's exits through masks
 //! and flags, so that the shape of the code says little. So the loop is tried on paper: see [`Trial`].
+//!
+//! A way round the barriers does not count if only a *setting* opens it: a test that no pass and no polled value changes,
+//! such as that of the workgroup's size inside `__syncthreads_or`.
 
 use consan_isa::MemoryKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::location::{location, location_with};
 use super::source::Source;
-use super::trial::{Ending, PASSES, Trial};
+use super::trial::{Ending, PASSES, Test, Trial};
 use crate::dataflow::{AccessId, BlockId, Control, Graph, Kind, Loop, ValueId};
 use crate::flow::{Node, Program};
 
 /// How many ways through a loop are tried.
 const TRIALS: usize = 96;
+/// How many choices of a loop's settings are tried.
+const SETTING_TRIALS: usize = 24;
 /// How far before its loop a peeled first pass may lie, in blocks.
 const PEEL_DISTANCE: usize = 8;
 
@@ -25,6 +30,8 @@ pub struct Polls<'a> {
     pub source: &'a Source<'a>,
     /// Whether a load or an atomic is of a kind that can poll.
     pub may_poll: &'a dyn Fn(AccessId) -> bool,
+    /// Whether a load is of a kind that reads settings. Unoptimised code loads even the workgroup's size in each pass.
+    pub may_be_setting: &'a dyn Fn(AccessId) -> bool,
     /// Whether an atomic leaves its word changed each time.
     pub changes_word: &'a dyn Fn(AccessId) -> bool,
 }
@@ -100,12 +107,20 @@ impl Polls<'_> {
     /// A bit for each watched access that polls.
     fn try_loop(&self, body: &Loop, watched: &[AccessId]) -> u64 {
         let mut trial = Trial::new(self.program, self.graph, body, watched, self.changes_word);
-        let mut polls = 0u64;
+        let has_barrier = body.blocks.iter().any(|&block| self.has_barrier(block));
+        let settings = (0..).zip(watched).fold(0, |all, (bit, &id)| all | u64::from((self.may_be_setting)(id)) << bit);
+        let (mut polls, mut refuted) = (0u64, 0u64);
         for _ in 0..TRIALS {
             if trial.run(None) == Ending::StillLooping {
-                for (test, sources) in steady_tests(&trial, watched) {
+                let mut steady = steady_tests(&trial, watched);
+                steady.retain(|&(_, sources)| sources & !polls != 0);
+                let kept = |&(_, sources): &(Test, u64)| choices_but_settings(&trial, sources | !settings);
+                for (waiting_choices, (test, sources)) in Vec::from_iter(steady.iter().map(kept)).iter().zip(steady) {
                     if sources & !polls != 0 && trial.run(Some(test)) == Ending::Left {
                         polls |= sources;
+                        if has_barrier {
+                            refuted |= sources & made_beside_barriers(&mut trial, waiting_choices);
+                        }
                     }
                 }
                 trial.choices.clear();
@@ -122,7 +137,7 @@ impl Polls<'_> {
                 break;
             }
         }
-        polls
+        polls & !refuted
     }
 
     /// The same access just before the loop: compilers test once before they enter a `while`.
@@ -155,6 +170,28 @@ impl Polls<'_> {
         }
         copies
     }
+}
+
+/// The sides of the last run's tests that depend on an access of `changing`, or whose operands changed from pass to pass.
+fn choices_but_settings(trial: &Trial, changing: u64) -> FxHashMap<Test, bool> {
+    let [earlier, later] = [&trial.passes[PASSES - 3], &trial.passes[PASSES - 2]];
+    let varying =
+        later.tests.iter().filter(|&(key, &sources)| sources & changing != 0 || !earlier.tests.contains_key(key));
+    varying.filter_map(|(&(test, _), _)| Some((test, *trial.choices.get(&test)?))).collect()
+}
+
+/// The watched accesses of the passes that, under some settings, go round with `choices` and meet a barrier.
+fn made_beside_barriers(trial: &mut Trial, choices: &FxHashMap<Test, bool>) -> u64 {
+    let (own_choices, mut found) = (std::mem::take(&mut trial.choices), 0);
+    trial.passes_barriers = true;
+    for _ in 0..SETTING_TRIALS {
+        trial.choices.clone_from(choices);
+        if trial.run(None) == Ending::StillLooping && trial.passes[PASSES - 2].has_barrier {
+            found |= trial.passes[PASSES - 2].watched.iter().fold(0, |all, (bit, ..)| all | 1 << bit);
+        }
+    }
+    (trial.choices, trial.passes_barriers) = (own_choices, false);
+    found
 }
 
 /// The tests that two passes made on equal operands, with the watched accesses behind them that repeated too.

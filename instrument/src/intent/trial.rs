@@ -52,6 +52,7 @@ pub struct Pass {
     pub written: Vec<(u64, AccessId)>,
     /// Its tests with hashes of their operands, and the watched accesses that those depend on.
     pub tests: FxHashMap<(Test, u64), u64>,
+    pub has_barrier: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +80,8 @@ pub struct Trial<'a> {
     pub met: Vec<Test>,
     pub passes: Vec<Pass>,
     pub random: fastrand::Rng,
+    /// Whether a run goes on through barriers.
+    pub passes_barriers: bool,
     reversed: Option<Test>,
     visits: u32,
 }
@@ -105,6 +108,7 @@ impl<'a> Trial<'a> {
             met: Vec::new(),
             passes: Vec::new(),
             random: fastrand::Rng::with_seed(1),
+            passes_barriers: false,
             reversed: None,
             visits: 0,
         }
@@ -126,9 +130,11 @@ impl<'a> Trial<'a> {
             }
             self.visits = *visits.entry(block).and_modify(|count| *count += 1).or_insert(1);
             let original = self.graph.expansion.blocks[block].original;
-            if self.visits > MAX_VISITS || self.program.nodes_of(original).iter().any(Node::is_barrier) {
+            let has_barrier = self.program.nodes_of(original).iter().any(Node::is_barrier);
+            if self.visits > MAX_VISITS || has_barrier && !self.passes_barriers {
                 return Ending::Stopped;
             }
+            self.passes.last_mut().expect("a pass has begun").has_barrier |= has_barrier;
             self.run_block(block, previous);
             match self.next_block(block).filter(|&next| self.body.contains(next)) {
                 Some(next) => (block, previous) = (next, Some(block)),

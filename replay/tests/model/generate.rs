@@ -141,7 +141,7 @@ impl Generator {
         let is_lds = matches!(access.address, Address::Lds { .. });
         let is_modification = matches!(operation, Operation::Atomic { .. });
         intent.is_atomic = may_synchronise && !is_modification && self.chance(10);
-        intent.is_first_guess = *operation == Operation::Read && self.chance(3);
+        intent.is_first_guess = *operation == Operation::Read && access.site.0 % 16 == 5;
         intent.accumulates = is_modification && !intent.is_poll && self.chance(60);
         intent.bypasses_cache = is_modification || access.is_coherent || self.chance(15);
         intent.is_fence = self.chance(10);

@@ -23,8 +23,8 @@ struct Touch {
 fn touches(instruction: &Instruction) -> BTreeMap<u64, Touch> {
     let mut touches = BTreeMap::new();
     for byte in instruction.bytes.iter().filter(|byte| byte.memory == Memory::Lds && byte.is_checked && !byte.polls) {
-        let is_atomic =
-            matches!(byte.operation, Operation::Atomic { .. }) || instruction.intents[byte.lane.0].is_atomic;
+        let intent = &instruction.intents[byte.lane.0];
+        let is_atomic = matches!(byte.operation, Operation::Atomic { .. }) || intent.is_atomic || intent.is_first_guess;
         let touch = Touch { site: instruction.site, lanes: BTreeSet::new(), writes: byte.writes, is_atomic };
         touches.entry(byte.address).or_insert(touch).lanes.insert(byte.lane.1);
     }
