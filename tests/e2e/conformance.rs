@@ -89,6 +89,33 @@ fn a_gfx12_kernel_that_ignores_z_is_checked_in_any_layer() {
 
 /// Of the cases that hold on every target, the quick matrix repeats one in this many on each further target.
 const SAMPLE_PERIOD: usize = 8;
+const SEEDS: usize = 5;
+
+/// Cases that have no race, but a fault of this cause.
+const OTHER_FAULTS: [(&str, &str); 1] = [("staggered_barriers", "divergent-barrier")];
+
+#[test]
+fn cases_without_a_race_are_clean_under_every_check() {
+    let mut files = Vec::from_iter(fs::read_dir(fixture("conformance")).unwrap().map(|it| it.unwrap().file_name()));
+    files.sort();
+    let (target, mut failures, mut turn) = (Config::default().target, Vec::new(), 0_usize);
+    for file in files.iter().filter_map(|file| file.to_str()).filter(|file| file.ends_with(".hip")) {
+        let program = Build::fixture(&format!("conformance/{file}")).compile();
+        for case in Case::list(&program).into_iter().filter(|it| !it.is_faulty && it.checks == "races") {
+            turn += 1;
+            if !case.applies_to(target) || !is_full_matrix() && !turn.is_multiple_of(SAMPLE_PERIOD) {
+                continue;
+            }
+            let run = Case { checks: "all".into(), ..case.clone() }.run(&program, target).finish();
+            let fault = OTHER_FAULTS.iter().find(|(name, _)| *name == case.name).map(|(_, cause)| *cause);
+            let mut errors = run.findings().iter().filter(|finding| finding["severity"] == "error");
+            if run.status != fault.map_or(CLEAN, |_| RACE) || errors.any(|error| error["cause"].as_str() != fault) {
+                failures.push(format!("{}: {run}", case.name));
+            }
+        }
+    }
+    assert!(turn > 100 && failures.is_empty(), "{}", failures.join("\n\n"));
+}
 
 fn check_program(file: &str) {
     let path = format!("conformance/{file}");
@@ -106,9 +133,11 @@ fn check_program(file: &str) {
             };
             if case.applies_to(config.target) && (is_full_matrix() || turn == 0 || is_sampled) {
                 // The label must hold under every schedule.
-                let seed = turn;
-                if let Err(fault) = check_case(case, &program, config.target, seed, file, &source) {
-                    failures.push(format!("{} ({config}): {fault}", case.name));
+                let seeds = if is_full_matrix() && config == Config::default() { 0..SEEDS } else { turn..turn + 1 };
+                for seed in seeds {
+                    if let Err(fault) = check_case(case, &program, config.target, seed, file, &source) {
+                        failures.push(format!("{} ({config}): {fault}", case.name));
+                    }
                 }
             }
         }
