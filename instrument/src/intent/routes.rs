@@ -7,7 +7,7 @@
 //! The waves that a small Triton block leaves idle load and compute as the first does, and lose only their store to global
 //! memory. So where that is checked, routes also lead across lanes.
 
-use consan_isa::{Address, Class, MemoryKind, Reg};
+use consan_isa::{Address, Class, MemoryKind, Reg, Space};
 use consan_trace::table::{Route, RouteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -160,6 +160,7 @@ impl Router<'_> {
         let graph = self.graph;
         // How many steps each value is from such a load. One that a loop carries may be from any.
         let mut distances = vec![None; graph.values.len()];
+        let mut is_from_lds = vec![false; graph.values.len()];
         let mut passages = Vec::new();
         for (id, value) in graph.values.iter().filter(|&(id, _)| self.demand.is_used(id)) {
             let nearest = value.inputs.iter().filter_map(|&input| distances[input.index()]).min();
@@ -169,12 +170,20 @@ impl Router<'_> {
                 Kind::Carried => nearest.or(Some(u8::MAX)),
                 _ => nearest.map(|steps| steps.saturating_add(1)),
             };
+            is_from_lds[id.index()] = match value.kind {
+                Kind::Loaded { access, .. } => {
+                    matches!(graph.accesses[access as usize].memory.address.space(), Space::Lds | Space::Flat)
+                }
+                _ => value.inputs.iter().any(|input| is_from_lds[input.index()]),
+            };
             let is_near = |gate: &Gate| distances[gate.input.index()].is_some_and(|steps| steps < SELECT_DISTANCE);
             let mut gates: SmallVec<[Gate; 2]> =
                 graph.gates.get(&id).into_iter().flatten().flatten().copied().filter(is_near).collect();
-            // If each side of an `and` hid the other, neither would count where both are false.
+            // If each side of an `and` hid the other, neither would count where both are false. The side from LDS
+            // keeps its gate, so that checking global memory too changes no verdict on LDS.
             if value.kind != Kind::Select && gates.len() == 2 {
-                gates.remove(usize::from(gates[0].input > gates[1].input));
+                let rank = |gate: &Gate| (is_from_lds[gate.input.index()], gate.input);
+                gates.remove(usize::from(rank(&gates[0]) > rank(&gates[1])));
             }
             for (position, &input) in value.inputs.iter().enumerate() {
                 if distances[input.index()].is_some() || input >= id {
