@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use std::{env, fmt, thread};
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::machine::variable;
+use crate::scratch::Scratch;
 
 /// Generous, since it only has to end a hang, even on a busy machine.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(240);
@@ -34,18 +34,6 @@ pub struct Consan {
     timeout: Duration,
 }
 
-struct Scratch(TempDir);
-
-impl Scratch {
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn text(&self, name: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
-    }
-}
-
 impl Consan {
     pub fn new(subcommand: &str) -> Self {
         Self::at(&consan_binary(), subcommand)
@@ -53,7 +41,7 @@ impl Consan {
 
     /// Another copy of the command, such as an installed one.
     pub fn at(binary: &Path, subcommand: &str) -> Self {
-        let scratch = Scratch(TempDir::with_prefix("consan-test-").unwrap());
+        let scratch = Scratch::new();
         let work = scratch.path("work");
         fs::create_dir(&work).unwrap();
         let mut command = Command::new(binary);

@@ -12,6 +12,7 @@ mod consan;
 mod machine;
 mod matrix;
 mod python;
+mod scratch;
 
 pub use build::{Build, assemble, cached};
 pub use cases::Case;
