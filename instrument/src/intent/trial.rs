@@ -291,7 +291,9 @@ impl<'a> Trial<'a> {
             Some(_) => self.graph.values.fingerprint(&value.inputs, relation),
             None => value.fingerprint,
         };
-        self.passes.last_mut().expect("a pass has begun").tests.insert((test, operands.hash), operands.sources);
+        // The copies in an unrolled loop make one test.
+        let tests = &mut self.passes.last_mut().expect("a pass has begun").tests;
+        *tests.entry((test, operands.hash)).or_default() |= operands.sources;
         Outcome::constant(u32::from(self.choose(test) != is_negated).wrapping_neg(), operands.sources)
     }
 }
