@@ -1,5 +1,6 @@
 //! The `consan` command: the launcher and the reports.
 
+mod allocator;
 mod commands;
 mod error;
 mod launch;
@@ -49,6 +50,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    allocator::grow_in_large_steps();
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("CONSAN_LOG", "off"))
         .format(|out, record| writeln!(out, "consan launcher: {}", record.args()))
         .init();

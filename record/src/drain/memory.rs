@@ -9,11 +9,15 @@ use consan_trace::wire::{
     NUMBER_STEP, RING_BYTES, RING_ENTRIES, RING_MASK,
 };
 
+use crate::support::share_out;
+
 pub const RECORD_WORDS: usize = (CHUNK_BYTES - FIRST_RECORD) as usize / size_of::<u32>();
 pub const ENTRY_WORDS: usize = size_of::<EntryRecord>() / size_of::<u32>();
 const LINE_BYTES: usize = 64;
 /// The processor follows a longer chunk by itself.
 const MOST_PREFETCHED_BYTES: usize = 2048;
+/// Two huge pages, which take far longer to clear than a thread does to start.
+const CHUNKS_PER_THREAD: u32 = 256;
 
 /// A ring and its chunks. It does not own them.
 pub struct PoolMemory {
@@ -68,10 +72,16 @@ impl PoolMemory {
         self.chunks
     }
 
-    /// Readies a chunk for its first use.
-    pub fn fresh_chunk(&self, index: u32) -> Chunk {
-        assert!(index < self.chunks);
-        self.prepare(DISCARD_CHUNK + (index + 1) * CHUNK_BYTES)
+    /// Readies chunks for their first use. Where their pages are not yet present, one thread would take tens of
+    /// milliseconds over a large pool, while the waves wait.
+    pub fn fresh_chunks(&self, indices: Range<u32>) -> impl DoubleEndedIterator<Item = Chunk> {
+        assert!(indices.end <= self.chunks);
+        let offset = |index: u32| DISCARD_CHUNK + (index + 1) * CHUNK_BYTES;
+        let firsts = Vec::from_iter(indices.clone().step_by(CHUNKS_PER_THREAD as usize));
+        share_out(&firsts, |&first| {
+            (first..indices.end.min(first + CHUNKS_PER_THREAD)).for_each(|index| _ = self.prepare(offset(index)));
+        });
+        indices.map(move |index| self.chunk_at(offset(index)))
     }
 
     /// Hands a cleared chunk to the wave that has `number`, or will have it.

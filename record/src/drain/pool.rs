@@ -228,7 +228,10 @@ impl<Wave: Copy> Pool<Wave> {
         let room = (self.oldest_unused + u64::from(RING_ENTRIES) - self.next_sequence) as usize;
         let most = if self.damage.is_none() { wanted.min(room) } else { 0 };
         for count in 0..most {
-            let Some(chunk) = self.free.pop().or_else(|| self.fresh_chunk()) else { return count };
+            if self.free.is_empty() {
+                self.double_touched_chunks();
+            }
+            let Some(chunk) = self.free.pop() else { return count };
             self.memory.post(chunk, number(self.next_sequence));
             self.posted.push_back(Posted { sequence: self.next_sequence, chunk, seen: 0 });
             self.next_sequence += 1;
@@ -236,11 +239,10 @@ impl<Wave: Copy> Pool<Wave> {
         most
     }
 
-    fn fresh_chunk(&mut self) -> Option<Chunk> {
-        (self.chunks_touched < self.memory.chunk_count()).then(|| {
-            self.chunks_touched += 1;
-            self.memory.fresh_chunk(self.chunks_touched - 1)
-        })
+    fn double_touched_chunks(&mut self) {
+        let end = (2 * self.chunks_touched).max(FIRST_RESERVE as u32).min(self.memory.chunk_count());
+        self.free.extend(self.memory.fresh_chunks(self.chunks_touched..end).rev());
+        self.chunks_touched = end;
     }
 
     fn look_for_damage(&mut self, is_stuck: bool) {

@@ -14,4 +14,4 @@ pub use mapping::Mapping;
 pub use panics::{catch_panic, lock};
 pub use signal_mask::without_file_size_signal;
 pub use source::quote_lines;
-pub use threads::{on_own_stack, spawn};
+pub use threads::{on_own_stack, share_out, spawn};

@@ -22,9 +22,15 @@ pub struct Workgroup {
     pub position: [u32; 3],
     /// All that it has, in order. One that is missing from the trace has no records and has not ended.
     pub waves: Vec<Wave>,
-    /// Keeps the block in which it ended decompressed for as long as any of that block's workgroups is held.
-    _last_block: Option<Arc<Block>>,
-    /// Likewise for the earlier blocks that workgroups have gone back to.
+    _blocks: Option<Arc<KeptBlocks>>,
+}
+
+/// What stays decompressed while any workgroup of a batch is held. Each batch has its own, so that threads do not
+/// contend for one count.
+struct KeptBlocks {
+    /// That in which they ended.
+    _last: Option<Arc<Block>>,
+    /// The earlier ones that workgroups have gone back to.
     _reloaded: Arc<Reloaded>,
 }
 
@@ -162,7 +168,8 @@ impl<'a> WorkgroupReader<'a> {
     }
 
     pub fn workgroups(&self, Batch { ending, places }: &Batch) -> Vec<Workgroup> {
-        let block = ending.slot.as_ref().map(|slot| slot.block());
+        let last = ending.slot.as_ref().map(|slot| slot.block());
+        let blocks = Arc::new(KeptBlocks { _last: last, _reloaded: self.reloaded.clone() });
         let decoded;
         let list = match (&ending.list, &ending.slot) {
             (None, Some(slot)) if ending.has_whole_workgroups => {
@@ -184,14 +191,14 @@ impl<'a> WorkgroupReader<'a> {
                     self.workgroup(pieces[0].header.workgroup, waves.collect())
                 }
             };
-            Some(Workgroup { _last_block: block.clone(), ..workgroup })
+            Some(Workgroup { _blocks: Some(blocks.clone()), ..workgroup })
         }));
         workgroups
     }
 
     fn workgroup(&self, index: u64, waves: Vec<Wave>) -> Workgroup {
         let position = self.dispatch.launch.workgroup_position(index);
-        Workgroup { index, position, waves, _last_block: None, _reloaded: self.reloaded.clone() }
+        Workgroup { index, position, waves, _blocks: None }
     }
 
     fn gather(&self, directory: Directory, open: &mut BTreeMap<u64, Workgroup>) -> Batch {
