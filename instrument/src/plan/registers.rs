@@ -200,8 +200,11 @@ impl Planner<'_> {
         // A write that is skipped leaves the old value.
         let nodes = self.program.nodes.iter().zip(&self.recording.pending);
         let skipped = nodes.filter(|(node, pending)| pending.has_vector_mode() && node.inst.class().is_vector_alu());
-        // On gfx12 a write would have to be waited for, and after a call there is no place to do that.
+        // On RDNA a write would have to be waited for, and after a call there is no place to do that. Elsewhere the
+        // link may be all that is dead before a call through a pointer.
+        let hazards = self.program.descriptor.target.facts().hazards;
         let calls = self.program.blocks.iter().filter(|block| matches!(block.exit, Exit::Call { .. }));
+        let calls = calls.filter(|_| hazards.sgpr_read || hazards.wave64_forwarding);
         let links = calls.map(|block| self.program.nodes[block.last()].writes.scalars);
         let cursor = if let CursorHome::Scalars(pair) = own.cursor { Some(pair) } else { None };
         let lasting = cursor.into_iter().chain(self.workgroup_y.map(|y| Reg::scalar(y.index, 2))).map(scalar_bits);
