@@ -24,6 +24,8 @@ pub type Test = u64;
 #[derive(Clone, Copy, Default)]
 struct Outcome {
     constant: Option<u32>,
+    /// Unoptimised code keeps a `bool` in a word of the stack whose other bytes may be anything.
+    bytes: [Option<u8>; 4],
     hash: u64,
     /// A bit for each watched access that it depends on.
     sources: u64,
@@ -31,11 +33,11 @@ struct Outcome {
 
 impl Outcome {
     fn constant(bits: u32, sources: u64) -> Self {
-        Self { constant: Some(bits), hash: hash(bits), sources }
+        Self { constant: Some(bits), bytes: bits.to_le_bytes().map(Some), hash: hash(bits), sources }
     }
 
     fn unknown(hash: u64, sources: u64) -> Self {
-        Self { constant: None, hash, sources }
+        Self { constant: None, bytes: [None; 4], hash, sources }
     }
 }
 
@@ -253,14 +255,16 @@ impl<'a> Trial<'a> {
             }
             (Kind::Bytes(bytes), _) => {
                 let all = self.combine(inputs.iter().copied(), bytes);
-                let byte = |(&input, byte): (&ValueId, u8)| {
-                    let bits = if input == ValueId::UNDEFINED { 0 } else { self.get(input).constant? };
-                    Some(bits.to_le_bytes()[usize::from(byte)])
+                let byte = |place: usize| match *inputs.get(place)? {
+                    ValueId::UNDEFINED => Some(0),
+                    input => self.get(input).bytes[usize::from(bytes[place])],
                 };
-                let known: Option<Vec<u8>> = inputs.iter().zip(bytes).map(byte).collect();
-                known
-                    .and_then(|bytes| bytes.try_into().ok())
-                    .map_or(all, |bytes| Outcome::constant(u32::from_le_bytes(bytes), all.sources))
+                match std::array::from_fn(byte) {
+                    [Some(a), Some(b), Some(c), Some(d)] => {
+                        Outcome::constant(u32::from_le_bytes([a, b, c, d]), all.sources)
+                    }
+                    bytes => Outcome { bytes, ..all },
+                }
             }
             (Kind::Operation(Operator::Compare { .. }), _) => self.compare(value),
             (Kind::Operation(operator), &[a, b]) if operator.fold(0, 0).is_some() => {
