@@ -22,4 +22,4 @@ mod value;
 pub use control::Control;
 pub use expansion::{BlockId, ContextId, Expansion, Loop};
 pub use graph::{Access, AccessId, Gate, GateLanes, Graph, SinkKind};
-pub use value::{At, Crossing, Input, Kind, Operator, ScopeId, Value, ValueId};
+pub use value::{At, Crossing, Input, Kind, Operator, Relation, ScopeId, Value, ValueId};

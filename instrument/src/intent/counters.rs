@@ -11,7 +11,9 @@ use super::influence::{Influence, Sources};
 use super::location::{location, parts};
 use super::routes::Routes;
 use super::source::Source;
-use crate::dataflow::{Access, AccessId, At, BlockId, Control, Graph, Kind, ScopeId, SinkKind, ValueId};
+use crate::dataflow::{
+    Access, AccessId, At, BlockId, Control, Graph, Kind, Operator, Relation, ScopeId, SinkKind, Value, ValueId,
+};
 use crate::flow::{NodeId, Program};
 
 /// How many instructions after an atomic an acquire fence is looked for. Unoptimised, the fence is a long function.
@@ -47,7 +49,10 @@ pub fn kinds(graph: &Graph) -> FxHashMap<AccessId, CounterKind> {
             AtomicOp::Min => CounterKind::Min,
             AtomicOp::Max => CounterKind::Max,
             AtomicOp::CompareSwap => {
-                let loads = loads_behind(graph, &access.data[0]);
+                let [mut loads, expected] = access.data.each_ref().map(|words| loads_behind(graph, words));
+                if !loads.contains(&id) && expected.contains(&id) && keeps_extreme(graph, id) {
+                    loads = expected;
+                }
                 if loads.contains(&id) {
                     let is_same_word =
                         |&other: &AccessId| location(graph, &graph.accesses[other], 0) == location(graph, access, 0);
@@ -60,6 +65,22 @@ pub fn kinds(graph: &Graph) -> FxHashMap<AccessId, CounterKind> {
         kinds.insert(id, kind);
     }
     kinds
+}
+
+/// Whether a compare-and-swap offers one value for as long as that lies beyond what it finds, as HIP's floating-point
+/// `atomicMax` does. Only its expected value then comes from its result.
+fn keeps_extreme(graph: &Graph, id: AccessId) -> bool {
+    let offered = &graph.accesses[id].data[0];
+    let is_ordering = |value: &Value| match value.kind {
+        Kind::Operation(Operator::Compare { relation, .. }) => relation != Relation::Equal,
+        _ => false,
+    };
+    let weighs_offer = |(_, value): (ValueId, &Value)| {
+        is_ordering(value)
+            && offered.iter().any(|word| value.inputs.contains(word))
+            && loads_behind(graph, &value.inputs).contains(&id)
+    };
+    graph.values.iter().any(weighs_offer)
 }
 
 /// The loads whose values a compare-and-swap expects until it has a result of its own to try again with.
