@@ -89,11 +89,7 @@ impl Launch {
         self.selected_workgroups.as_ref().map_or(all, |selected| selected.count_below(all))
     }
 
-    /// A workgroup's index, with x fastest. `None` if it lies outside the grid.
-    pub fn workgroup_index(&self, position: [u32; 3]) -> Option<u64> {
-        flatten(position, self.grid())
-    }
-
+    /// Indices run with x fastest.
     pub fn workgroup_position(&self, index: u64) -> [u32; 3] {
         unflatten(index, self.grid())
     }
@@ -250,8 +246,8 @@ mod tests {
     fn the_last_workgroups_are_partial() {
         let launch = Launch { grid_threads: [40, 20, 1], workgroup_size: [16, 16, 1], ..Launch::default() };
         assert_eq!(launch.grid(), [3, 2, 1]);
-        assert_eq!(launch.workgroup_index([2, 1, 0]), Some(5));
-        assert_eq!(launch.workgroup_index([3, 0, 0]), None);
+        assert_eq!(flatten([2, 1, 0], launch.grid()), Some(5));
+        assert_eq!(flatten([3, 0, 0], launch.grid()), None);
         assert_eq!(launch.workgroup_position(5), [2, 1, 0]);
         assert_eq!(launch.size_of_workgroup([2, 1, 0]), [8, 4, 1]);
         assert_eq!([[0, 0, 0], [2, 0, 0], [2, 1, 0]].map(|at| launch.waves_in_workgroup(at, 64)), [4, 2, 1]);
