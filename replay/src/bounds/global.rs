@@ -38,11 +38,10 @@ pub fn check_global(
 ) -> Tally {
     let mut bad = RangeMap::new();
     for part in &footprint.parts {
-        let mut valid = 0..0;
-        for range in part.ranges() {
-            if range.start < valid.start || range.end > valid.end {
-                valid = blame(range, allocations, faulted, &mut bad);
-            }
+        let mut spans = &part.spans[..];
+        while let Some((&(start, end), rest)) = spans.split_first() {
+            let valid = blame(start..end, allocations, faulted, &mut bad);
+            spans = &rest[rest.partition_point(|&(_, end)| end <= valid.end)..];
         }
     }
     if bad.is_empty() {

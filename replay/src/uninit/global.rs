@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use consan_trace::Footprint;
+use consan_trace::{Footprint, TouchedBytes};
 use rangemap::RangeSet;
 
 use super::workgroup::unserved_reads;
@@ -46,7 +46,9 @@ impl Unwritten {
     /// It reads the records only if the footprint has a read of such bytes.
     pub fn check(&self, subject: Subject, footprint: &Footprint, allocations: &Allocations) -> Tally {
         let mut suspects = RangeSet::new();
-        for range in footprint.parts.iter().filter(|part| part.touch.reads).flat_map(|part| part.ranges()) {
+        // Scattered reads leave a great many ranges, mostly in memory that is all written.
+        let may_read = |part: &&TouchedBytes| part.touch.reads && self.0.overlaps(&extent(part));
+        for range in footprint.parts.iter().filter(may_read).flat_map(|part| part.ranges()) {
             suspects.extend(self.0.overlapping(&range).map(|it| it.start.max(range.start)..it.end.min(range.end)));
         }
         if suspects.is_empty() || footprint.is_partial {
@@ -80,4 +82,8 @@ impl Unwritten {
             faults.count_in(tally, Memory::Global);
         }))
     }
+}
+
+fn extent(part: &TouchedBytes) -> Range<u64> {
+    part.spans.first().zip(part.spans.last()).map_or(0..0, |(first, last)| first.0..last.1)
 }
