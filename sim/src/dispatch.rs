@@ -120,6 +120,12 @@ impl Dispatch {
         self.name.get_or_init(|| name_of(self.device, self.packet.descriptor))
     }
 
+    /// HIP's own kernels are never checked, and ROCm 6 sets up the device's heap with one that races.
+    pub fn interleaves_finely(&self) -> bool {
+        self.device.config.interleaves_finely()
+            && !self.kernel.is_of_runtime.get_or_init(|| self.name().starts_with("__amd_rocclr_"))
+    }
+
     /// The numbers of the next workgroups to start, with x fastest. There may be fewer than are wanted.
     pub fn claim(&self, wanted: u64) -> Range<u64> {
         if self.is_cancelled() {

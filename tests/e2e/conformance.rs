@@ -54,6 +54,18 @@ fn nested_spins_are_recognised_at_o0() {
     }
 }
 
+/// Were its waves interleaved, ROCm 6's kernel that sets up the heap would spoil it under one of these seeds.
+#[test]
+fn the_device_heap_is_whole_under_any_seed() {
+    for config in Config::each_toolchain() {
+        let program = Build::fixture("conformance/calls.hip").config(config).target("gfx1100").compile();
+        for seed in 24..28 {
+            let sim = Consan::sim("gfx1100").args(["--seed", &seed.to_string()]).program(&program);
+            sim.program_args(["allocates_with_global_memory_checked"]).exits(CLEAN);
+        }
+    }
+}
+
 /// Each of these changes the registers that a wave starts with, or how wide it is.
 #[test]
 fn other_ways_to_build_a_kernel() {

@@ -9,7 +9,7 @@ mod vector_mode;
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use block::{Block, Exit, Link};
 use consan_isa::{Condition, Descriptor, Inst, SgprLayout};
@@ -83,6 +83,7 @@ pub struct Kernel {
     pub inputs: SgprLayout,
     pub setup: Setup,
     pub entry: u64,
+    pub is_of_runtime: OnceLock<bool>,
     descriptor_bytes: [u8; Descriptor::SIZE],
     /// No other kernel ever has this one.
     id: u64,
@@ -108,6 +109,7 @@ impl Kernel {
                 initial_mode: descriptor.initial_mode(),
             },
             entry: address.wrapping_add_signed(descriptor.entry_offset),
+            is_of_runtime: OnceLock::new(),
             descriptor_bytes,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             blocks: Mutex::default(),

@@ -168,9 +168,9 @@ impl Residents {
         dispatch.lockstep_turns.fetch_add(is_in_step.into(), Ordering::Relaxed);
         let budget = match &mut self.random {
             _ if is_in_step => LOCKSTEP_TURN,
-            Some(random) => random.i64(1..=FINE_TURN),
-            None if dispatch.turns.load(Ordering::Relaxed) == 0 => FIRST_TURN,
-            None => TURN,
+            Some(random) if dispatch.interleaves_finely() => random.i64(1..=FINE_TURN),
+            _ if dispatch.turns.load(Ordering::Relaxed) == 0 => FIRST_TURN,
+            _ => TURN,
         };
         let inquiry = self.inquiries.due(&workgroup, now);
         let may_refill = self.ready.is_empty() && dispatch.waiting.load(Ordering::Relaxed) == 0;

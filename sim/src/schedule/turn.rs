@@ -120,8 +120,7 @@ impl Workgroup {
 
     #[inline]
     fn run_round(&mut self, barriers_passed: u64, budget: &mut i64) -> Round {
-        let shuffle =
-            self.device.config.interleaves_finely().then(|| (self.random.usize(..self.waves), self.random.bool()));
+        let shuffle = self.dispatch.interleaves_finely().then(|| (self.random.usize(..self.waves), self.random.bool()));
         let mut round = Round::default();
         for place in 0..self.waves {
             let index = match shuffle {
