@@ -67,20 +67,17 @@ pub fn kinds(graph: &Graph) -> FxHashMap<AccessId, CounterKind> {
     kinds
 }
 
-/// Whether a compare-and-swap offers one value for as long as that lies beyond what it finds, as HIP's floating-point
-/// `atomicMax` does. Only its expected value then comes from its result.
+/// Whether what a compare-and-swap finds is compared for order, as in HIP's floating-point `atomicMax`. That offers one
+/// value for as long as it is the greater, so only its expected value comes from its result.
 fn keeps_extreme(graph: &Graph, id: AccessId) -> bool {
-    let offered = &graph.accesses[id].data[0];
     let is_ordering = |value: &Value| match value.kind {
-        Kind::Operation(Operator::Compare { relation, .. }) => relation != Relation::Equal,
+        Kind::Operation(Operator::Compare { relation, .. }) => {
+            !matches!(relation, Relation::Equal | Relation::Overflows)
+        }
         _ => false,
     };
-    let weighs_offer = |(_, value): (ValueId, &Value)| {
-        is_ordering(value)
-            && offered.iter().any(|word| value.inputs.contains(word))
-            && loads_behind(graph, &value.inputs).contains(&id)
-    };
-    graph.values.iter().any(weighs_offer)
+    let compared = graph.values.iter().filter(|(_, value)| is_ordering(value)).flat_map(|(_, value)| &value.inputs);
+    loads_behind(graph, &Vec::from_iter(compared.copied())).contains(&id)
 }
 
 /// The loads whose values a compare-and-swap expects until it has a result of its own to try again with.

@@ -2,11 +2,14 @@
 
 use std::hash::BuildHasher;
 
-use consan_isa::Address;
+use consan_isa::{Address, Space};
 use rustc_hash::FxBuildHasher;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use crate::dataflow::{Access, Graph, Input, Kind, ValueId};
+use crate::dataflow::{Access, Graph, Input, Kind, Operator, ValueId};
+
+/// How many levels of an address's sums are taken apart.
+const SUM_DEPTH: u8 = 2;
 
 /// Two accesses of a lane with equal bases are as far apart as their offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,13 +26,42 @@ pub fn location(graph: &Graph, access: &Access, part: usize) -> Location {
 /// With other values in place of those in its registers.
 pub fn location_with(graph: &Graph, access: &Access, part: usize, replace: impl Fn(ValueId) -> ValueId) -> Location {
     let words: SmallVec<[ValueId; 4]> = access.address.iter().map(|&word| replace(word)).collect();
-    let (varying, constant) = graph.split_offset(words[0]);
-    let is_wide = matches!(access.memory.address, Address::Flat { .. } | Address::Global { base: None, .. });
     // A pointer's high word changes with any sum, and follows from the low one.
-    let rest = words[1..].iter().filter(|_| !is_wide).map(|&word| graph[word].fingerprint);
-    let parts: SmallVec<[u64; 4]> = varying.map(|word| graph[word].fingerprint).into_iter().chain(rest).collect();
-    let base = FxBuildHasher.hash_one((access.memory.address.space() as u8, parts));
-    Location { base, offset: constant.wrapping_add(offset(access, part)) }
+    let (space, terms, rest): (_, SmallVec<[ValueId; 2]>, &[ValueId]) = match access.memory.address {
+        Address::Flat { .. } => (Space::Flat, smallvec![words[0]], &[]),
+        Address::Global { base: None, .. } => (Space::Global, smallvec![words[0]], &[]),
+        Address::Global { .. } => (Space::Global, words[..2].into(), &[]),
+        // Where all lanes have one address, compilers load with a scalar instruction what they store with a vector one.
+        Address::Scalar { .. } => (Space::Global, words.iter().step_by(2).copied().collect(), &[]),
+        address => (address.space(), smallvec![words[0]], &words[1..]),
+    };
+    let mut sum = Sum::default();
+    terms.into_iter().for_each(|term| sum.add(graph, term, SUM_DEPTH));
+    sum.varying.sort_unstable();
+    sum.varying.extend(rest.iter().map(|&word| graph[word].fingerprint));
+    let base = FxBuildHasher.hash_one((space as u8, sum.varying));
+    Location { base, offset: sum.constant.wrapping_add(offset(access, part)) }
+}
+
+/// The terms of an address, whether the instruction adds them or earlier ones did.
+#[derive(Default)]
+struct Sum {
+    /// By their fingerprints.
+    varying: SmallVec<[u64; 8]>,
+    constant: u32,
+}
+
+impl Sum {
+    fn add(&mut self, graph: &Graph, term: ValueId, depth: u8) {
+        let (rest, constant) = graph.split_offset(term);
+        self.constant = self.constant.wrapping_add(constant);
+        match rest.map(|id| &graph[id]) {
+            Some(value) if value.kind == Kind::Operation(Operator::Add) && depth > 0 => {
+                value.inputs.iter().for_each(|&term| self.add(graph, term, depth - 1))
+            }
+            rest => self.varying.extend(rest.map(|value| value.fingerprint)),
+        }
+    }
 }
 
 /// The constant in the instruction.
@@ -58,7 +90,7 @@ pub fn part_of_result(access: &Access, word: usize) -> (usize, usize) {
 
 /// Whether the address is in LDS, or is a flat one that was made from such an address.
 pub fn is_in_lds(graph: &Graph, access: &Access) -> bool {
-    let mut is_found = access.memory.address.space() == consan_isa::Space::Lds;
+    let mut is_found = access.memory.address.space() == Space::Lds;
     if let Address::Flat { .. } = access.memory.address {
         graph.walk_back(&access.address[1..2], |_, value| {
             is_found |= value.kind == Kind::Input(Input::LdsAperture);

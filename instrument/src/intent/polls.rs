@@ -7,7 +7,7 @@
 //! A way round the barriers does not count if only a *setting* opens it: a test that no pass and no polled value changes,
 //! such as that of the workgroup's size inside `__syncthreads_or`.
 
-use consan_isa::MemoryKind;
+use consan_isa::{Memory, MemoryKind, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::location::{location, location_with};
@@ -156,7 +156,8 @@ impl Polls<'_> {
             let last_barrier = nodes.rev().find(|&node| self.program.nodes[node].is_barrier());
             copies.extend(graph.blocks[block].accesses.clone().filter(|&id| {
                 let access = &graph.accesses[id];
-                let is_alike = (access.memory.kind, access.memory.bytes) == (poll.memory.kind, poll.memory.bytes);
+                let form = |it: &Memory| (it.kind, it.bytes, it.address.space() == Space::Scalar);
+                let is_alike = form(&access.memory) == form(&poll.memory);
                 // A `do` loop's first load is often written out before it.
                 let is_copy = || {
                     location(graph, access, 0) == first_location
