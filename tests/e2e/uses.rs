@@ -6,6 +6,7 @@
 use std::fs;
 
 use consan_harness::{Build, CLEAN, Config, Consan, RACE, fixture};
+use consan_trace::Trace;
 use fastrand::Rng;
 
 const KERNELS: usize = 24;
@@ -31,14 +32,19 @@ fn each_word_that_changes_the_output_has_its_race() {
         assert!(missed.len() == KERNELS && missed.iter().map(|mask| mask.count_ones()).sum::<u32>() > 30);
 
         let memory = if is_global { "lds,global" } else { "lds" };
-        let run = Consan::run(config.target).args(["--memory", memory]).program(&program).exits(RACE);
+        let run = Consan::run(config.target).args(["--memory", memory, "-o", "trace"]).program(&program).exits(RACE);
         let start = if is_global { run.stdout.trim().parse().unwrap() } else { 0 };
         for finding in run.findings().iter().filter(|finding| finding["kind"] == "read-write") {
             let kernel: usize = finding["kernel"].as_str().unwrap()[1..].parse().unwrap();
             let write = finding["accesses"].as_array().unwrap().iter().find(|it| it["operation"] == "write").unwrap();
             missed[kernel] &= !(1 << ((write["bytes"][0].as_u64().unwrap() - start) / 4));
         }
-        for (mask, body) in missed.iter().zip(&bodies) {
+        // Under `i == t` an address may be the same in every pass. If that word can end the loop, rule 5 makes it a flag.
+        let has_polls = Vec::from_iter(Trace::open(&run.path("trace")).unwrap().dispatches().map(|dispatch| {
+            dispatch.table().runs.iter().flat_map(|run| run.accesses()).any(|access| access.intent.is_poll)
+        }));
+        assert!(has_polls.len() == KERNELS && has_polls.iter().filter(|&&has| has).count() <= 2, "{config}");
+        for ((mask, body), _) in missed.iter().zip(&bodies).zip(has_polls).filter(|(_, has_polls)| !has_polls) {
             assert_eq!(*mask, 0, "{config}, {memory}: the words {mask:#x} matter, but have no race in\n{body}");
         }
     }
