@@ -10,6 +10,8 @@ use crate::flow::Program;
 
 /// How many values behind a store are looked at. What takes more is nothing special.
 const BUDGET: usize = 2000;
+/// How the names begin of the instructions through which an update stays one, as in a count that saturates.
+const CONVERSIONS_AND_LIMITS: [&str; 7] = ["v_cvt", "v_min", "v_max", "v_med", "s_cvt", "s_min", "s_max"];
 
 pub fn classify(program: &Program, graph: &Graph, access: &Access) -> Stores {
     let data: Vec<_> = access.data.iter().flatten().copied().collect();
@@ -38,8 +40,10 @@ impl Finder<'_> {
 
     /// The load of the stored bytes onto whose value something is accumulated.
     fn updated_load(&self, store: &Access, data: &[ValueId]) -> Option<AccessId> {
-        let is_conversion = |value: &Value| self.program.nodes[value.at.node].inst.op.name().starts_with("v_cvt");
-        let is_kept = |value: &Value| value.copied_inputs().is_some() || is_conversion(value);
+        let name = |value: &Value| self.program.nodes[value.at.node].inst.op.name();
+        let is_kept = |value: &Value| {
+            value.copied_inputs().is_some() || CONVERSIONS_AND_LIMITS.iter().any(|start| name(value).starts_with(start))
+        };
         let mut operands = Vec::new();
         self.walk_data(data, |_, value| {
             operands.extend(value.inputs.iter().filter(|_| accumulates(value)));
