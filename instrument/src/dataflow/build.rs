@@ -9,7 +9,9 @@ use rustc_hash::FxHashMap;
 use super::expansion::{BlockId, Expansion};
 use super::graph::{Block, Graph, ScopeKind, SinkKind};
 use super::machine::Machine;
+use super::semantics::{Semantics, describe};
 use super::state::{Cell, LANES, State, VECTOR_REGISTERS};
+use super::value::Operator::Or;
 use super::value::{At, Input, Kind, ValueId};
 use crate::flow::{self, Exit, Node, Program};
 
@@ -81,7 +83,14 @@ impl Pass<'_> {
         let (first_value, first_access) = (self.machine.values.len(), self.machine.accesses.len());
         self.machine.values.at = At { block: id, node: original.nodes.start, scope: 0 };
         match self.arriving.remove(&id) {
-            Some(edges) => self.join(edges),
+            Some(edges) => {
+                let narrowed = self.narrowed_apart(&edges);
+                self.join(edges);
+                if let Some(masks) = narrowed.filter(|_| !restores_exec_first(&program.nodes[original.nodes.clone()])) {
+                    let mask = self.machine.values.add_unique(Kind::Join, &masks);
+                    self.machine.open_scope(mask, ScopeKind::Narrowed, None);
+                }
+            }
             None => self.machine.enter(block.context == 0),
         }
         let first_carried = self.machine.values.len();
@@ -199,11 +208,18 @@ impl Pass<'_> {
         }
     }
 
-    fn join(&mut self, mut edges: Vec<Edge>) {
-        let common = |edge: &Edge| {
-            edge.state.scopes.iter().zip(&edges[0].state.scopes).take_while(|(a, b)| a.id == b.id).count()
+    /// Each edge's EXEC, if each has narrowed it on its own, as when the compiler has copied the start of an `else`.
+    fn narrowed_apart(&self, edges: &[Edge]) -> Option<Vec<ValueId>> {
+        let depth = common_depth(edges);
+        let mask = |edge: &Edge| {
+            let scope = &self.machine.scopes[edge.state.scope() as usize];
+            (edge.state.scopes.len() > depth && scope.kind == ScopeKind::Narrowed).then_some(scope.mask)
         };
-        let depth = edges.iter().map(common).min().unwrap_or(1);
+        edges.iter().map(mask).collect()
+    }
+
+    fn join(&mut self, mut edges: Vec<Edge>) {
+        let depth = common_depth(&edges);
         for edge in edges.iter_mut().filter(|edge| edge.state.scopes.len() > depth) {
             std::mem::swap(&mut self.machine.state, &mut edge.state);
             self.machine.close_scopes(depth, false);
@@ -282,6 +298,24 @@ impl Pass<'_> {
             Location::Lane(index, lane) => state.cells.get(index).lane(lane),
         }
     }
+}
+
+/// How many scopes all the edges have open.
+fn common_depth(edges: &[Edge]) -> usize {
+    let common =
+        |edge: &Edge| edge.state.scopes.iter().zip(&edges[0].state.scopes).take_while(|(a, b)| a.id == b.id).count();
+    edges.iter().map(common).min().unwrap_or(1)
+}
+
+/// Whether these instructions bring lanes back before they do anything with those that are active.
+fn restores_exec_first(nodes: &[Node]) -> bool {
+    let writes_exec = |node: &Node| node.inst.writes().iter().any(|reg| reg.overlaps(Reg::EXEC));
+    let writes_lanes =
+        |node: &Node| node.inst.op != Op::VWritelaneB32 && node.inst.writes().iter().any(|reg| !reg.is_scalar());
+    nodes.iter().find(|node| writes_exec(node) || writes_lanes(node)).is_some_and(|node| {
+        use Semantics::{Copy, Logic, SaveExec};
+        writes_exec(node) && matches!(describe(node.inst.op).semantics, Copy | Logic(Or, _) | SaveExec(Or, _))
+    })
 }
 
 fn write(state: &mut State, location: Location, value: ValueId) {
