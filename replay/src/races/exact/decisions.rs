@@ -70,16 +70,16 @@ impl WaveDecisions {
                 _ => continue,
             };
             let (record, time, barriers_passed) = (walker.record().get(), instruction.time, walker.barriers_passed());
-            for access in instruction.accesses() {
-                if !access.intent.guards.is_empty() {
-                    let resolved = subject.resolve(record, access);
-                    let lanes = (resolved.lds | resolved.global) & !usage.unused(time, access).idle_lanes(access.bytes);
-                    let guards = access.intent.guards.iter().filter(|_| lanes != 0);
-                    guards.for_each(|&guard| found.pass(guard, lanes, barriers_passed));
-                }
-                if let Some(counter) = access.intent.counter.filter(|_| record.exec() != 0) {
-                    found.executions.entry(counter.id).or_default().add(counter, time, record.exec(), barriers_passed);
-                }
+            for access in instruction.accesses().filter(|access| !access.intent.guards.is_empty()) {
+                let resolved = subject.resolve(record, access);
+                let lanes = (resolved.lds | resolved.global) & !usage.unused(time, access).idle_lanes(access.bytes);
+                let guards = access.intent.guards.iter().filter(|_| lanes != 0);
+                guards.for_each(|&guard| found.pass(guard, lanes, barriers_passed));
+            }
+            // It comes last, since no instruction is decided by its own result.
+            let counter = instruction.accesses().find_map(|access| access.intent.counter);
+            if let Some(counter) = counter.filter(|_| record.exec() != 0) {
+                found.executions.entry(counter.id).or_default().add(counter, time, record.exec(), barriers_passed);
             }
         }
     }
