@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut, Range};
 
+use consan_trace::table::Intent;
 use consan_trace::{Resolved, Rows, active_lanes};
 use rustc_hash::FxHashMap;
 
@@ -151,9 +152,11 @@ impl Alignment {
         Self(rows.boundary_bits())
     }
 
-    /// Of the runs of bits in a mask of bytes.
-    pub fn of_mask(bytes: u64) -> Self {
-        Self(active_lanes(bytes ^ bytes << 1).fold(0, |bits, edge| bits | edge as u64))
+    /// Of the parts of a load that may go unused.
+    pub fn of_parts(intent: &Intent) -> Self {
+        let parts = intent.routes.iter().map(|word| word.bytes()).chain([intent.unused_bytes]);
+        let edges = parts.fold(0, |edges, bytes| edges | (bytes ^ bytes << 1));
+        Self(active_lanes(edges).fold(0, |bits, edge| bits | edge as u64))
     }
 
     pub fn add(&mut self, other: Self) {

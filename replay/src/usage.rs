@@ -107,7 +107,7 @@ impl Usage {
     #[inline]
     pub fn unused(&self, time: u32, access: &Access) -> Unused {
         let idle = |route: Route| self.idle_lanes.get(&(time, route.id)).copied();
-        let words = access.intent.routes.iter().filter_map(|word| Some((word_bytes(word.word), idle(word.route)?)));
+        let words = access.intent.routes.iter().filter_map(|word| Some((word.bytes(), idle(word.route)?)));
         Unused { bytes: access.intent.unused_bytes, words: words.collect() }
     }
 }
@@ -115,10 +115,6 @@ impl Usage {
 /// A step that names no lanes may take any lane's value to any other.
 fn crosses_lanes(used: &Use) -> bool {
     used.to.is_some() && used.lanes.is_empty()
-}
-
-fn word_bytes(word: u8) -> u64 {
-    0xf_u64.unbounded_shl(4 * u32::from(word))
 }
 
 fn moves<'a>(subject: Subject<'a>, wave: &Wave) -> Vec<Move<'a>> {
@@ -140,7 +136,7 @@ fn moves<'a>(subject: Subject<'a>, wave: &Wave) -> Vec<Move<'a>> {
 
 /// Where a lane first uses the byte at `offset` in the load that the walker has just passed, if it is on a route.
 pub fn first_use(mut walker: Walker, access: &Access, lane: usize, offset: u64) -> Option<PointId> {
-    let start = access.intent.routes.iter().find(|word| u64::from(word.word) == offset / 4)?;
+    let start = access.intent.routes.iter().find(|word| word.bytes().unbounded_shr(offset as u32) & 1 == 1)?;
     let mut lanes = if matches!(access.address, Address::Uniform { .. }) { !0 } else { 1 << lane };
     let mut holding = vec![start.route.id];
     loop {

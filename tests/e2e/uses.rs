@@ -116,7 +116,7 @@ impl Generator<'_> {
     }
 
     fn value(&mut self) -> String {
-        match self.rng.u8(..12) {
+        match self.rng.u8(..14) {
             0..6 => self.fill(&["?L", "?L", "?L", "$ + ?L", "$ - ?L", "$ ^ ?L"]),
             6..8 => self.fill(&["?C ? ?L : $", "?C ? $ : $"]),
             8 if self.depth == 0 => {
@@ -127,6 +127,12 @@ impl Generator<'_> {
                 "own[#]",
                 "mix($, $)",
                 "(($ + 0ull) << 32 | $) * 0x9e3779b97f4a7c15 >> 32",
+            ]),
+            10..12 => self.fill(&[
+                "({ unsigned w = ?L; (?C ? w >> 16 : $) + (?C ? w & 0xffff : 0); })",
+                "({ unsigned w = ?L; ?C ? (signed char)(w >> 8 * #) : w & 0xff; })",
+                "$ >> 8 * # & 0xff",
+                "(short)$",
             ]),
             _ => self.fill(&["$ * 3 + $", "min($, $)", "$ & $", "$ << 8 | $ >> 4", "(float)$ * 0.5f", "0"]),
         }

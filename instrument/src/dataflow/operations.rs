@@ -136,7 +136,8 @@ impl Operation<'_, '_> {
             }
             _ => {}
         }
-        if self.description.reads_halves {
+        let is_mixed_half = self.inst.op == Op::VFmaMixF32 && modifiers.op_sel_hi >> number & 1 == 1;
+        if self.description.reads_halves || is_mixed_half {
             value = machine.values.extract(value, 2 * (modifiers.op_sel >> number & 1), 2, false);
         }
         if (modifiers.neg | modifiers.abs) >> number & 1 == 1 {

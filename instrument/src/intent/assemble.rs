@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::counters::{self, Counters};
 use super::demand::Demand;
 use super::location::{argument_offset, part_of_result, parts};
+use super::passage::WHOLE_WORD;
 use super::polls::Polls;
 use super::routes::{PlannedUse, Router, Routes};
 use super::source::Source;
@@ -246,11 +247,11 @@ impl Analysis<'_> {
             }
             (intent.unused_bytes, intent.copied_bytes) = (unused & all_bytes(access), copied & all_bytes(access));
         }
-        for (index, route) in
-            access.results.iter().enumerate().filter_map(|(index, word)| Some((index, *routes.starts.get(word)?)))
-        {
+        for (index, result) in access.results.iter().enumerate() {
             let (part, word) = part_of_result(access, index);
-            intents[part].routes.push(RoutedWord { word: word as u8, route });
+            for (bytes, &route) in routes.starts.get(result).into_iter().flatten() {
+                intents[part].routes.push(RoutedWord { word: word as u8, other_bytes: WHOLE_WORD & !bytes, route });
+            }
         }
         intents
     }

@@ -36,18 +36,27 @@ impl Demand {
         self.used[value.index()] != 0
     }
 
+    /// A bit for each byte of one of a value's inputs that what is used of the value depends on.
+    pub fn bytes_taken(&self, graph: &Graph, id: ValueId, position: usize) -> u8 {
+        bytes_of(of_input(graph, &graph[id], position, self.used[id.index()]))
+    }
+
     /// A bit for each byte of these words that is not used, and one for each that is only copied.
     pub fn idle_bytes(&self, words: &[ValueId]) -> (u64, u64) {
         let bytes = |bits: &[u32]| {
-            let all = words.iter().flat_map(|word| bits[word.index()].to_le_bytes());
-            all.enumerate().fold(0u64, |mask, (byte, bits)| mask | u64::from(bits == 0) << byte)
+            words.iter().rev().fold(0u64, |mask, word| mask << 4 | u64::from(!bytes_of(bits[word.index()]) & 0xf))
         };
         let unused = bytes(&self.used);
         (unused, bytes(&self.computed) & !unused)
     }
 }
 
-fn stored_bits(access: &Access) -> u32 {
+/// A bit for each byte that has any of these bits.
+pub fn bytes_of(bits: u32) -> u8 {
+    bits.to_be_bytes().into_iter().fold(0, |mask, byte| mask << 1 | u8::from(byte != 0))
+}
+
+pub fn stored_bits(access: &Access) -> u32 {
     let low = ALL >> (32 - 8 * u32::from(access.memory.bytes.clamp(1, 4)));
     match access.memory.kind {
         MemoryKind::Store if access.memory.half == Some(Half::High) => low << 16,

@@ -6,6 +6,7 @@ mod counters;
 mod demand;
 mod influence;
 mod location;
+mod passage;
 mod polls;
 mod routes;
 mod source;
@@ -13,5 +14,6 @@ mod stores;
 mod trial;
 
 pub use assemble::{Intents, Meaning, is_coherent};
-pub use routes::{PlannedLanes, PlannedUse};
+pub use passage::PlannedLanes;
+pub use routes::PlannedUse;
 pub use source::Source;

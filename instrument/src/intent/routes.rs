@@ -7,32 +7,20 @@
 //! The waves that a small Triton block leaves idle load and compute as the first does, and lose only their store to global
 //! memory. So where that is checked, routes also lead across lanes.
 
-use consan_isa::{Address, Class, MemoryKind, Reg, Space};
+use std::collections::BTreeMap;
+
+use consan_isa::{Address, Class, MemoryKind, Space};
 use consan_trace::table::{Route, RouteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::demand::Demand;
+use super::demand::{Demand, bytes_of, stored_bits};
+use super::passage::{Onward, Passage, PlannedLanes, SELECT_DISTANCE, WHOLE_WORD};
 use crate::dataflow::{AccessId, At, Control, Gate, GateLanes, Graph, Kind, Value, ValueId};
 use crate::flow::{NodeId, Program};
 
-/// Compilers speculate only a few instructions, so a select that is further from every load is the source's own.
-const SELECT_DISTANCE: u8 = 8;
 /// Where more loads than this meet in one value, they count as used.
 const MAX_ROUTES: usize = 48;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PlannedLanes {
-    Exec {
-        is_inverted: bool,
-    },
-    Mask {
-        reg: Reg,
-        is_inverted: bool,
-    },
-    /// Those of the instruction's own store.
-    InRange,
-}
 
 /// One that names no lanes and leads to a route takes its values from every lane to every lane.
 #[derive(Clone, Debug)]
@@ -44,8 +32,8 @@ pub struct PlannedUse {
 
 #[derive(Default)]
 pub struct Routes {
-    /// By the word of a load's result.
-    pub starts: FxHashMap<ValueId, Route>,
+    /// By the word of a load's result, and then by a bit for each of its bytes.
+    pub starts: FxHashMap<ValueId, BTreeMap<u8, Route>>,
     pub uses: FxHashMap<NodeId, Vec<PlannedUse>>,
     /// For each load, where its values are used, and the masks that discard them.
     conditions: FxHashMap<AccessId, (Vec<At>, Vec<ValueId>)>,
@@ -73,23 +61,10 @@ pub struct Router<'a> {
     pub is_unique: &'a dyn Fn(At) -> bool,
 }
 
-/// An instruction that takes a value, in some of the lanes that have it.
-#[derive(Clone)]
-struct Passage {
-    at: At,
-    input: ValueId,
-    /// What it makes of it. `None` at a store, an address or a branch.
-    output: Option<ValueId>,
-    lanes: SmallVec<[PlannedLanes; 2]>,
-    mask: Option<ValueId>,
-    /// Whether every lane that has the input takes it.
-    is_whole: bool,
-}
-
-/// A route begins at a word of a load, or at a passage.
+/// A route begins at some bytes of a loaded word, or at a passage.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Start {
-    Load(ValueId),
+    Load(ValueId, u8),
     Passage(usize),
     /// What has crossed lanes on its way to this passage.
     Crossed(usize),
@@ -107,24 +82,36 @@ fn fresh(start: Start) -> Arrivals {
     [Arrival { start, has_crossed: false }].into_iter().collect()
 }
 
+/// What a passage takes of all that arrives at its input.
+fn taken(arriving: &FxHashMap<ValueId, Arrivals>, passage: &Passage) -> Option<Arrivals> {
+    let is_taken = |arrival: &Arrival| match arrival.start {
+        Start::Load(word, bytes) if word == passage.input => bytes & passage.bytes != 0,
+        _ => true,
+    };
+    let starts: Arrivals = arriving.get(&passage.input)?.iter().copied().filter(is_taken).collect();
+    (!starts.is_empty()).then_some(starts)
+}
+
 impl Router<'_> {
     pub fn find(&self) -> Routes {
         let passages = self.passages();
         let certain = self.certain(&passages);
         let is_open = |value: ValueId| !certain[value.index()];
         let mut arriving: FxHashMap<ValueId, Arrivals> = FxHashMap::default();
-        for (id, _) in self.graph.values.iter().filter(|&(id, value)| self.is_start(id, value) && is_open(id)) {
-            arriving.insert(id, fresh(Start::Load(id)));
+        let onward = Onward::new(&passages);
+        let is_sure = |passage: &Passage| passage.is_whole && !passage.output.is_some_and(is_open);
+        for (id, _) in self.graph.values.iter().filter(|&(id, value)| self.is_start(id, value)) {
+            for bytes in onward.parts(id).into_iter().filter(|&bytes| !onward.of(id, bytes).any(is_sure)) {
+                arriving.entry(id).or_default().extend(fresh(Start::Load(id, bytes)));
+            }
         }
         let (mut abandoned, mut carried) = (FxHashSet::default(), FxHashSet::default());
         let mut has_changed = !arriving.is_empty();
         while std::mem::take(&mut has_changed) {
             for (index, passage) in passages.iter().enumerate() {
-                let Some((starts, output)) = arriving.get(&passage.input).zip(passage.output.filter(|&to| is_open(to)))
-                else {
-                    continue;
-                };
-                let mut starts = if passage.mask.is_some() { fresh(Start::Passage(index)) } else { starts.clone() };
+                let Some(output) = passage.output.filter(|&to| is_open(to)) else { continue };
+                let Some(starts) = taken(&arriving, passage) else { continue };
+                let mut starts = if passage.mask.is_some() { fresh(Start::Passage(index)) } else { starts };
                 if matches!(self.graph[output].kind, Kind::Crossed(_)) {
                     starts.iter_mut().for_each(|arrival| arrival.has_crossed = true);
                 }
@@ -147,7 +134,7 @@ impl Router<'_> {
         let is_recorded = |passage: &Passage| passage.mask.is_some() || passage.output.is_none_or(|to| !is_open(to));
         let recorded = passages.iter().enumerate().filter(|(_, passage)| is_recorded(passage));
         let recorded =
-            recorded.filter_map(|(index, passage)| Some((index, passage, arriving.get(&passage.input)?))).collect();
+            recorded.filter_map(|(index, passage)| Some((index, passage, taken(&arriving, passage)?))).collect();
         self.number(recorded, &abandoned, &carried, &is_open)
     }
 
@@ -189,17 +176,18 @@ impl Router<'_> {
                 if distances[input.index()].is_some() || input >= id {
                     let gate =
                         gates.iter().find(|gate| gate.input == input && (value.kind != Kind::Select || position > 0));
-                    passages.push(self.passage(id, value, input, gate));
+                    passages.push(self.passage(id, value, position, gate));
                 }
             }
         }
-        let mut add_sink = |at: At, input: ValueId, lanes: Option<PlannedLanes>| {
+        let mut add_sink = |at: At, input: ValueId, bytes: u8, lanes: Option<PlannedLanes>| {
             if distances[input.index()].is_some() {
                 let is_whole = !(self.is_unique)(at)
                     || lanes != Some(PlannedLanes::InRange) && self.always_reaches(input, at, lanes.is_some());
                 passages.push(Passage {
                     at,
                     input,
+                    bytes,
                     output: None,
                     lanes: lanes.into_iter().collect(),
                     mask: None,
@@ -212,12 +200,17 @@ impl Router<'_> {
             let is_buffer_store =
                 access.memory.kind == MemoryKind::Store && matches!(access.memory.address, Address::Buffer { .. });
             let is_masked = is_buffer_store && (self.checks_global || graph.offset_selection(access).is_some());
-            access.address.iter().for_each(|&word| add_sink(access.at, word, active));
+            access.address.iter().for_each(|&word| add_sink(access.at, word, WHOLE_WORD, active));
             access.data.iter().flatten().for_each(|&word| {
-                add_sink(access.at, word, if is_masked { Some(PlannedLanes::InRange) } else { active })
+                add_sink(
+                    access.at,
+                    word,
+                    bytes_of(stored_bits(access)),
+                    if is_masked { Some(PlannedLanes::InRange) } else { active },
+                )
             });
         }
-        graph.sinks.iter().for_each(|sink| add_sink(sink.at, sink.value, None));
+        graph.sinks.iter().for_each(|sink| add_sink(sink.at, sink.value, WHOLE_WORD, None));
         passages
     }
 
@@ -232,9 +225,11 @@ impl Router<'_> {
             .then_some(PlannedLanes::Exec { is_inverted: false })
     }
 
-    fn passage(&self, id: ValueId, value: &Value, input: ValueId, gate: Option<&Gate>) -> Passage {
-        let (at, graph) = (value.at, self.graph);
-        let mut passage = Passage { at, input, output: Some(id), lanes: SmallVec::new(), mask: None, is_whole: true };
+    fn passage(&self, id: ValueId, value: &Value, position: usize, gate: Option<&Gate>) -> Passage {
+        let (at, graph, input) = (value.at, self.graph, value.inputs[position]);
+        let bytes = self.demand.bytes_taken(graph, id, position);
+        let mut passage =
+            Passage { at, input, bytes, output: Some(id), lanes: SmallVec::new(), mask: None, is_whole: true };
         let is_merge = value.kind == Kind::Select
             && !graph
                 .gates
@@ -306,14 +301,14 @@ impl Router<'_> {
     /// Numbers the routes that begin at a load, and those that these lead to.
     fn number(
         &self,
-        recorded: Vec<(usize, &Passage, &Arrivals)>,
+        recorded: Vec<(usize, &Passage, Arrivals)>,
         abandoned: &FxHashSet<Start>,
         carried: &FxHashSet<Start>,
         is_open: &dyn Fn(ValueId) -> bool,
     ) -> Routes {
         let mut loads: FxHashMap<Start, FxHashSet<AccessId>> = FxHashMap::default();
         for &Arrival { start, .. } in recorded.iter().flat_map(|(.., starts)| starts.iter()) {
-            if let Start::Load(word) = start
+            if let Start::Load(word, _) = start
                 && let Kind::Loaded { access, .. } = self.graph[word].kind
             {
                 loads.entry(start).or_default().insert(access as usize);
@@ -349,8 +344,8 @@ impl Router<'_> {
                 } else {
                     from.push(route(start).id);
                 }
-                if let Start::Load(word) = start {
-                    routes.starts.insert(word, route(start));
+                if let Start::Load(word, bytes) = start {
+                    routes.starts.entry(word).or_default().insert(bytes, route(start));
                 }
             }
             if !crossed.is_empty() {

@@ -165,8 +165,10 @@ impl Generator {
         } else if *operation == Operation::Read && !intent.is_poll && !intent.is_atomic && !access.is_coherent {
             intent.unused_bytes = self.pick(&[0, 0, 0, 0x8, 0xc, 0xf0]) & ((1 << access.bytes) - 1);
             for word in 0..access.bytes.div_ceil(4) {
-                let route = self.route();
-                intent.routes.extend(self.chance(40).then_some(RoutedWord { word, route }));
+                for &other_bytes in self.pick(&[&[0][..], &[0], &[0b0011, 0b1100], &[0b1110, 0b1001]]) {
+                    let route = self.route();
+                    intent.routes.extend(self.chance(40).then_some(RoutedWord { word, other_bytes, route }));
+                }
             }
         }
     }

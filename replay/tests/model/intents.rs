@@ -85,7 +85,8 @@ fn a_read_counts_in_the_bytes_and_lanes_that_are_used() {
     pair().access(A, "w", write(0, 1)).access(B, "r", widened).gives(&["w/r"]);
 
     let route = Route { id: RouteId(0), is_carried: false };
-    let hoisted = read(8).and_lane(0, 0).meaning(|intent| intent.routes.push(RoutedWord { word: 0, route }));
+    let hoisted =
+        read(8).and_lane(0, 0).meaning(|intent| intent.routes.push(RoutedWord { word: 0, other_bytes: 0, route }));
     // A step's record has only lane 0 active.
     for (is_inverted, expected) in [(false, &[][..]), (true, &["w/r"])] {
         let mut script = pair();

@@ -70,7 +70,16 @@ pub struct Guard {
 pub struct RoutedWord {
     /// Counted from the start of the access.
     pub word: u8,
+    /// A bit for each of its bytes that does not take this route.
+    pub other_bytes: u8,
     pub route: Route,
+}
+
+impl RoutedWord {
+    /// A bit for each byte from the start of the access.
+    pub fn bytes(self) -> u64 {
+        u64::from(!self.other_bytes & 0xf).unbounded_shl(4 * u32::from(self.word))
+    }
 }
 
 /// A value on its way from a load to a use.

@@ -90,6 +90,9 @@ fn access(table: &KernelTable, run: &Run, access: &Access) -> Result<(), Invalid
     require((1..=MAX_ACCESS_BYTES).contains(&access.bytes.into()), "an access is empty or over 64 bytes")?;
     let routed = access.intent.routes.iter().map(|routed| 4 * usize::from(routed.word));
     require(routed.max().is_none_or(|start| start < access.bytes.into()), "a route starts outside its access")?;
+    let mut routed = access.intent.routes.iter().map(|routed| routed.bytes());
+    let are_apart = routed.try_fold(0, |all, bytes| (all & bytes == 0).then_some(all | bytes)).is_some();
+    require(are_apart, "two routes start at one byte")?;
     if let Stores::Reduction { float_bytes, .. } = access.intent.stores {
         require(matches!(float_bytes, 2 | 4 | 8), "a float has an impossible size")?;
     }

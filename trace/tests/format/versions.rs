@@ -101,7 +101,7 @@ fn table_with_intents() -> KernelTable {
             guards: vec![Guard { counter: CounterId(1), condition: 2 }],
             unused_bytes: 8,
             copied_bytes: 1,
-            routes: vec![RoutedWord { word: 0, route }],
+            routes: vec![RoutedWord { word: 0, other_bytes: 0, route }],
             stores: [Stores::Anything, Stores::Update, Stores::Reduction { float_bytes: 4, stages: 6 }][index % 3],
             origin: [Origin::Program, Origin::Heap, Origin::HostCall][index % 3],
         };

@@ -268,7 +268,7 @@ impl<'a> Screen<'a> {
     /// Returns the lanes in each memory.
     fn mark_global(&mut self, item: EpochAccess, record: Record) -> PerMemory<u64> {
         let (accessor, contested) = (item.accessor(self.subject, Memory::Global), &mut self.suspicion.contested.global);
-        contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
+        contested.alignment.add(Alignment::of_parts(&item.access.intent));
         match self.subject.rows(record, item.access) {
             Some(rows) if rows.is_lds => PerMemory { lds: record.exec(), global: 0 },
             Some(rows) => {
@@ -329,7 +329,7 @@ impl<'a> Screen<'a> {
         for (item, place) in self.epoch.waiting.drain(..) {
             let (record, accessor) = (self.epoch.records[place].get(), item.accessor(self.subject, Memory::Lds));
             let contested = &mut self.suspicion.contested.lds;
-            contested.alignment.add(Alignment::of_mask(item.access.intent.unused_bytes));
+            contested.alignment.add(Alignment::of_parts(&item.access.intent));
             contested.alignment.add(match record.rows(item.access) {
                 Some(rows) => self.lds.mark_rows(&rows, accessor),
                 None => {

@@ -78,8 +78,8 @@ struct Pending {
     younger: usize,
 }
 
-/// A loaded word: the time, which address, which word of it, and the lane, unless the load is scalar.
-type Word = (usize, usize, u8, Option<usize>);
+/// Part of a loaded word: the time, which address, which of its routes, and the lane, unless the load is scalar.
+type Word = (usize, usize, usize, Option<usize>);
 
 /// Follows loaded words forwards, lane by lane (rule 9).
 #[derive(Default)]
@@ -96,11 +96,12 @@ impl Routes {
     fn load(&mut self, time: usize, accesses: &[&Access], exec: u64) {
         for (part, access) in accesses.iter().enumerate() {
             let is_scalar = matches!(access.address, Address::Uniform { .. });
-            for (word, lane) in access.intent.routes.iter().flat_map(|word| (0..64).map(move |lane| (word, lane))) {
+            let words = access.intent.routes.iter().enumerate();
+            for ((index, word), lane) in words.flat_map(|word| (0..64).map(move |lane| (word, lane))) {
                 if is_scalar || exec >> lane & 1 == 1 {
                     let held = self.held(word.route.id, lane);
                     held.retain(|old| word.route.is_carried || old.0 == time);
-                    held.insert((time, part, word.word, (!is_scalar).then_some(lane)));
+                    held.insert((time, part, index, (!is_scalar).then_some(lane)));
                 }
             }
         }
@@ -121,10 +122,12 @@ impl Routes {
         for (time, event) in events.iter_mut().enumerate() {
             let Event::Instruction(Instruction { bytes, intents, .. }) = event else { continue };
             for byte in bytes {
-                let ((part, lane), word) = (byte.lane, byte.offset as u8 / 4);
-                let is_used = [Some(lane), None].iter().any(|&lane| self.used.contains(&(time, part, word, lane)));
-                let is_routed = intents[part].routes.iter().any(|routed| routed.word == word);
-                byte.is_checked &= intents[part].unused_bytes >> byte.offset & 1 == 0 && (is_used || !is_routed);
+                let ((part, lane), offset) = (byte.lane, byte.offset as u8);
+                let mut routes = intents[part].routes.iter();
+                let route = routes.position(|it| it.word == offset / 4 && it.other_bytes >> (offset % 4) & 1 == 0);
+                let is_used =
+                    |index| [Some(lane), None].iter().any(|&lane| self.used.contains(&(time, part, index, lane)));
+                byte.is_checked &= intents[part].unused_bytes >> offset & 1 == 0 && route.is_none_or(is_used);
             }
         }
     }

@@ -223,7 +223,7 @@ stored! {
     enum CounterKind { Add, Sub, Inc, Dec, Min, Max, CompareSwap };
     enum Spread { Lane, Wave, Workgroup };
     struct Guard { counter: CounterId, condition: u32 };
-    struct RoutedWord { word: u8, route: Route };
+    struct RoutedWord { word: u8, #[serde(default)] other_bytes: u8, route: Route };
     struct Route { id: RouteId, is_carried: bool };
     enum Stores { Anything, Update, Reduction { float_bytes: u8, stages: u8 } };
     enum Origin { Program, Heap, HostCall };
