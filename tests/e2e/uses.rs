@@ -147,7 +147,7 @@ impl Generator<'_> {
 
     fn statement(&mut self) -> String {
         let may_nest = self.depth < MOST_DEPTH;
-        match self.rng.u8(..16) {
+        match self.rng.u8(..18) {
             0 if may_nest => format!("if ({}) {}", self.condition(), self.block()),
             1 if may_nest => format!("if ({}) {}else {}", self.condition(), self.block(), self.block()),
             2..5 if may_nest && self.loops < COUNTERS.len() => {
@@ -157,7 +157,12 @@ impl Generator<'_> {
                 self.loops -= 1;
                 format!("_Pragma(\"nounroll\") for (int {counter} = 0; {counter} < {bound}; {counter}++) {body}")
             }
-            5 if self.loops > 0 => self.fill(&["if (?C) break;\n", "if (?C) continue;\n"]),
+            5 | 7 if self.loops > 0 => self.fill(&["if (?C) break;\n", "if (?C) continue;\n"]),
+            8 if may_nest => {
+                let (selector, [first, second, other]) =
+                    (self.fill(&["t % 4", "$ & 3"]), [(); 3].map(|_| self.block()));
+                format!("switch ({selector}) {{\ncase 0: {first}case 1: {second}break;\ndefault: {other}}}\n")
+            }
             6 => {
                 self.stores += 1;
                 self.fill(&[&format!("if (?C) out[{} * 32 + t] = $;\n", self.stores % 16), "own[(t + @) & 3] = $;\n"])
