@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::buffer_objects::{FRESH_MEMORY, MAPPED_ALREADY};
+use super::exit;
 use super::process::Process;
 use super::request::{Request, array, refuse};
 use super::shared_buffer::SharedBuffer;
@@ -200,6 +201,7 @@ fn create_event(process: &Process, args: &mut kfd_ioctl_create_event_args) -> Re
 fn wait_for_events(process: &Process, args: &mut kfd_ioctl_wait_events_args) -> Result<(), Errno> {
     // A thread that is about to block has often just queued work.
     process.machine.scheduler.nudge();
+    exit::note_waiter(process);
     // SAFETY: the request gives this array.
     let entries = unsafe { array(args.events_ptr, args.num_events.into()) };
     let limit = (args.timeout != u32::MAX).then(|| Duration::from_millis(args.timeout.into()));

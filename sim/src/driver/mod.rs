@@ -8,6 +8,7 @@
 //! - [`machine`] holds the GPUs and the scheduler.
 //! - [`allocations`] and [`buffer_objects`] are the memory of the compute driver and of the graphics driver.
 //! - [`process`] is all of that for this process, and [`device_file`] the descriptors that lead to it.
+//! - [`exit`] holds back the end of the process until the runtime is idle.
 //! - [`kfd`] and [`drm`] answer the two drivers' requests.
 //! - [`libc_calls`], [`libdrm_calls`] and [`signal_wait`] are the functions that this library replaces.
 
@@ -15,6 +16,7 @@ mod allocations;
 mod buffer_objects;
 mod device_file;
 mod drm;
+mod exit;
 mod kfd;
 mod libc_calls;
 mod libdrm_calls;

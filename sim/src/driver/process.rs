@@ -1,5 +1,6 @@
 //! All that the drivers keep for this process.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard};
@@ -19,6 +20,8 @@ pub struct Process {
     buffer_objects: Mutex<BufferObjects>,
     /// For each GPU, the descriptor that libdrm would keep.
     pub render_files: Vec<AtomicI32>,
+    /// The threads that have waited for events.
+    pub waiters: Mutex<BTreeSet<libc::pid_t>>,
 }
 
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
@@ -55,6 +58,7 @@ impl Process {
             allocations: Mutex::new(Allocations::new(&machine)),
             buffer_objects: Mutex::default(),
             render_files: machine.gpus.iter().map(|_| AtomicI32::new(-1)).collect(),
+            waiters: Mutex::default(),
             machine,
         })
     }

@@ -50,6 +50,15 @@ fn code_that_replaces_other_code_is_decoded_afresh() {
 }
 
 #[test]
+fn an_exit_lets_the_runtimes_thread_finish() {
+    for config in Config::each_toolchain() {
+        Consan::sim(config.target)
+            .program(build("exit").config(config).flags("-lhsa-runtime64").compile())
+            .exits(CLEAN);
+    }
+}
+
+#[test]
 fn a_flag_overtakes_data_that_was_not_released() {
     for target in ["gfx942", "gfx1100"] {
         let outcome = Consan::sim(target).program(build("release").target(target).compile()).exits(CLEAN);
