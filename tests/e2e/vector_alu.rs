@@ -135,7 +135,9 @@ fn expression(random: &mut Rng, result: &str, operands: &str, depth: u32) -> Str
                 _ => &INTEGERS,
             };
             let other = others[random.usize(..others.len())];
-            expression(random, other, operands, depth - 1)
+            let converted = expression(random, other, operands, depth - 1);
+            // LLVM rounds a product to f16 with `v_fma_mixlo_f16`, whose addend of zero loses the sign of a zero.
+            if result == "f16" { converted + " + f32(0)" } else { converted }
         }
         _ => {
             let forms: &[&str] = if is_float { &FLOAT_FORMS } else { &INTEGER_FORMS };
