@@ -1,6 +1,6 @@
 //! The software GPU is the only witness that chunks reach the host whole, so it must notice when they would not.
 
-use consan_harness::{CLEAN, INCOMPLETE};
+use consan_harness::{CLEAN, INCOMPLETE, RACE};
 
 use super::{Expectations, runtimes};
 
@@ -22,7 +22,8 @@ fn a_chunk_closed_without_its_wait_or_its_cache_bit_is_incomplete() {
         };
         without("nothing").exited(CLEAN).recorded_whole(1).says(ALL_CHECKED);
         for part in ["wait", "cache-bit"] {
-            let mut outcomes = (0..ATTEMPTS).map(|_| without(part));
+            // A record whose tag arrives without its addresses reads as a race, which outranks the loss.
+            let mut outcomes = (0..ATTEMPTS).map(|_| without(part)).filter(|outcome| outcome.status != RACE);
             let loss = outcomes.find(|outcome| outcome.status != CLEAN || !outcome.stderr.contains(ALL_CHECKED));
             loss.unwrap_or_else(|| panic!("nothing was lost without the {part}"))
                 .exited(INCOMPLETE)
