@@ -309,7 +309,7 @@ fn common_depth(edges: &[Edge]) -> usize {
 
 /// Whether these instructions bring lanes back before they do anything with those that are active.
 fn restores_exec_first(nodes: &[Node]) -> bool {
-    let writes_exec = |node: &Node| node.inst.writes().iter().any(|reg| reg.overlaps(Reg::EXEC));
+    let writes_exec = |node: &Node| node.writes.has_scalar(Reg::EXEC);
     let writes_lanes =
         |node: &Node| node.inst.op != Op::VWritelaneB32 && node.inst.writes().iter().any(|reg| !reg.is_scalar());
     nodes.iter().find(|node| writes_exec(node) || writes_lanes(node)).is_some_and(|node| {

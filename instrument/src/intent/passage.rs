@@ -40,22 +40,18 @@ pub struct Passage {
 }
 
 /// Passages by their input.
-pub struct Onward<'a> {
-    passages: &'a [Passage],
-    indices: FxHashMap<ValueId, SmallVec<[usize; 4]>>,
-}
+pub struct Onward<'a>(FxHashMap<ValueId, SmallVec<[&'a Passage; 4]>>);
 
 impl<'a> Onward<'a> {
     pub fn new(passages: &'a [Passage]) -> Self {
-        let mut indices: FxHashMap<_, SmallVec<_>> = FxHashMap::default();
-        passages.iter().enumerate().for_each(|(index, passage)| indices.entry(passage.input).or_default().push(index));
-        Self { passages, indices }
+        let mut onward = Self(FxHashMap::default());
+        passages.iter().for_each(|passage| onward.0.entry(passage.input).or_default().push(passage));
+        onward
     }
 
     /// Those that take any of these bytes.
     pub fn of(&self, value: ValueId, bytes: u8) -> impl Iterator<Item = &'a Passage> {
-        let all = self.indices.get(&value).into_iter().flatten().map(|&index| &self.passages[index]);
-        all.filter(move |passage| passage.bytes & bytes != 0)
+        self.0.get(&value).into_iter().flatten().copied().filter(move |passage| passage.bytes & bytes != 0)
     }
 
     /// Divides a word where its bytes are discarded in different places, as the halves of the last pair of an odd row are.
